@@ -1,0 +1,2 @@
+noinst_LTLIBRARIES += libbase.la
+libbase_la_SOURCES = base/clock.h base/log.c base/log.h base/numbers.h base/status.c base/status.h

@@ -1,0 +1,36 @@
+/* The courier: Open MPI's own point-to-point transport on one communicator, lent to the layers below the component.
+ *
+ * It carries host memory only, never blocks, and may be called only on a thread that is inside an MPI call. Messages
+ * between two ranks with one tag match in order. Nothing here drives Open MPI's progress: whoever waits does that.
+ */
+#ifndef GYRE_BTL_COURIER_H
+#define GYRE_BTL_COURIER_H
+
+#include "base/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { GYRE_COURIER_TAGS = 1 << 15, GYRE_COURIER_ANY = -1 };
+
+typedef struct gyre_letter gyre_letter_t; /* a message in flight */
+typedef struct gyre_courier gyre_courier_t;
+
+struct gyre_courier {
+    int rank;
+    int size;
+    gyre_status_t (*send)(gyre_courier_t *courier, int peer, int tag, const void *data, size_t bytes,
+                          gyre_letter_t **letter);
+    /* `peer` may be GYRE_COURIER_ANY, and the message may be shorter than `bytes`. */
+    gyre_status_t (*receive)(gyre_courier_t *courier, int peer, int tag, void *data, size_t bytes,
+                             gyre_letter_t **letter);
+    /* Unless the answer is GYRE_PENDING, the letter is gone and *letter is NULL. A NULL letter is complete. */
+    gyre_status_t (*test)(gyre_letter_t **letter);
+    /* Give a letter up. Its memory may still be read or written if it had already matched. */
+    void (*cancel)(gyre_letter_t **letter);
+    /* The same number for one process on every communicator. */
+    uint64_t (*process)(gyre_courier_t *courier, int peer);
+    const char *(*host)(gyre_courier_t *courier, int peer);
+};
+
+#endif

@@ -1,0 +1,80 @@
+/* The network of one communicator: tagged messages over verbs or over the courier, whichever works.
+ *
+ * Nothing here blocks, and nothing is thread-safe: the caller holds one lock for all networks of the process, and is
+ * inside an MPI call. A message has the same length on both sides, never 0. Messages between two ranks with one tag
+ * match in the order of their start.
+ */
+#ifndef GYRE_BTL_NET_H
+#define GYRE_BTL_NET_H
+
+#include "btl/courier.h"
+
+#include <stdbool.h>
+
+/* The network owns the courier's tags from GYRE_NET_FIRST_TAG on, and offers GYRE_NET_TAGS to its caller. */
+enum { GYRE_NET_FIRST_TAG = 1 << 10, GYRE_NET_TAGS = 1 << 14 };
+
+typedef enum { GYRE_BTL_AUTO, GYRE_BTL_VERBS, GYRE_BTL_PML } gyre_btl_t;
+
+typedef struct {
+    gyre_btl_t btl;      /* GYRE_BTL_VERBS warns when it has to fall back; GYRE_BTL_AUTO only logs */
+    const char *devices; /* such as "mlx5_0:1,mlx5_1" or "^mlx5_2"; empty for all */
+    const char *nearest; /* the devices nearest to this rank's GPU, best first, separated by commas; may be empty */
+    int service_level;
+    int traffic_class;
+    int gid_index; /* -1: find it */
+} gyre_net_settings_t;
+
+/* One allocation, which messages are parts of. */
+typedef struct gyre_region {
+    void *base;
+    size_t bytes;
+    uint64_t id; /* differs for memory that was freed and allocated again at the same address */
+    /* The rest is for device memory, and NULL for host memory. */
+    void *device;
+    int (*export_dmabuf)(const struct gyre_region *region); /* a new descriptor, or -1 */
+    gyre_status_t (*flush)(const struct gyre_region *region); /* make the NIC's writes visible to kernels */
+    gyre_status_t (*copy)(const struct gyre_region *region, void *to, const void *from, size_t bytes);
+} gyre_region_t;
+
+typedef struct gyre_net gyre_net_t;
+typedef struct gyre_transfer gyre_transfer_t;
+
+typedef struct {
+    uint64_t verbs, pml; /* bytes that this process has sent by each */
+} gyre_net_traffic_t;
+
+/* Local: sends nothing. Ranks need not agree on whether verbs works. The courier outlives the network. */
+gyre_status_t gyre_net_open(gyre_courier_t *courier, const gyre_net_settings_t *settings, gyre_net_t **net);
+void gyre_net_close(gyre_net_t *net);
+
+/* Does this rank have a verbs device to use? */
+bool gyre_net_has_verbs(const gyre_net_t *net);
+
+/* Can the NIC reach this device memory? If not, the caller should use host memory, which always works. */
+bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region);
+
+/* Call before freeing a region. */
+void gyre_net_forget(const gyre_region_t *region);
+
+/* The region outlives the transfer. */
+gyre_status_t gyre_net_send(gyre_net_t *net, int peer, int tag, const gyre_region_t *region, size_t offset,
+                            size_t bytes, gyre_transfer_t **transfer);
+gyre_status_t gyre_net_receive(gyre_net_t *net, int peer, int tag, const gyre_region_t *region, size_t offset,
+                               size_t bytes, gyre_transfer_t **transfer);
+
+/* Unless the answer is GYRE_PENDING, the transfer is gone and *transfer is NULL. */
+gyre_status_t gyre_net_test(gyre_transfer_t **transfer);
+
+/* Give a transfer up, after an error elsewhere. */
+void gyre_net_cancel(gyre_transfer_t **transfer);
+
+/* Advance every network of the process. Returns whether it should be called even while no transfer is in flight. */
+bool gyre_net_progress(void);
+
+gyre_net_traffic_t gyre_net_traffic(void);
+
+/* After the last network is closed. */
+void gyre_net_finalize(void);
+
+#endif

@@ -1,0 +1,30 @@
+/* What sets the collectives apart. */
+#include "coll/algorithms/collective.h"
+
+#define EXCHANGE .many_inputs = true, .many_outputs = true
+
+const gyre_traits_t gyre_traits[GYRE_COLLECTIVES] = {
+    [GYRE_ALLGATHER] = {"allgather", .many_outputs = true, .meets = true},
+    [GYRE_ALLGATHERV] = {"allgatherv", .varies = true, .many_outputs = true, .meets = true},
+    [GYRE_ALLREDUCE] = {"allreduce", .reduces = true, .meets = true},
+    [GYRE_ALLTOALL] = {"alltoall", EXCHANGE, .meets = true},
+    [GYRE_ALLTOALLV] = {"alltoallv", .varies = true, EXCHANGE, .meets = true},
+    [GYRE_ALLTOALLW] = {"alltoallw", .varies = true, EXCHANGE, .meets = true},
+    [GYRE_BARRIER] = {"barrier", .meets = true},
+    [GYRE_BCAST] = {"bcast", .rooted = true},
+    [GYRE_EXSCAN] = {"exscan", .reduces = true},
+    [GYRE_GATHER] = {"gather", .rooted = true, .many_outputs = true},
+    [GYRE_GATHERV] = {"gatherv", .rooted = true, .varies = true, .many_outputs = true},
+    [GYRE_REDUCE] = {"reduce", .reduces = true, .rooted = true},
+    [GYRE_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true, .varies = true, .many_inputs = true, .meets = true},
+    [GYRE_REDUCE_SCATTER_BLOCK] = {"reduce_scatter_block", .reduces = true, .many_inputs = true, .meets = true},
+    [GYRE_SCAN] = {"scan", .reduces = true},
+    [GYRE_SCATTER] = {"scatter", .rooted = true, .many_inputs = true},
+    [GYRE_SCATTERV] = {"scatterv", .rooted = true, .varies = true, .many_inputs = true},
+    [GYRE_NEIGHBOR_ALLGATHER] = {"neighbor_allgather", .many_outputs = true, .neighbours = true},
+    [GYRE_NEIGHBOR_ALLGATHERV] = {"neighbor_allgatherv", .varies = true, .many_outputs = true, .neighbours = true},
+    [GYRE_NEIGHBOR_ALLTOALL] = {"neighbor_alltoall", EXCHANGE, .neighbours = true},
+    [GYRE_NEIGHBOR_ALLTOALLV] = {"neighbor_alltoallv", .varies = true, EXCHANGE, .neighbours = true},
+    [GYRE_NEIGHBOR_ALLTOALLW] = {"neighbor_alltoallw", .varies = true, EXCHANGE, .neighbours = true},
+    [GYRE_REDUCE_LOCAL] = {"reduce_local", .reduces = true},
+};

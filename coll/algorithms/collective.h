@@ -1,0 +1,62 @@
+/* The collectives, and how each one's buffers divide into blocks.
+ *
+ *     collective                   input blocks      output blocks
+ *     allreduce, scan, exscan      1                 1   (exscan: none on rank 0)
+ *     reduce                       1                 1 on the root
+ *     reduce_local                 1                 1, which is also the second operand
+ *     bcast                        1 on the root     1 elsewhere
+ *     allgather(v)                 1                 one per rank
+ *     gather(v)                    1                 one per rank, on the root
+ *     scatter(v)                   one per rank, on the root; output 1
+ *     reduce_scatter(_block)       one per rank      1
+ *     alltoall(v, w)               one per rank      one per rank
+ *
+ * In place, a rank's single block is the very memory of its own block in the other slot (allreduce, reduce, gathers,
+ * scatters), and schedules must bear that. For the other collectives the engine hides the overlap from the schedule.
+ */
+#ifndef GYRE_COLL_COLLECTIVE_H
+#define GYRE_COLL_COLLECTIVE_H
+
+#include <stdbool.h>
+
+typedef enum {
+    GYRE_ALLGATHER,
+    GYRE_ALLGATHERV,
+    GYRE_ALLREDUCE,
+    GYRE_ALLTOALL,
+    GYRE_ALLTOALLV,
+    GYRE_ALLTOALLW,
+    GYRE_BARRIER,
+    GYRE_BCAST,
+    GYRE_EXSCAN,
+    GYRE_GATHER,
+    GYRE_GATHERV,
+    GYRE_REDUCE,
+    GYRE_REDUCE_SCATTER,
+    GYRE_REDUCE_SCATTER_BLOCK,
+    GYRE_SCAN,
+    GYRE_SCATTER,
+    GYRE_SCATTERV,
+    GYRE_NEIGHBOR_ALLGATHER,
+    GYRE_NEIGHBOR_ALLGATHERV,
+    GYRE_NEIGHBOR_ALLTOALL,
+    GYRE_NEIGHBOR_ALLTOALLV,
+    GYRE_NEIGHBOR_ALLTOALLW,
+    GYRE_REDUCE_LOCAL,
+    GYRE_COLLECTIVES
+} gyre_collective_t;
+
+typedef struct {
+    const char *name; /* in lower case, as in reports */
+    bool reduces;
+    bool rooted;
+    bool varies;      /* blocks differ in length */
+    bool many_inputs; /* one input block per rank */
+    bool many_outputs;
+    bool meets;       /* no rank can finish before all have entered */
+    bool neighbours;
+} gyre_traits_t;
+
+extern const gyre_traits_t gyre_traits[GYRE_COLLECTIVES];
+
+#endif

@@ -1,0 +1,94 @@
+/* Choose an algorithm for a call and build its schedule. Pure functions: no CUDA, no I/O, no state.
+ *
+ * Every rank must arrive at the same plan, so on several nodes a plan uses nothing of the shape that is marked
+ * "this node".
+ */
+#ifndef GYRE_COLL_PLAN_H
+#define GYRE_COLL_PLAN_H
+
+#include "base/status.h"
+#include "coll/algorithms/collective.h"
+#include "coll/algorithms/schedule.h"
+#include "topo/fabric.h"
+
+typedef enum {
+    GYRE_ALGORITHM_AUTO,
+    GYRE_ALGORITHM_DIRECT,
+    GYRE_ALGORITHM_RING,
+    GYRE_ALGORITHM_TREE,
+    GYRE_ALGORITHM_HALVING, /* halving and doubling, between nodes */
+    GYRE_ALGORITHMS
+} gyre_algorithm_t;
+
+extern const char *const gyre_algorithm_names[GYRE_ALGORITHMS];
+
+/* Where the ranks of a communicator are. When all data is made to use the network, each rank is a node of its own. */
+typedef struct {
+    int size;
+    int node_count;          /* nodes are numbered in the order of their lowest ranks */
+    const int32_t *node_of;  /* by rank */
+    const int32_t *local_of; /* by rank: its place among the ranks of its node */
+    const int32_t *first;    /* by node, and one more: node k holds ranks[first[k]] up to ranks[first[k + 1] - 1] */
+    const int32_t *ranks;    /* ascending within each node */
+
+    /* This node. A member is a rank that launches kernels, for itself and maybe for others on its GPU; the others have
+     * empty schedules. On several nodes every rank is a member. */
+    const gyre_fabric_t *fabric; /* among the members */
+    const int32_t *member_rank;  /* by member, ascending */
+    const int32_t *member_of;    /* by place on the node: the member that launches for that rank */
+
+    /* The worst over all nodes. */
+    bool all_reachable; /* every member can reach every other of its node */
+    bool all_switched;  /* and over NVSwitch, a full NVLink mesh, one PCIe switch or within one GPU */
+    float port_rate;    /* GB/s from one member to the rest of its node */
+    float net_rate;     /* GB/s from one member into the network while all send */
+    float net_latency;  /* microseconds for one message */
+} gyre_shape_t;
+
+/* What all ranks know of a call after the vote. */
+typedef struct {
+    gyre_collective_t collective;
+    int root;
+    size_t block_bytes; /* the longest block on any rank; not 0 */
+    /* By GYRE_SLOT_INPUT and GYRE_SLOT_OUTPUT. A slot that needs a shadow goes through a copy in scratch, chunk by
+     * chunk, which the schedule does not see but which costs a pass over the data, a launch and scratch memory. */
+    bool packed[2]; /* some rank needs a shadow whatever the plan: a derived type, or an overlap in place */
+    bool hidden[2]; /* some rank's memory cannot be mapped: it needs a shadow unless gyre_plan_t.pushes spares it */
+    bool may_fuse;  /* kernels may wait for each other */
+    bool in_order;  /* combine strictly as ((rank 0 . rank 1) . rank 2) */
+    gyre_algorithm_t algorithm; /* forced wherever it applies */
+    size_t device_budget;       /* bytes per rank for shadows, GYRE_SLOT_SCRATCH and GYRE_SLOT_NET */
+    size_t host_budget;         /* bytes per rank for GYRE_SLOT_HOST and GYRE_SLOT_NET */
+} gyre_question_t;
+
+/* What shapes a schedule. Two equal recipes, compared as bytes, give equal schedules on one shape. */
+typedef struct {
+    int32_t collective;
+    int32_t root;
+    int32_t algorithm; /* on several nodes: the one between them */
+    int32_t variant;   /* the algorithm's own business, such as a number of rings */
+    int32_t pushes;    /* a member touches the input and output only of the ranks that it launches for */
+    int32_t in_order;
+} gyre_recipe_t;
+
+typedef struct {
+    gyre_recipe_t recipe;
+    size_t chunk;           /* a multiple of units * GYRE_UNIT_ALIGNMENT; at least block_bytes if nothing is gained */
+    int depth;              /* chunks in flight; no more than there are */
+    int blocks[GYRE_SLOTS]; /* of each work slot, per chunk in flight: the most that any rank uses */
+    /* The schedule is better run by one kernel. That needs one node, no shadow, blocks of equal length, only
+     * GYRE_SLOT_SCRATCH as work memory, signals only between members that reach each other, one signalling lane and
+     * one waiting lane per counter, and that scratch written by another lane is read only in the lane that waits for
+     * that lane's signal. With `pushes`, each unit of scratch is also written once per chunk, by another member. */
+    bool fused;
+    double microseconds; /* predicted */
+} gyre_plan_t;
+
+/* GYRE_ERR_UNSUPPORTED if nothing fits the budgets. Quick enough to call whenever the size changes. */
+gyre_status_t gyre_plan_choose(const gyre_shape_t *shape, const gyre_question_t *question, gyre_plan_t *plan);
+
+/* The caller frees the schedule. */
+gyre_status_t gyre_plan_build(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int rank,
+                              gyre_schedule_t *schedule);
+
+#endif

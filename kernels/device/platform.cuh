@@ -1,0 +1,119 @@
+/* All that the kernels need from the machine. The emulator compiles the same kernels against its own version.
+ *
+ * A kernel is written from the view of one block. Code outside GYRE_EACH_THREAD is the same for all of its threads.
+ * Global memory is reached only through the functions here.
+ */
+#pragma once
+
+#include <cuda_fp16.h>
+#include <stdint.h>
+
+#define GYRE_DEVICE static __device__ __forceinline__
+#define GYRE_METHOD __device__ __forceinline__
+#define GYRE_SHARED __shared__
+#define GYRE_UNROLL _Pragma("unroll")
+#define GYRE_NO_UNROLL _Pragma("unroll 1")
+
+/* A kernel of `threads` threads a block and `resident` blocks an SM. Its one parameter is called `launch`. */
+#define GYRE_KERNEL(name, type, threads, resident)                                                                     \
+    extern "C" __global__ void __launch_bounds__(threads, resident) name(const __grid_constant__ type launch)
+
+/* The same for a kernel whose blocks wait for other blocks or kernels, and so must all run at once. */
+#define GYRE_WAITING_KERNEL GYRE_KERNEL
+
+/* Runs its body once for each thread of the block, in any order. */
+#define GYRE_EACH_THREAD(thread) for (unsigned thread = threadIdx.x, once_ = 1; once_; once_ = 0)
+
+struct alignas(16) gyre_vector_t {
+    uint32_t word[4];
+};
+
+GYRE_DEVICE unsigned gyre_block_x()
+{
+    return blockIdx.x;
+}
+
+GYRE_DEVICE unsigned gyre_block_y()
+{
+    return blockIdx.y;
+}
+
+GYRE_DEVICE unsigned gyre_grid_x()
+{
+    return gridDim.x;
+}
+
+GYRE_DEVICE unsigned gyre_grid_y()
+{
+    return gridDim.y;
+}
+
+/* Between two GYRE_EACH_THREAD: the second sees what the first wrote. */
+GYRE_DEVICE void gyre_block_barrier()
+{
+    __syncthreads();
+}
+
+/* T is an unsigned integer, and the address a multiple of its size. Loads bypass L1, which peers' writes do not
+ * invalidate. */
+template <typename T> GYRE_DEVICE T gyre_load(uint64_t address)
+{
+    return __ldcg(reinterpret_cast<const T *>(address));
+}
+
+template <typename T> GYRE_DEVICE void gyre_store(uint64_t address, T value)
+{
+    __stcg(reinterpret_cast<T *>(address), value);
+}
+
+GYRE_DEVICE gyre_vector_t gyre_load_vector(uint64_t address)
+{
+    uint4 value = __ldcg(reinterpret_cast<const uint4 *>(address));
+    return {{value.x, value.y, value.z, value.w}};
+}
+
+GYRE_DEVICE void gyre_store_vector(uint64_t address, gyre_vector_t value)
+{
+    __stcg(reinterpret_cast<uint4 *>(address), make_uint4(value.word[0], value.word[1], value.word[2], value.word[3]));
+}
+
+/* Orders this thread's accesses, and those that it has seen through a barrier, for the host and for every GPU. */
+GYRE_DEVICE void gyre_fence()
+{
+    asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+
+/* Eight bytes that another processor reads or writes meanwhile: whole, and not ordered without a fence. */
+GYRE_DEVICE uint64_t gyre_load_flag(uint64_t address)
+{
+    uint64_t value;
+    asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+    return value;
+}
+
+GYRE_DEVICE void gyre_store_flag(uint64_t address, uint64_t value)
+{
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
+
+/* Counts up from 0 to `last` and round to 0 again, in this GPU's memory. Returns the value before. */
+GYRE_DEVICE uint32_t gyre_count(uint64_t address, uint32_t last)
+{
+    return atomicInc(reinterpret_cast<unsigned *>(address), last);
+}
+
+/* In each round of a wait. */
+GYRE_DEVICE void gyre_pause()
+{
+}
+
+GYRE_DEVICE float gyre_half_to_float(uint16_t bits)
+{
+    return __half2float(__ushort_as_half(bits));
+}
+
+/* Rounds to the nearest, ties to even. */
+GYRE_DEVICE uint16_t gyre_float_to_half(float value)
+{
+    return __half_as_ushort(__float2half_rn(value));
+}

@@ -1,0 +1,43 @@
+/* Open libcuda.so.1 and find its functions. */
+#include "kernels/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+gyre_driver_t gyre_cuda;
+
+static void *library;
+
+static CUresult missing(void)
+{
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static void *find(const char *symbol)
+{
+    void *function = dlsym(library, symbol);
+    return function ? function : (void *)missing;
+}
+
+static void open_once(void)
+{
+    library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return;
+#define FIND(name, symbol, parameters) gyre_cuda.name = find(#symbol);
+    GYRE_CUDA_FUNCTIONS(FIND)
+#undef FIND
+}
+
+bool gyre_driver_open(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_once);
+    return library != NULL;
+}
+
+const char *gyre_driver_error(CUresult result)
+{
+    const char *name = NULL;
+    return gyre_cuda.cuGetErrorName(result, &name) == CUDA_SUCCESS && name ? name : "an unknown CUDA error";
+}
