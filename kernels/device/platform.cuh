@@ -10,6 +10,7 @@
 
 #define GYRE_DEVICE static __device__ __forceinline__
 #define GYRE_METHOD __device__ __forceinline__
+#define GYRE_OUTLINED static __device__ __noinline__
 #define GYRE_SHARED __shared__
 #define GYRE_UNROLL _Pragma("unroll")
 #define GYRE_NO_UNROLL _Pragma("unroll 1")

@@ -1,0 +1,139 @@
+/* What each kernel is launched with. Shared by host and device. All of it travels as launch parameters. */
+#ifndef GYRE_KERNELS_PARAMETERS_H
+#define GYRE_KERNELS_PARAMETERS_H
+
+#include "kernels/reduction.h"
+
+enum {
+    GYRE_THREADS = 256,
+    GYRE_RESIDENT_BLOCKS = 2, /* per SM: leaves each thread 128 registers, for eight 16-byte loads in flight */
+    GYRE_TILE_BYTES = GYRE_THREADS * 32,
+    GYRE_FEW_SOURCES = 2, /* up to here, tiles are twice as long */
+    /* A launch costs 0.2 us more with 1 KiB of parameters and 1.4 us more with 4 KiB, so there are two sizes. */
+    GYRE_FEW_WORDS = 60,
+    GYRE_MANY_WORDS = 490,
+    GYRE_PACK_RESIDENT_BLOCKS = 6,
+    GYRE_PACK_PIECES = 16,
+    GYRE_PACK_RUNS = 6,
+    GYRE_FUSED_LANES = 32,
+    GYRE_FUSED_TICK = 1 << 12, /* more than the signals on one counter in one chunk */
+};
+
+/* The last block to finish writes `ticket` to `flag`, in host memory. `counter` is device memory that holds 0. */
+typedef struct {
+    uint64_t counter;
+    uint64_t flag;
+    uint64_t ticket;
+} gyre_finish_t;
+
+/* Moves: word[i] is the gyre_move_word_t of move i, which points at the words that hold its addresses. */
+typedef union {
+    uint64_t word;
+    struct {
+        uint64_t bytes : 41;
+        uint64_t places : 9; /* the sources, then the targets */
+        uint64_t sources : 7;
+        uint64_t targets : 7;
+    } is;
+} gyre_move_word_t;
+
+typedef struct {
+    gyre_finish_t finish;
+    gyre_reduction_t reduction;
+    uint32_t count;
+} gyre_moves_head_t;
+
+typedef struct {
+    gyre_moves_head_t head;
+    uint64_t word[GYRE_FEW_WORDS];
+} gyre_few_moves_t;
+
+typedef struct {
+    gyre_moves_head_t head;
+    uint64_t word[GYRE_MANY_WORDS];
+} gyre_many_moves_t;
+
+/* `count` pieces of one datatype element, of `bytes` each and `stride` apart. Packed, they follow each other from
+ * `packed` on. */
+typedef struct {
+    int64_t offset;
+    int64_t stride;
+    uint64_t bytes;
+    uint64_t count;
+    uint64_t packed;
+} gyre_run_t;
+
+/* Bytes [first, first + bytes) of the packed form of the elements at `elements`, which are at `packed`. */
+typedef struct {
+    uint64_t elements;
+    uint64_t packed;
+    uint64_t first;
+    uint64_t bytes;
+} gyre_piece_t;
+
+typedef struct {
+    gyre_finish_t finish;
+    int64_t extent;
+    uint64_t size;  /* of one packed element; bytes that no run covers are skipped */
+    uint64_t table; /* the runs, in device memory, if there are more than fit below */
+    uint32_t run_count;
+    uint32_t grain; /* a power of two, at most 16, that divides every address and length */
+    uint32_t unpack;
+    uint32_t count;
+    gyre_run_t run[GYRE_PACK_RUNS];
+    gyre_piece_t piece[GYRE_PACK_PIECES];
+} gyre_pack_t;
+
+/* A fused program is, for each lane, a list of instructions. Each is followed by the words of its operands: places for
+ * a move, and for a signal or wait the address of a row of flags, one for each block of the lane. */
+enum { GYRE_FUSED_MOVE, GYRE_FUSED_SIGNAL, GYRE_FUSED_WAIT };
+
+typedef union {
+    uint64_t word;
+    struct {
+        uint64_t kind : 2;
+        uint64_t sources : 7;
+        uint64_t targets : 7;
+        uint64_t first : 14; /* unit */
+        uint64_t units : 14;
+        uint64_t value : 12;
+        uint64_t lag : 8; /* a wait is for the value of this many chunks ago */
+    } is;
+} gyre_instruction_t;
+
+typedef union {
+    uint64_t word;
+    struct {
+        uint64_t address : 49; /* of the block, in chunk 0 */
+        uint64_t scratch : 1;
+        uint64_t unit : 14;
+    } is;
+} gyre_operand_t;
+
+typedef struct {
+    gyre_finish_t finish;
+    uint64_t abort; /* host memory: once it is not 0, no wait waits */
+    uint64_t epoch; /* chunk c writes flags from (epoch + c) * GYRE_FUSED_TICK on; larger than in any earlier call */
+    uint64_t block_bytes;
+    uint64_t chunk;
+    uint64_t scratch_stride; /* from one chunk's scratch to the next */
+    uint32_t depth;
+    uint32_t units;
+    gyre_reduction_t reduction;
+    uint32_t flags_in_data; /* scratch holds 4 bytes of flag beside every 4 of data, and so is twice as long */
+    uint16_t lane_end[GYRE_FUSED_LANES];
+} gyre_fused_head_t;
+
+enum { GYRE_SHORT_PROGRAM = 128, GYRE_LONG_PROGRAM = 490 };
+
+typedef struct {
+    gyre_fused_head_t head;
+    uint64_t word[GYRE_SHORT_PROGRAM];
+} gyre_short_program_t;
+
+typedef struct {
+    gyre_fused_head_t head;
+    uint64_t word[GYRE_LONG_PROGRAM];
+} gyre_long_program_t;
+
+#endif

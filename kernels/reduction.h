@@ -1,0 +1,60 @@
+/* The reductions that the kernels know: an element type and an operation in one number. Shared by host and device. */
+#ifndef GYRE_KERNELS_REDUCTION_H
+#define GYRE_KERNELS_REDUCTION_H
+
+#include <stdint.h>
+
+/* X(name, bytes). A pair is a value and its index, laid out as a C struct with its padding. */
+#define GYRE_TYPES(X)                                                                                                  \
+    X(INT8, 1)                                                                                                         \
+    X(UINT8, 1)                                                                                                        \
+    X(INT16, 2)                                                                                                        \
+    X(UINT16, 2)                                                                                                       \
+    X(INT32, 4)                                                                                                        \
+    X(UINT32, 4)                                                                                                       \
+    X(INT64, 8)                                                                                                        \
+    X(UINT64, 8)                                                                                                       \
+    X(HALF, 2)                                                                                                         \
+    X(FLOAT, 4)                                                                                                        \
+    X(DOUBLE, 8)                                                                                                       \
+    X(FLOAT_COMPLEX, 8)                                                                                                \
+    X(DOUBLE_COMPLEX, 16)                                                                                              \
+    X(SHORT_INT, 8)                                                                                                    \
+    X(INT_INT, 8)                                                                                                      \
+    X(LONG_INT, 16)                                                                                                    \
+    X(FLOAT_INT, 8)                                                                                                    \
+    X(DOUBLE_INT, 16)                                                                                                  \
+    X(FLOAT_FLOAT, 8)                                                                                                  \
+    X(DOUBLE_DOUBLE, 16)
+
+typedef enum {
+#define GYRE_NAME(name, bytes) GYRE_TYPE_##name,
+    GYRE_TYPES(GYRE_NAME)
+#undef GYRE_NAME
+        GYRE_TYPE_NONE
+} gyre_type_t;
+
+typedef enum {
+    GYRE_OP_SUM,
+    GYRE_OP_PROD,
+    GYRE_OP_MIN,
+    GYRE_OP_MAX,
+    GYRE_OP_LAND,
+    GYRE_OP_LOR,
+    GYRE_OP_LXOR,
+    GYRE_OP_BAND,
+    GYRE_OP_BOR,
+    GYRE_OP_BXOR,
+    GYRE_OP_MINLOC,
+    GYRE_OP_MAXLOC,
+    GYRE_OP_NONE
+} gyre_op_t;
+
+#define GYRE_REDUCTION(type, op) ((type)*GYRE_OP_NONE + (op))
+
+typedef struct {
+    uint16_t code;    /* GYRE_REDUCTION; ignored by a move with one source */
+    uint16_t element; /* bytes */
+} gyre_reduction_t;
+
+#endif
