@@ -1,4 +1,7 @@
 noinst_LTLIBRARIES += libalgorithms.la
 libalgorithms_la_SOURCES = \
-    coll/algorithms/collective.c coll/algorithms/collective.h \
-    coll/algorithms/plan.h coll/algorithms/schedule.h
+    coll/algorithms/builder.c coll/algorithms/builder.h coll/algorithms/collective.c \
+    coll/algorithms/collective.h coll/algorithms/cost.c coll/algorithms/cost.h \
+    coll/algorithms/direct.c coll/algorithms/method.h coll/algorithms/plan.c \
+    coll/algorithms/plan.h coll/algorithms/schedule.h coll/algorithms/shape.c \
+    coll/algorithms/shape.h coll/algorithms/task.c coll/algorithms/task.h

@@ -53,7 +53,7 @@ typedef struct {
     bool varies;      /* blocks differ in length */
     bool many_inputs; /* one input block per rank */
     bool many_outputs;
-    bool meets;       /* no rank can finish before all have entered */
+    bool meets; /* no rank can finish before all have entered */
     bool neighbours;
 } gyre_traits_t;
 

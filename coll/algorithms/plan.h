@@ -30,12 +30,19 @@ typedef struct {
     const int32_t *local_of; /* by rank: its place among the ranks of its node */
     const int32_t *first;    /* by node, and one more: node k holds ranks[first[k]] up to ranks[first[k + 1] - 1] */
     const int32_t *ranks;    /* ascending within each node */
+    int fewest;              /* ranks on the smallest node */
+    int most;                /* and on the largest */
+    int runs;                /* stretches of consecutive ranks on one node */
 
     /* This node. A member is a rank that launches kernels, for itself and maybe for others on its GPU; the others have
      * empty schedules. On several nodes every rank is a member. */
     const gyre_fabric_t *fabric; /* among the members */
     const int32_t *member_rank;  /* by member, ascending */
     const int32_t *member_of;    /* by place on the node: the member that launches for that rank */
+    int seats;                   /* the most ranks that one member launches for */
+    int crowd;                   /* the most members on one GPU */
+    float pair_rate;             /* GB/s between the worst two members while all send to all */
+    bool slow_reads;             /* some members reach each other over PCIe only */
 
     /* The worst over all nodes. */
     bool all_reachable; /* every member can reach every other of its node */
@@ -81,6 +88,9 @@ typedef struct {
      * one waiting lane per counter, and that scratch written by another lane is read only in the lane that waits for
      * that lane's signal. With `pushes`, each unit of scratch is also written once per chunk, by another member. */
     bool fused;
+    /* Fused, small, and a lane depends on another only through scratch that another member writes. So the kernel may
+     * skip signals and waits, and poll flags that it puts beside the data. */
+    bool flags_in_data;
     double microseconds; /* predicted */
 } gyre_plan_t;
 

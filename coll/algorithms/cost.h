@@ -1,0 +1,30 @@
+/* The cost model: from what a recipe demands to a chunk size, a depth and a predicted time. Times are microseconds. */
+#ifndef GYRE_COLL_COST_H
+#define GYRE_COLL_COST_H
+
+#include "coll/algorithms/method.h"
+
+/* A launch and the flag that tells the host of its end took 7.8 on an H200, and a meeting of the hosts 0.5. */
+#define GYRE_COST_LAUNCH 9.0
+/* The part of a launch for which the host can start no other. An estimate, as are the next three. */
+#define GYRE_COST_ISSUE 3.0
+/* A move within a fused kernel, with its fence, signal and wait; and one that polls flags beside its data. */
+#define GYRE_COST_FUSED_STEP 1.5
+#define GYRE_COST_POLLED_STEP 0.8
+/* How many times longer reading a peer's memory over PCIe takes than writing it. */
+#define GYRE_COST_PCIE_READ 2.0
+/* GB/s read plus written in a copy on an H100. */
+#define GYRE_COST_MEMORY_RATE 3000.0
+/* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 lanes. */
+#define GYRE_COST_HOST_RATE 25.0
+
+/* Completes a plan whose recipe is set. False if no chunk fits the budgets. */
+bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
+                   gyre_plan_t *plan);
+
+static inline double gyre_larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+#endif
