@@ -1,0 +1,26 @@
+# The MPI tests are plain MPI programs, which tests/run starts. -no-install makes them real programs, not libtool
+# wrappers, so that they can be carried to another machine.
+MPI_TEST_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+MPI_TEST_LIBS = libmpitest.la $(MPI_LIBS)
+
+noinst_LTLIBRARIES += libmpitest.la
+libmpitest_la_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+libmpitest_la_LIBADD = libdriver.la
+libmpitest_la_SOURCES = \
+    tests/mpi/support/buffer.c tests/mpi/support/buffer.h \
+    tests/mpi/support/call.c tests/mpi/support/call.h \
+    tests/mpi/support/harness.c tests/mpi/support/harness.h \
+    tests/mpi/support/random.h
+
+check_PROGRAMS += tests/mpi/property
+tests_mpi_property_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_property_LDFLAGS = -no-install
+tests_mpi_property_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_property_SOURCES = tests/mpi/property.c \
+    tests/mpi/trial/draw.c tests/mpi/trial/draw.h \
+    tests/mpi/trial/element.c tests/mpi/trial/element.h tests/mpi/trial/value.c \
+    tests/mpi/trial/group.c tests/mpi/trial/group.h \
+    tests/mpi/trial/role.c tests/mpi/trial/role.h \
+    tests/mpi/trial/shape.c tests/mpi/trial/shape.h \
+    tests/mpi/trial/side.c tests/mpi/trial/side.h \
+    tests/mpi/trial/trial.c tests/mpi/trial/trial.h

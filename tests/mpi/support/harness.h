@@ -1,0 +1,53 @@
+/* What every MPI test program needs: start-up, the choice of a GPU, and failing with a message. */
+#ifndef GYRE_TESTS_MPI_HARNESS_H
+#define GYRE_TESTS_MPI_HARNESS_H
+
+#include "kernels/driver.h"
+
+#include <mpi.h>
+
+#define TEST_MAX_RANKS 16
+#define TEST_KIB ((size_t)1 << 10)
+#define TEST_MIB ((size_t)1 << 20)
+#define TEST_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+extern int test_rank, test_size; /* in MPI_COMM_WORLD */
+extern CUdevice test_device;
+extern CUcontext test_context;
+
+/* Initialises MPI but not CUDA. From here on an MPI error, a crash or a hang prints what the test was doing. */
+void test_start(int thread_level);
+void test_finish(void);
+
+/* Makes this rank's GPU current on the calling thread. Rank r takes GPU r modulo their number, or entry r (modulo
+ * their number) of the list in GYRE_TEST_GPUS, such as 0,0,1. */
+void test_use_gpu(void);
+
+/* Says what the test does next, and allows it GYRE_TEST_PATIENCE seconds (default 120). Main thread only. */
+void test_doing(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+_Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void test_check_cuda(CUresult result, const char *call);
+
+/* Zeroed host memory, never NULL. */
+void *test_allocate(size_t bytes);
+
+void test_sleep(int milliseconds);
+
+#define CHECK(condition, ...) ((condition) ? (void)0 : test_fail(__VA_ARGS__))
+#define CUDA(call) test_check_cuda(gyre_cuda.call, #call)
+
+typedef struct {
+    const char *name;
+    void (*run)(void);
+} test_scenario_t;
+
+#define SCENARIO(function)                                                                                             \
+    {                                                                                                                  \
+#function, function                                                                                            \
+    }
+
+/* A whole program: runs the scenarios that the arguments name, in their order, and prints "ok NAME" after each. */
+int test_main(int argc, char **argv, int thread_level, const test_scenario_t *scenarios, int count);
+
+#endif
