@@ -24,3 +24,14 @@ tests_mpi_property_SOURCES = tests/mpi/property.c \
     tests/mpi/trial/shape.c tests/mpi/trial/shape.h \
     tests/mpi/trial/side.c tests/mpi/trial/side.h \
     tests/mpi/trial/trial.c tests/mpi/trial/trial.h
+
+EXTRA_DIST += tests/run tests/testbeds/fake-nodes $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
+
+# tests/run reads this list, so that it needs no make where the tests run.
+CLEANFILES += tests/manifest
+tests/manifest: Makefile
+	$(AM_V_GEN)$(MKDIR_P) tests && { echo tests $(TESTS); echo programs $(bin_PROGRAMS) $(noinst_PROGRAMS) $(check_PROGRAMS); } >$@
+
+.PHONY: test-programs
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS) tests/manifest

@@ -147,12 +147,34 @@ static void draw_length(draw_t *draw, const filter_t *filter, random_t *random)
     draw->length = (int)((length + draw->grain - 1) / draw->grain * draw->grain);
 }
 
-static unsigned draw_memories(const filter_t *filter, random_t *random)
+/* Calls that Open MPI 4.1 gets wrong on host memory, where gyre has no say. They are drawn on device memory only. */
+static bool open_mpi_fails(const draw_t *draw)
+{
+    enum { PARTIAL_ELEMENT_BYTES = 16 };
+    unsigned collective = BIT(draw->collective);
+    /* coll/inter takes the types of one half to be all alike. */
+    if (draw->group == GROUP_INTER && draw->derived && collective & (BIT(ALLGATHERV) | BIT(GATHERV) | BIT(SCATTERV)))
+        return true;
+    /* coll/tuned picks its algorithm from the send type's size and the receive counts, so ranks pick differently. */
+    if (draw->collective == ALLGATHERV && draw->form == BLOCKING && draw->derived)
+        return true;
+    /* coll/self takes the displacements to be in elements. */
+    bool may_be_alone = test_size == 1 || (draw->group > GROUP_WORLD && draw->group < GROUP_NEW);
+    if (draw->collective == ALLTOALLW && draw->form == BLOCKING && may_be_alone)
+        return true;
+    /* libnbc hangs on an exchange in place when some count is zero. */
+    if (draw->in_place && draw->form != BLOCKING && collective & (BIT(ALLTOALLV) | BIT(ALLTOALLW)))
+        return true;
+    /* The convertor overflows its room for an element that a fragment splits. */
+    return draw->derived && draw->reduction.element->size > PARTIAL_ELEMENT_BYTES;
+}
+
+static unsigned draw_memories(const draw_t *draw, const filter_t *filter, random_t *random)
 {
     unsigned allowed = 0;
     for (int kind = 0; kind < MEMORY_KINDS; kind++)
         allowed |= filter_has(filter->memories, memory_names[kind]) ? BIT(kind) : 0;
-    if (filter->native)
+    if (filter->native || open_mpi_fails(draw))
         allowed &= DEVICE_MEMORIES;
     int choice = random_below(random, 10);
     unsigned wanted = choice < 5   ? BIT(MEMORY_PLAIN)
@@ -199,7 +221,7 @@ draw_t draw_call(const filter_t *filter, const reduction_t *reduction, random_t 
         draw.reduction = reduction ? *reduction : draw_reduction(draw.collective, random);
         draw.in_place = random_one_in(random, 3);
         draw.derived = !reduces(draw.collective) && random_one_in(random, 3);
-        draw.memories = draw_memories(filter, random);
+        draw.memories = draw_memories(&draw, filter, random);
         draw.reused = filter_has(filter->allocations, "reused");
         draw.fresh = filter_has(filter->allocations, "fresh") && (!draw.reused || random_one_in(random, 4));
         draw.key = random_next(random);

@@ -1,0 +1,77 @@
+"""Find things in a build folder, and gather them for another machine."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from runner.case import SOURCE
+
+MANIFEST = Path("tests/manifest")
+COMPONENT = "mca_coll_gyre.so"
+
+
+class SetupError(Exception):
+    """No test can run."""
+
+
+def libraries_of(binary: Path, pattern: str) -> list[str]:
+    listing = subprocess.run(["ldd", binary], capture_output=True, text=True, check=False).stdout
+    return re.findall(rf"^\s*(?:{pattern})\.so\S* => (/\S+)", listing, re.MULTILINE)
+
+
+@dataclass
+class Build:
+    folder: Path
+    prefix: Path | None = None  # the component and the emulator come from this installation
+
+    @cached_property
+    def manifest(self) -> dict[str, list[str]]:
+        """Automake's TESTS under "tests", and every program that `make test-programs` builds under "programs"."""
+        if (self.folder / "Makefile").exists():
+            subprocess.run(["make", "-s", "-C", self.folder, MANIFEST], stdout=subprocess.DEVNULL, check=False)
+        if not (self.folder / MANIFEST).exists():
+            raise SetupError(f"{self.folder} is not a configured build folder: give one with --build")
+        lines = [line.split() for line in (self.folder / MANIFEST).read_text().splitlines()]
+        return {words[0]: words[1:] for words in lines}
+
+    @cached_property
+    def component(self) -> Path:
+        return (self.prefix / "lib/openmpi" if self.prefix else self.folder / ".libs") / COMPONENT
+
+    @cached_property
+    def emulator(self) -> Path:
+        if self.prefix:
+            return self.prefix / "lib/gyre/emulator"
+        found = sorted(self.folder.glob("tests/emulator/**/libcuda.so.1")) or sorted(self.folder.glob("*/libcuda.so.1"))
+        if not found:
+            raise SetupError(f"the emulator is not built: run make -C {self.folder} test-programs")
+        return found[0].parent
+
+    @cached_property
+    def sanitizers(self) -> list[str]:
+        """The libraries that a program from elsewhere must preload before it can open the component."""
+        return libraries_of(self.component, "libasan|libtsan")
+
+    def pack(self, target: Path, programs: set[str], tests: list[str]) -> None:
+        """Make `target` a small source folder with stripped binaries in target/build."""
+        junk = shutil.ignore_patterns("__pycache__", "*.[ch]", "*.cc", "*.cpp", "*.cu*", "*.[fF]90", "*.inc", ".*")
+        shutil.copytree(SOURCE / "tests", target / "tests", ignore=junk, dirs_exist_ok=True)
+        build = target / "build"
+        copies = {build / name: self.folder / name for name in programs if (self.folder / name).exists()}
+        copies[build / ".libs" / COMPONENT] = self.component
+        copies |= {build / "tests/emulator" / path.name: path for path in self.emulator.glob("*.so.1")}
+        for original in list(copies.values()):
+            copies |= {build / "lib" / Path(path).name: Path(path) for path in libraries_of(original, "libcmocka")}
+        for copy, original in copies.items():
+            if not original.exists():
+                raise SetupError(f"{original} is not built: run make -C {self.folder} test-programs")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(original, copy)
+            subprocess.run(["strip", "--strip-debug", copy], stderr=subprocess.DEVNULL, check=False)
+        built = " ".join(self.manifest["programs"])
+        (build / MANIFEST).write_text(f"tests {' '.join(tests)}\nprograms {built}\n")
