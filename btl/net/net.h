@@ -2,7 +2,7 @@
  *
  * Nothing here blocks, and nothing is thread-safe: the caller holds one lock for all networks of the process, and is
  * inside an MPI call. A message has the same length on both sides, never 0. Messages between two ranks with one tag
- * match in the order of their start.
+ * match in the order of their start. A send may stay pending until its receive has started.
  */
 #ifndef GYRE_BTL_NET_H
 #define GYRE_BTL_NET_H
@@ -22,17 +22,22 @@ typedef struct {
     const char *nearest; /* the devices nearest to this rank's GPU, best first, separated by commas; may be empty */
     int service_level;
     int traffic_class;
-    int gid_index; /* -1: find it */
+    int gid_index;   /* -1: find it */
+    int ack_timeout; /* a packet is sent again after 4.096 us * 2^ack_timeout, from 1 to 31; 0 for the default */
 } gyre_net_settings_t;
+
+/* What is wrong with this list of devices, or NULL if it is well formed. */
+const char *gyre_net_check_devices(const char *devices);
 
 /* One allocation, which messages are parts of. */
 typedef struct gyre_region {
     void *base;
     size_t bytes;
     uint64_t id; /* differs for memory that was freed and allocated again at the same address */
-    /* The rest is for device memory, and NULL for host memory. */
+    /* The rest is for device memory, and NULL for host memory. A dma-buf starts at the page that holds `base`. A copy
+     * is complete when it returns. */
     void *device;
-    int (*export_dmabuf)(const struct gyre_region *region); /* a new descriptor, or -1 */
+    int (*export_dmabuf)(const struct gyre_region *region);   /* a new descriptor, or -1 */
     gyre_status_t (*flush)(const struct gyre_region *region); /* make the NIC's writes visible to kernels */
     gyre_status_t (*copy)(const struct gyre_region *region, void *to, const void *from, size_t bytes);
 } gyre_region_t;

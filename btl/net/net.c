@@ -1,0 +1,199 @@
+/* The network's entry points: check what the caller asks, and find the peer that it concerns. */
+#include "btl/net/net.h"
+
+#include "base/log.h"
+#include "btl/net/letters.h"
+#include "btl/net/peer.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+enum { MAX_SERVICE_LEVEL = 15, MAX_TRAFFIC_CLASS = 255, MAX_GID_INDEX = 255, MAX_ACK_TIMEOUT = 31 };
+
+struct gyre_net {
+    gyre_net_self_t self;
+    void *peers; /* a search tree of entry_t, with only the ranks that were used */
+};
+
+typedef struct {
+    int rank;
+    gyre_net_peer_t *peer;
+} entry_t;
+
+gyre_net_traffic_t gyre_net_sent;
+
+static bool in_range(const char *name, int value, int least, int most)
+{
+    if (value >= least && value <= most)
+        return true;
+    gyre_warn("coll_gyre_verbs_%s is %d, but must be from %d to %d", name, value, least, most);
+    return false;
+}
+
+static bool settings_are_valid(const gyre_net_settings_t *settings)
+{
+    const char *fault = gyre_net_check_devices(settings->devices);
+    if (fault) {
+        gyre_warn("coll_gyre_verbs_devices is \"%s\", but %s", settings->devices, fault);
+        return false;
+    }
+    return in_range("service_level", settings->service_level, 0, MAX_SERVICE_LEVEL) &&
+           in_range("traffic_class", settings->traffic_class, 0, MAX_TRAFFIC_CLASS) &&
+           in_range("gid_index", settings->gid_index, -1, MAX_GID_INDEX) &&
+           in_range("timeout", settings->ack_timeout, 0, MAX_ACK_TIMEOUT);
+}
+
+gyre_status_t gyre_net_open(gyre_courier_t *courier, const gyre_net_settings_t *settings, gyre_net_t **net)
+{
+    *net = NULL;
+    if (!settings_are_valid(settings))
+        return GYRE_ERR_INVALID;
+    *net = calloc(1, sizeof **net);
+    if (!*net)
+        return GYRE_ERR_MEMORY;
+    gyre_net_self_t *self = &(*net)->self;
+    self->courier = courier;
+    for (int i = 0; i < GYRE_TRANSPORTS && settings->btl != GYRE_BTL_PML; i++)
+        if (gyre_transports[i]->open)
+            self->endpoints[i] = gyre_transports[i]->open(settings, &self->cards[i]);
+    return GYRE_OK;
+}
+
+static void destroy_entry(void *entry)
+{
+    if (((entry_t *)entry)->peer)
+        gyre_net_peer_destroy(((entry_t *)entry)->peer);
+    free(entry);
+}
+
+void gyre_net_close(gyre_net_t *net)
+{
+    if (!net)
+        return;
+    tdestroy(net->peers, destroy_entry);
+    for (int i = 0; i < GYRE_TRANSPORTS; i++)
+        if (net->self.endpoints[i])
+            gyre_transports[i]->close(net->self.endpoints[i]);
+    free(net);
+}
+
+bool gyre_net_has_verbs(const gyre_net_t *net)
+{
+    return net->self.endpoints[GYRE_TRANSPORT_VERBS] != NULL;
+}
+
+bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
+{
+    if (!region->device)
+        return true;
+    for (int i = 0; i < GYRE_TRANSPORTS; i++)
+        if (net->self.endpoints[i] && gyre_transports[i]->reaches)
+            return gyre_transports[i]->reaches(net->self.endpoints[i], region);
+    return false;
+}
+
+void gyre_net_forget(const gyre_region_t *region)
+{
+    for (int i = 0; i < GYRE_TRANSPORTS; i++)
+        if (gyre_transports[i]->forget)
+            gyre_transports[i]->forget(region);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return ((const entry_t *)a)->rank - ((const entry_t *)b)->rank;
+}
+
+static gyre_net_peer_t *find_peer(gyre_net_t *net, int rank)
+{
+    entry_t key = {.rank = rank};
+    entry_t **found = tfind(&key, &net->peers, compare_entries);
+    entry_t *entry = found ? *found : malloc(sizeof *entry);
+    if (!entry)
+        return NULL;
+    if (!found) {
+        *entry = key;
+        if (!tsearch(entry, &net->peers, compare_entries)) {
+            free(entry);
+            return NULL;
+        }
+    }
+    if (!entry->peer)
+        entry->peer = gyre_net_peer_create(&net->self, rank);
+    return entry->peer;
+}
+
+static gyre_status_t begin(gyre_net_t *net, gyre_transfer_t wanted, size_t offset, gyre_transfer_t **transfer)
+{
+    *transfer = NULL;
+    size_t room = wanted.region->bytes;
+    if (wanted.peer < 0 || wanted.peer >= net->self.courier->size || wanted.tag < 0 || wanted.tag >= GYRE_NET_TAGS ||
+        wanted.bytes == 0 || offset > room || wanted.bytes > room - offset) {
+        gyre_warn("no such message: rank %d, tag %d, %zu bytes at offset %zu of %zu", wanted.peer, wanted.tag,
+                  wanted.bytes, offset, room);
+        return GYRE_ERR_INVALID;
+    }
+    gyre_transfer_t *made = malloc(sizeof *made);
+    gyre_net_peer_t *peer = made ? find_peer(net, wanted.peer) : NULL;
+    if (!peer) {
+        free(made);
+        return GYRE_ERR_MEMORY;
+    }
+    *made = wanted;
+    made->courier = net->self.courier;
+    made->data = (char *)wanted.region->base + offset;
+    gyre_net_peer_add(peer, made);
+    *transfer = made;
+    return GYRE_OK;
+}
+
+gyre_status_t gyre_net_send(gyre_net_t *net, int peer, int tag, const gyre_region_t *region, size_t offset,
+                            size_t bytes, gyre_transfer_t **transfer)
+{
+    gyre_transfer_t wanted = {.peer = peer, .tag = tag, .sending = true, .region = region, .bytes = bytes};
+    return begin(net, wanted, offset, transfer);
+}
+
+gyre_status_t gyre_net_receive(gyre_net_t *net, int peer, int tag, const gyre_region_t *region, size_t offset,
+                               size_t bytes, gyre_transfer_t **transfer)
+{
+    gyre_transfer_t wanted = {.peer = peer, .tag = tag, .region = region, .bytes = bytes};
+    return begin(net, wanted, offset, transfer);
+}
+
+gyre_status_t gyre_net_test(gyre_transfer_t **transfer)
+{
+    gyre_status_t status = *transfer ? gyre_net_peer_test(*transfer) : GYRE_OK;
+    if (status != GYRE_PENDING) {
+        free(*transfer);
+        *transfer = NULL;
+    }
+    return status;
+}
+
+void gyre_net_cancel(gyre_transfer_t **transfer)
+{
+    if (*transfer)
+        gyre_net_peer_cancel(*transfer);
+    free(*transfer);
+    *transfer = NULL;
+}
+
+bool gyre_net_progress(void)
+{
+    gyre_net_peer_progress();
+    return false; /* no transfer ends while its partner may still need an answer */
+}
+
+gyre_net_traffic_t gyre_net_traffic(void)
+{
+    return gyre_net_sent;
+}
+
+void gyre_net_finalize(void)
+{
+    for (int i = 0; i < GYRE_TRANSPORTS; i++)
+        if (gyre_transports[i]->finalize)
+            gyre_transports[i]->finalize();
+    gyre_letter_finalize();
+}

@@ -1,0 +1,32 @@
+/* A network's dealings with one other rank. */
+#ifndef GYRE_BTL_NET_PEER_H
+#define GYRE_BTL_NET_PEER_H
+
+#include "btl/net/transport.h"
+
+/* Best first. The last carries whatever the others leave. */
+enum { GYRE_TRANSPORT_VERBS, GYRE_TRANSPORT_PML, GYRE_TRANSPORTS };
+
+extern const gyre_transport_t *const gyre_transports[GYRE_TRANSPORTS];
+
+/* What all the peers of one network share. */
+typedef struct {
+    gyre_courier_t *courier;
+    void *endpoints[GYRE_TRANSPORTS];
+    gyre_net_card_t cards[GYRE_TRANSPORTS];
+} gyre_net_self_t;
+
+typedef struct gyre_net_peer gyre_net_peer_t;
+
+/* Sends this rank's cards, so a transfer must follow. NULL without memory. */
+gyre_net_peer_t *gyre_net_peer_create(const gyre_net_self_t *self, int rank);
+void gyre_net_peer_destroy(gyre_net_peer_t *peer);
+
+void gyre_net_peer_add(gyre_net_peer_t *peer, gyre_transfer_t *transfer);
+gyre_status_t gyre_net_peer_test(gyre_transfer_t *transfer);
+void gyre_net_peer_cancel(gyre_transfer_t *transfer);
+
+/* Advance every transfer of the process. */
+void gyre_net_peer_progress(void);
+
+#endif
