@@ -18,6 +18,7 @@ AC_SUBST([GYRE_WARNINGS])
 
 GYRE_FIND_OMPI
 GYRE_FIND_CUDA
+GYRE_FIND_TOPO
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
     [have_cmocka=no; AC_MSG_WARN([cmocka is missing (libcmocka-dev): the unit tests will be skipped])])

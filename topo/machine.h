@@ -1,0 +1,61 @@
+/* The model of a machine: its GPUs, the links among them, and its NICs.
+ *
+ * A machine does not change once it is made, so any thread may ask it questions. Making one reads files and takes
+ * milliseconds or more; nothing else here blocks or allocates. Errors are logged with the file, the line and the cause.
+ */
+#ifndef GYRE_TOPO_MACHINE_H
+#define GYRE_TOPO_MACHINE_H
+
+#include <stddef.h>
+
+#include "base/status.h"
+#include "topo/fabric.h"
+
+enum { GYRE_MACHINE_GPUS = 128, GYRE_UUID_BYTES = 16, GYRE_BUS_ID_BYTES = 16 };
+
+typedef struct gyre_machine gyre_machine_t;
+
+/* A GPU is looked up by its UUID, and failing that by its bus id, in CUDA's, NVML's or Linux's spelling. */
+typedef struct {
+    unsigned char uuid[GYRE_UUID_BYTES];
+    char bus_id[GYRE_BUS_ID_BYTES];
+} gyre_gpu_id_t;
+
+/* This machine, from hwloc and NVML; it is no error if they find nothing. `hwloc_topology` is Open MPI's, or NULL.
+ * `file`, unless NULL or "", overrides and completes what they find. */
+gyre_status_t gyre_machine_load(void *hwloc_topology, const char *file, gyre_machine_t **machine);
+
+/* The machine that an hwloc or NCCL topology file describes. */
+gyre_status_t gyre_machine_read(const char *file, gyre_machine_t **machine);
+
+/* The same, from a file's contents. `name` is for messages. */
+gyre_status_t gyre_machine_parse(const char *name, const char *text, size_t bytes, gyre_machine_t **machine);
+
+void gyre_machine_free(gyre_machine_t *machine);
+
+/* GPUs are numbered in the order of their bus ids. */
+int gyre_machine_gpu_count(const gyre_machine_t *machine);
+
+/* The bus id reads like "0000:3b:00.0". A GPU whose UUID is not known has one that is made from its bus id. */
+const gyre_gpu_id_t *gyre_machine_gpu_id(const gyre_machine_t *machine, int gpu);
+
+/* The GPU's number, or -1 if the machine is NULL or has no such GPU. */
+int gyre_machine_find_gpu(const gyre_machine_t *machine, const gyre_gpu_id_t *id);
+
+/* Whether GPU `a` could map the memory of GPU `b`. */
+bool gyre_machine_can_map(const gyre_machine_t *machine, int a, int b);
+
+/* The links, rings and trees among 1 to GYRE_FABRIC_MEMBERS members. Equal arguments give equal bytes.
+ *
+ * Members may repeat a GPU. Those that the machine does not know (all, if it is NULL) are taken to be on one NVSwitch.
+ * reachable[a * count + b] says whether member a can map member b's memory; if NULL, the model says. Between GPUs that
+ * cannot map each other, a link's kind is that of the way through host memory. */
+void gyre_fabric_find(const gyre_machine_t *machine, const gyre_gpu_id_t *members, int count, const bool *reachable,
+                      gyre_fabric_t *fabric);
+
+/* The verbs devices nearest to a GPU, all equally near, joined by commas: as many as fit whole. The first is the GPU's
+ * own; GPUs that share NICs get different first ones where they can. "" and GYRE_LINK_SYSTEM if none is known. */
+void gyre_machine_nearest_nics(const gyre_machine_t *machine, const gyre_gpu_id_t *gpu, char *names, size_t bytes,
+                               gyre_link_kind_t *distance);
+
+#endif

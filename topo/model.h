@@ -1,0 +1,108 @@
+/* What a machine is made of, for the code that builds one and the tools that show one.
+ *
+ *     socket ── NUMA node ── PCIe switch ── PCIe switch ── GPU ══ NVLinks to GPUs, NVSwitches or the CPU
+ *                        └── NIC        └── NIC
+ *
+ * Parts form one tree for each socket. All NVSwitches count as one. Sources add what they know and leave the rest 0,
+ * and gyre_model_finish fills the gaps.
+ */
+#ifndef GYRE_TOPO_MODEL_H
+#define GYRE_TOPO_MODEL_H
+
+#include <stdio.h>
+
+#include "topo/machine.h"
+
+enum {
+    GYRE_MACHINE_PARTS = 1024,
+    GYRE_MACHINE_NICS = 256,
+    GYRE_NIC_NAME_BYTES = 64,
+    GYRE_MAX_NVLINKS = 255, /* from a GPU to one other GPU, to the NVSwitches or to the CPU */
+    GYRE_NONE = -1,
+};
+
+typedef enum { GYRE_PART_SOCKET, GYRE_PART_NUMA, GYRE_PART_SWITCH, GYRE_PART_GPU, GYRE_PART_NIC } gyre_part_kind_t;
+
+typedef struct {
+    gyre_part_kind_t kind;
+    int parent;                     /* GYRE_NONE for a socket */
+    int number;                     /* of a socket or NUMA node; GYRE_NONE for a socket that is only assumed */
+    char bus_id[GYRE_BUS_ID_BYTES]; /* may be "" */
+    float rate;                     /* GB/s to the parent, or from a socket to the others; 0 sets no limit */
+} gyre_part_t;
+
+typedef struct {
+    gyre_gpu_id_t id;
+    int part;
+    int sm;
+    bool links_stated; /* a file lists this GPU's NVLinks, so those that are discovered do not count */
+    uint8_t switch_links;
+    uint8_t cpu_links;
+    uint8_t links[GYRE_MACHINE_GPUS];
+    bool refuses[GYRE_MACHINE_GPUS]; /* cannot map that GPU */
+    int nic;                         /* its own among the nearest, or GYRE_NONE */
+} gyre_gpu_t;
+
+typedef struct {
+    char name[GYRE_NIC_NAME_BYTES]; /* "" in a hint file */
+    bool verbs;
+    int part;   /* ports of one card may share it */
+    float rate; /* GB/s on the wire; 0 if not known */
+    int users;  /* GPUs whose own it is */
+} gyre_nic_t;
+
+/* How far apart GPUs may be and still map each other. Each level includes those below it. */
+typedef enum {
+    GYRE_PEERS_ALL,
+    GYRE_PEERS_SOCKET,
+    GYRE_PEERS_SWITCH,
+    GYRE_PEERS_NVLINK,
+    GYRE_PEERS_NONE,
+    GYRE_PEERS_LEVELS
+} gyre_peers_t;
+
+struct gyre_machine {
+    int part_count, gpu_count, nic_count;
+    gyre_peers_t peers;
+    gyre_part_t part[GYRE_MACHINE_PARTS];
+    gyre_gpu_t gpu[GYRE_MACHINE_GPUS];
+    gyre_nic_t nic[GYRE_MACHINE_NICS];
+};
+
+/* Building. What adds returns the new index, or GYRE_NONE if the machine is full or the parent is GYRE_NONE. */
+int gyre_model_add_part(gyre_machine_t *machine, gyre_part_kind_t kind, int parent, const char *bus_id, float rate);
+int gyre_model_add_gpu(gyre_machine_t *machine, int part);
+int gyre_model_add_nic(gyre_machine_t *machine, int part, const char *name, bool verbs);
+void gyre_model_add_links(uint8_t *links, long count);
+/* Finds or adds a NUMA node. `socket` may be GYRE_NONE: a new node then gets a socket of its own. */
+int gyre_model_numa(gyre_machine_t *machine, int number, int socket);
+bool gyre_model_nic_name_is_valid(const char *name);
+/* Lays a file's machine over the discovered one. False if the result is too large. */
+bool gyre_model_merge(gyre_machine_t *machine, const gyre_machine_t *file);
+/* Numbers the GPUs, assumes what no source said, and shares out the NICs. */
+void gyre_model_finish(gyre_machine_t *machine);
+void gyre_model_assign_nics(gyre_machine_t *machine);
+
+/* Looking up; GYRE_NONE if there is none. */
+int gyre_model_gpu_at(const gyre_machine_t *machine, const char *bus_id);
+int gyre_model_gpu_with(const gyre_machine_t *machine, const unsigned char *uuid);
+int gyre_model_nic_named(const gyre_machine_t *machine, const char *name);
+int gyre_model_above(const gyre_machine_t *machine, int part, gyre_part_kind_t kind);
+int gyre_model_common_ancestor(const gyre_machine_t *machine, int a, int b);
+
+/* The number of parts from `part` up to its socket, both included; 0 for GYRE_NONE. */
+int gyre_model_depth(const gyre_machine_t *machine, int part);
+/* Whether a GPU or a NIC is at or below this part. */
+bool gyre_model_is_used(const gyre_machine_t *machine, int part);
+/* What lies between two parts, leaving NVLinks aside, and the most that it carries. */
+gyre_link_kind_t gyre_model_pci_kind(const gyre_machine_t *machine, int a, int b);
+float gyre_model_pci_rate(const gyre_machine_t *machine, int a, int b);
+/* The best link between two GPUs, whether or not they may use it. */
+gyre_link_kind_t gyre_model_gpu_kind(const gyre_machine_t *machine, int a, int b);
+/* GB/s of a GPU's share of its own NIC; 0 if it has none. */
+float gyre_model_nic_share(const gyre_machine_t *machine, int gpu);
+
+/* Writes a file from which gyre_machine_read makes the same machine. */
+void gyre_model_write(const gyre_machine_t *machine, FILE *stream);
+
+#endif

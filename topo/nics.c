@@ -1,0 +1,85 @@
+/* The nearest NICs of each GPU, and how GPUs share them. */
+#include <string.h>
+
+#include "topo/model.h"
+#include "topo/rates.h"
+
+/* Greater is better. Any verbs device beats any other NIC; then the deeper the way turns round in the tree, the nearer.
+ */
+static int nearness(const gyre_machine_t *machine, int gpu, int nic)
+{
+    int top = gyre_model_common_ancestor(machine, machine->gpu[gpu].part, machine->nic[nic].part);
+    return gyre_model_depth(machine, top) + (machine->nic[nic].verbs ? GYRE_MACHINE_PARTS : 0);
+}
+
+static float share(const gyre_machine_t *machine, int gpu, int nic, int users)
+{
+    const gyre_nic_t *card = &machine->nic[nic];
+    float way = gyre_model_pci_rate(machine, machine->gpu[gpu].part, card->part);
+    float whole = gyre_rate_limit(card->rate, machine->part[card->part].rate);
+    return gyre_rate_min(way, (whole > 0 ? whole : way) / (float)users);
+}
+
+/* Ends in the names, so that the order in which a source listed the NICs does not matter. */
+static bool is_better(const gyre_machine_t *machine, int gpu, int nic, int other)
+{
+    const gyre_nic_t *a = &machine->nic[nic];
+    const gyre_nic_t *b = &machine->nic[other];
+    int nearer = nearness(machine, gpu, nic) - nearness(machine, gpu, other);
+    if (nearer)
+        return nearer > 0;
+    float faster = share(machine, gpu, nic, a->users + 1) - share(machine, gpu, other, b->users + 1);
+    if (faster != 0)
+        return faster > 0;
+    if (a->users != b->users)
+        return a->users < b->users;
+    int by_name = strverscmp(a->name, b->name);
+    return (by_name ? by_name : strcmp(machine->part[a->part].bus_id, machine->part[b->part].bus_id)) < 0;
+}
+
+static int best_nic(const gyre_machine_t *machine, int gpu, const bool *taken)
+{
+    int best = GYRE_NONE;
+    for (int nic = 0; nic < machine->nic_count; nic++)
+        if (!taken[nic] && (best == GYRE_NONE || is_better(machine, gpu, nic, best)))
+            best = nic;
+    return best;
+}
+
+void gyre_model_assign_nics(gyre_machine_t *machine)
+{
+    static const bool none_taken[GYRE_MACHINE_NICS];
+    for (int gpu = 0; gpu < machine->gpu_count && machine->nic_count > 0; gpu++) {
+        machine->gpu[gpu].nic = best_nic(machine, gpu, none_taken);
+        machine->nic[machine->gpu[gpu].nic].users++;
+    }
+}
+
+float gyre_model_nic_share(const gyre_machine_t *machine, int gpu)
+{
+    int nic = machine->gpu[gpu].nic;
+    return nic == GYRE_NONE ? 0 : share(machine, gpu, nic, machine->nic[nic].users);
+}
+
+void gyre_machine_nearest_nics(const gyre_machine_t *machine, const gyre_gpu_id_t *gpu, char *names, size_t bytes,
+                               gyre_link_kind_t *distance)
+{
+    *distance = GYRE_LINK_SYSTEM;
+    if (bytes > 0)
+        names[0] = '\0';
+    int index = gyre_machine_find_gpu(machine, gpu);
+    int own = index == GYRE_NONE ? GYRE_NONE : machine->gpu[index].nic;
+    if (own == GYRE_NONE || !machine->nic[own].verbs)
+        return;
+    *distance = gyre_model_pci_kind(machine, machine->gpu[index].part, machine->nic[own].part);
+
+    bool taken[GYRE_MACHINE_NICS] = {false};
+    size_t used = 0;
+    for (int nic = own; nic != GYRE_NONE; nic = best_nic(machine, index, taken)) {
+        const char *name = machine->nic[nic].name;
+        if (nearness(machine, index, nic) < nearness(machine, index, own) || used + (used > 0) + strlen(name) >= bytes)
+            break;
+        used += (size_t)snprintf(names + used, bytes - used, "%s%s", used ? "," : "", name);
+        taken[nic] = true;
+    }
+}

@@ -1,0 +1,52 @@
+/* Nominal speeds of hardware, in GB/s one way. `sm` is a compute capability such as 90, or 0 if it is not known. */
+#ifndef GYRE_TOPO_RATES_H
+#define GYRE_TOPO_RATES_H
+
+enum { GYRE_PCIE_GENERATIONS = 6, GYRE_PCIE_MAX_WIDTH = 32 };
+
+/* Of a NIC's speed, which files and drivers give in Mb/s. */
+#define GYRE_MBITS_PER_GBYTE 8000.0F
+
+typedef struct {
+    int sm;            /* the oldest GPUs that this row describes */
+    float nvlink_rate; /* of one link */
+    float copy_rate;   /* from device memory to device memory: half the memory's bandwidth */
+    int pcie_generation;
+} gyre_gpu_family_t;
+
+typedef struct {
+    int generation; /* 0: not known */
+    int width;
+} gyre_pcie_t;
+
+const gyre_gpu_family_t *gyre_gpu_family(int sm);
+
+/* The compute capability of an NVIDIA PCI device id, or 0. */
+int gyre_gpu_sm_of_device(unsigned device);
+
+/* 0 if the link is not known. */
+float gyre_pcie_rate(gyre_pcie_t link);
+
+/* The link whose rate is nearest. */
+gyre_pcie_t gyre_pcie_of_rate(double rate);
+
+/* GT/s of one lane. */
+double gyre_pcie_transfers(int generation);
+
+static inline float gyre_rate_min(float a, float b)
+{
+    return a < b ? a : b;
+}
+
+static inline float gyre_rate_max(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+/* The slower of two links in a row, where 0 means that a speed is not known. */
+static inline float gyre_rate_limit(float a, float b)
+{
+    return a > 0 && b > 0 ? gyre_rate_min(a, b) : gyre_rate_max(a, b);
+}
+
+#endif

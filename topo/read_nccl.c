@@ -1,0 +1,215 @@
+/* Read NCCL's topology format: a full dump, or a hint file with only the PCI tree.
+ *
+ *     <system> <cpu> <pci> ... <pci> <gpu> <nvlink/>
+ *                              <pci> <nic> <net/>
+ *
+ * gyre adds peer_access to <system>, socket to <cpu>, uuid to <gpu>, and <nopeer/> inside <gpu>. Elements and
+ * attributes that it does not know are skipped, since each release of NCCL brings more.
+ */
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+
+#include "topo/rates.h"
+#include "topo/sources.h"
+
+enum { MAX_CLASS = 0xffffff, MAX_ID = 0xffff, MAX_SM = 9999, MAX_WIDTH = 255 /* Linux's word for "not known" */ };
+
+typedef struct {
+    gyre_reader_t *reader;
+    const gyre_element_t *gpu_element[GYRE_MACHINE_GPUS]; /* links may name later GPUs, so they are read last */
+} nccl_t;
+
+static int read_generation(gyre_xml_t *xml, const gyre_element_t *pci)
+{
+    const char *text = gyre_element_get(pci, "link_speed");
+    if (!*text || strncasecmp(text, "unknown", strlen("unknown")) == 0)
+        return 0;
+    double transfers = 0;
+    const char *unit = gyre_read_decimal(text, &transfers);
+    if (unit)
+        unit += strspn(unit, " ");
+    if (!unit || (*unit && strncasecmp(unit, "GT/s", strlen("GT/s")) != 0)) {
+        gyre_xml_fail(xml, pci->line, "link_speed=\"%.40s\" is not a PCIe speed such as \"16.0 GT/s PCIe\"", text);
+        return 0;
+    }
+    int generation = GYRE_PCIE_GENERATIONS;
+    while (gyre_pcie_transfers(generation) > transfers)
+        generation--;
+    return generation;
+}
+
+/* NCCL gives an interface that it drives through sockets the GUID 0. */
+static bool is_verbs(const gyre_element_t *net)
+{
+    const char *guid = gyre_element_get(net, "guid");
+    return !*guid || guid[strspn(guid, "0xX")] != '\0';
+}
+
+static void read_nics(gyre_reader_t *reader, const gyre_element_t *card, int parent, const char *bus_id, float rate)
+{
+    int part = gyre_model_add_part(reader->machine, GYRE_PART_NIC, parent, bus_id, rate);
+    bool named = false;
+    for (const gyre_element_t *net = card; net; net = gyre_element_after(net, card)) {
+        if (!gyre_element_is(net, "net"))
+            continue;
+        named = true;
+        int nic = gyre_read_nic(reader, net, part, is_verbs(net));
+        long speed = gyre_xml_number(&reader->xml, net, "speed", -1, INT_MAX, 0);
+        if (nic != GYRE_NONE && speed > 0)
+            reader->machine->nic[nic].rate = (float)speed / GYRE_MBITS_PER_GBYTE;
+    }
+    if (!named)
+        gyre_read_added(reader, card, gyre_model_add_nic(reader->machine, part, "", false));
+}
+
+static void read_gpu(nccl_t *nccl, const gyre_element_t *pci, int parent, const char *bus_id, float rate)
+{
+    gyre_reader_t *reader = nccl->reader;
+    int index = gyre_read_gpu(reader, pci, parent, bus_id, rate);
+    if (index == GYRE_NONE)
+        return;
+    gyre_gpu_t *gpu = &reader->machine->gpu[index];
+    if (gyre_xml_number(&reader->xml, pci, "vendor", 0, MAX_ID, 0) == GYRE_VENDOR_NVIDIA)
+        gpu->sm = gyre_gpu_sm_of_device((unsigned)gyre_xml_number(&reader->xml, pci, "device", 0, MAX_ID, 0));
+    const gyre_element_t *element = gyre_element_child(pci, "gpu");
+    nccl->gpu_element[index] = element;
+    if (!element)
+        return;
+    if (!*gyre_element_get(element, "gcn")) /* an AMD GPU's "sm" is no compute capability */
+        gpu->sm = (int)gyre_xml_number(&reader->xml, element, "sm", 0, MAX_SM, gpu->sm);
+    if (*gyre_element_get(element, "uuid"))
+        gyre_read_uuid(reader, element, "uuid", index);
+}
+
+/* Returns the part if it is a switch, and GYRE_NONE if nothing more can be below it. */
+static int read_pci(nccl_t *nccl, const gyre_element_t *pci, int parent)
+{
+    gyre_reader_t *reader = nccl->reader;
+    char bus_id[GYRE_BUS_ID_BYTES];
+    if (!gyre_read_bus_id(reader, pci, "busid", bus_id))
+        return GYRE_NONE;
+    long class = gyre_xml_number(&reader->xml, pci, "class", 0, MAX_CLASS, 0) >> 8;
+    int generation = read_generation(&reader->xml, pci);
+    int width = (int)gyre_xml_number(&reader->xml, pci, "link_width", 0, MAX_WIDTH, 0);
+    float rate = gyre_pcie_rate((gyre_pcie_t){generation, width});
+
+    bool is_leaf = !gyre_element_child(pci, "pci");
+    if (gyre_element_child(pci, "gpu") || class >> 8 == GYRE_CLASS_DISPLAY) {
+        if (!is_leaf)
+            gyre_xml_fail(&reader->xml, pci->line, "the GPU %s has a <pci> inside it", bus_id);
+        read_gpu(nccl, pci, parent, bus_id, rate);
+        return GYRE_NONE;
+    }
+    if (is_leaf &&
+        (gyre_element_child(pci, "nic") || class >> 8 == GYRE_CLASS_NETWORK || class == GYRE_CLASS_INFINIBAND)) {
+        read_nics(reader, pci, parent, bus_id, rate);
+        return GYRE_NONE;
+    }
+    return gyre_read_added(reader, pci, gyre_model_add_part(reader->machine, GYRE_PART_SWITCH, parent, bus_id, rate));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the document, which is limited */
+static void read_below(nccl_t *nccl, const gyre_element_t *element, int part)
+{
+    gyre_reader_t *reader = nccl->reader;
+    for (const gyre_element_t *child = element->child; child && reader->xml.status == GYRE_OK; child = child->next) {
+        if (gyre_element_is(child, "nic")) {
+            read_nics(reader, child, part, "", 0);
+        } else if (gyre_element_is(child, "pci")) {
+            int below = read_pci(nccl, child, part);
+            if (below != GYRE_NONE)
+                read_below(nccl, child, below);
+        }
+    }
+}
+
+static void read_cpu(nccl_t *nccl, const gyre_element_t *cpu)
+{
+    gyre_reader_t *reader = nccl->reader;
+    if (!*gyre_element_get(cpu, "numaid"))
+        gyre_xml_fail(&reader->xml, cpu->line, "<cpu> needs a NUMA node's number, such as numaid=\"0\"");
+    int number = (int)gyre_xml_number(&reader->xml, cpu, "numaid", -1, INT_MAX, 0);
+    int socket = (int)gyre_xml_number(&reader->xml, cpu, "socket", 0, INT_MAX, GYRE_NONE);
+    read_below(nccl, cpu, gyre_read_added(reader, cpu, gyre_model_numa(reader->machine, number, socket)));
+}
+
+static void read_link(gyre_reader_t *reader, const gyre_element_t *link, int index)
+{
+    gyre_gpu_t *gpu = &reader->machine->gpu[index];
+    long count = gyre_xml_number(&reader->xml, link, "count", 0, GYRE_MAX_NVLINKS, 1);
+    long class = gyre_xml_number(&reader->xml, link, "tclass", 0, MAX_CLASS, GYRE_CLASS_DISPLAY << 16);
+    char target[GYRE_BUS_ID_BYTES];
+    if (class >> 16 != GYRE_CLASS_DISPLAY) {
+        /* The target may be a placeholder. POWER's NVLink bridge has an NVSwitch's class but for the last byte. */
+        gyre_model_add_links(class == GYRE_CLASS_NVSWITCH << 8 ? &gpu->switch_links : &gpu->cpu_links, count);
+    } else if (count > 0 && gyre_read_bus_id(reader, link, "target", target)) {
+        int other = gyre_model_gpu_at(reader->machine, target);
+        if (other == index) /* a virtual machine hid the far end: leave it to discovery */
+            return;
+        if (other != GYRE_NONE) /* a dump leaves out the GPUs that its job did not use */
+            gyre_model_add_links(&gpu->links[other], count);
+    }
+    gpu->links_stated = true;
+}
+
+static void read_refusal(gyre_reader_t *reader, const gyre_element_t *nopeer, int index)
+{
+    char target[GYRE_BUS_ID_BYTES];
+    if (!gyre_read_bus_id(reader, nopeer, "target", target))
+        return;
+    int other = gyre_model_gpu_at(reader->machine, target);
+    if (other == GYRE_NONE || other == index)
+        gyre_xml_fail(&reader->xml, nopeer->line, "the target %s is not another GPU of this file", target);
+    else
+        reader->machine->gpu[index].refuses[other] = reader->machine->gpu[other].refuses[index] = true;
+}
+
+static void read_peers(gyre_reader_t *reader, const gyre_element_t *system)
+{
+    static const char *const names[GYRE_PEERS_LEVELS] = {"all", "socket", "switch", "nvlink", "none"};
+    const char *text = gyre_element_get(system, "peer_access");
+    for (int level = 0; level < GYRE_PEERS_LEVELS; level++) {
+        if (!*text || strcasecmp(text, names[level]) == 0) {
+            reader->machine->peers = (gyre_peers_t)level;
+            return;
+        }
+    }
+    gyre_xml_fail(&reader->xml, system->line, "peer_access=\"%.40s\" is not all, socket, switch, nvlink or none", text);
+}
+
+/* Skipping a known element in the wrong place would quietly give another machine than the author meant. */
+static void check_places(gyre_xml_t *xml)
+{
+    static const struct {
+        const char *name, *parent, *other_parent;
+    } places[] = {
+        {"cpu", "system", ""}, {"pci", "cpu", "pci"}, {"gpu", "pci", ""},  {"nic", "pci", "cpu"},
+        {"net", "nic", ""},    {"nvlink", "gpu", ""}, {"xgmi", "gpu", ""}, {"nopeer", "gpu", ""},
+    };
+    for (const gyre_element_t *at = xml->root->child; at; at = gyre_element_after(at, xml->root))
+        for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+            if (gyre_element_is(at, places[i].name) && !gyre_element_is(at->parent, places[i].parent) &&
+                !gyre_element_is(at->parent, places[i].other_parent))
+                gyre_xml_fail(xml, at->line, "<%s> belongs inside <%s>, not <%.40s>", at->name, places[i].parent,
+                              at->parent->name);
+}
+
+void gyre_read_nccl(gyre_reader_t *reader)
+{
+    nccl_t nccl = {.reader = reader};
+    check_places(&reader->xml);
+    read_peers(reader, reader->xml.root);
+    for (const gyre_element_t *cpu = reader->xml.root->child; cpu; cpu = cpu->next)
+        if (gyre_element_is(cpu, "cpu"))
+            read_cpu(&nccl, cpu);
+    for (int gpu = 0; gpu < reader->machine->gpu_count; gpu++) {
+        const gyre_element_t *child = nccl.gpu_element[gpu] ? nccl.gpu_element[gpu]->child : NULL;
+        for (; child; child = child->next) {
+            if (gyre_element_is(child, "nvlink") || gyre_element_is(child, "xgmi"))
+                read_link(reader, child, gpu);
+            else if (gyre_element_is(child, "nopeer"))
+                read_refusal(reader, child, gpu);
+        }
+    }
+}
