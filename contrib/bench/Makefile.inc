@@ -1,0 +1,41 @@
+bin_PROGRAMS += gyre-bench
+gyre_bench_SOURCES = coll/algorithms/collective.c \
+	contrib/bench/cell.c contrib/bench/cell.h \
+	contrib/bench/contender.c contrib/bench/contender.h \
+	contrib/bench/gpu.c contrib/bench/gpu.h \
+	contrib/bench/group.c contrib/bench/group.h \
+	contrib/bench/kernels.h \
+	contrib/bench/main.c \
+	contrib/bench/measure.c contrib/bench/measure.h \
+	contrib/bench/memory.c contrib/bench/memory.h \
+	contrib/bench/method.h contrib/bench/method_bare.c contrib/bench/method_floor.c \
+	contrib/bench/method_mpi.c contrib/bench/method_nccl.c \
+	contrib/bench/options.c contrib/bench/options.h \
+	contrib/bench/pattern.h \
+	contrib/bench/print.c contrib/bench/print.h \
+	contrib/bench/rules.c contrib/bench/rules.h \
+	contrib/bench/samples.h \
+	contrib/bench/settings.c contrib/bench/settings.h \
+	contrib/bench/trouble.c contrib/bench/trouble.h \
+	contrib/bench/tune.c contrib/bench/tune.h \
+	contrib/bench/usage.c
+nodist_gyre_bench_SOURCES = contrib/bench/image.c
+gyre_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+gyre_bench_LDADD = libdriver.la $(MPI_LIBS) -lrt
+EXTRA_DIST += contrib/bench/kernels.cu
+CLEANFILES += contrib/bench/image.c contrib/bench/kernels.fatbin
+
+contrib/bench/kernels.fatbin: contrib/bench/kernels.cu contrib/bench/kernels.h contrib/bench/pattern.h
+	@$(MKDIR_P) $(@D)
+if HAVE_NVCC
+	$(AM_V_GEN)$(NVCC) -fatbin -O3 $(NVCC_ARCH_FLAGS) -I$(top_srcdir) -o $@ $(top_srcdir)/contrib/bench/kernels.cu
+else
+	$(AM_V_GEN): > $@
+endif
+
+contrib/bench/image.c: contrib/bench/kernels.fatbin
+	$(AM_V_GEN){ echo '#include "contrib/bench/kernels.h"'; \
+	  echo '_Alignas(16) const unsigned char gyre_bench_image[] = {'; \
+	  od -An -v -tu1 contrib/bench/kernels.fatbin | sed 's/[0-9][0-9]*/&,/g'; \
+	  echo '0};'; \
+	  echo 'const size_t gyre_bench_image_size = sizeof gyre_bench_image - 1;'; } > $@

@@ -1,0 +1,93 @@
+/* The benchmark's own kernels: fill, check, and the bare allreduce that shows what the hardware can do. */
+#include "contrib/bench/kernels.h"
+#include "contrib/bench/pattern.h"
+
+static __device__ uint64_t thread_index()
+{
+    return uint64_t(blockIdx.x) * GYRE_BENCH_THREADS + threadIdx.x;
+}
+
+static __device__ uint64_t thread_count()
+{
+    return uint64_t(gridDim.x) * GYRE_BENCH_THREADS;
+}
+
+extern "C" __global__ void gyre_bench_fill(gyre_bench_pattern_t pattern, void *block)
+{
+    for (uint64_t i = thread_index(); i < pattern.count; i += thread_count())
+        gyre_bench_write(&pattern, block, i);
+}
+
+extern "C" __global__ void gyre_bench_check(gyre_bench_pattern_t pattern, const void *block, unsigned long long *wrong)
+{
+    unsigned long long mine = 0;
+    for (uint64_t i = thread_index(); i < pattern.count; i += thread_count())
+        mine += gyre_bench_differs(&pattern, block, i);
+    if (mine)
+        atomicAdd(wrong, mine);
+}
+
+static __device__ float4 operator+(float4 a, float4 b)
+{
+    return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+}
+
+/* All loads are issued before the first is used, so that their latencies overlap. */
+template <int MOST, typename T> static __device__ __forceinline__ void sum_one(const gyre_bench_bare_t &job, uint64_t i)
+{
+    T values[MOST] = {};
+#pragma unroll
+    for (int rank = 0; rank < MOST; rank++)
+        if (rank < job.ranks)
+            values[rank] = __ldcg(reinterpret_cast<const T *>(job.input[rank]) + i);
+#pragma unroll
+    for (int rank = 1; rank < MOST; rank++)
+        values[0] = values[0] + values[rank];
+#pragma unroll
+    for (int rank = 0; rank < MOST; rank++)
+        if (rank < job.ranks)
+            __stcg(reinterpret_cast<T *>(job.output[rank]) + i, values[0]);
+}
+
+static __device__ void fence()
+{
+    asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+
+template <int MOST> static __device__ __forceinline__ void sum_slice(const gyre_bench_bare_t &job)
+{
+#pragma unroll 1
+    for (uint64_t i = job.begin + thread_index(); i < job.end; i += thread_count())
+        sum_one<MOST, float4>(job, i);
+    if (thread_index() < job.tail)
+        sum_one<MOST, float>(job, job.end * GYRE_BENCH_VECTOR_FLOATS + thread_index());
+
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    fence();
+    if (gridDim.x > 1) {
+        if (atomicInc(reinterpret_cast<unsigned *>(job.counter), gridDim.x - 1) != gridDim.x - 1)
+            return;
+        fence();
+    }
+    *reinterpret_cast<volatile uint32_t *>(job.flag) = job.ticket;
+}
+
+#define BARE_KERNEL(most)                                                                                              \
+    extern "C" __global__ void __launch_bounds__(GYRE_BENCH_THREADS)                                                   \
+        gyre_bench_bare_##most(const __grid_constant__ gyre_bench_bare_t job)                                          \
+    {                                                                                                                  \
+        sum_slice<most>(job);                                                                                          \
+    }
+
+BARE_KERNEL(2)
+BARE_KERNEL(4)
+BARE_KERNEL(8)
+BARE_KERNEL(16)
+
+/* The least that a kernel can do and tell the host. */
+extern "C" __global__ void gyre_bench_signal(volatile uint32_t *flag, uint32_t ticket)
+{
+    *flag = ticket;
+}

@@ -1,0 +1,198 @@
+/* The bare allreduce: what a library could reach if it had nothing to find out and nothing to choose.
+ *
+ *     host barrier ──▶ one kernel on everyone's buffers ──▶ flag in pinned memory ──▶ host barrier
+ *
+ * The buffers are mapped beforehand. Either rank 0 launches for all, or each rank launches for its slice.
+ */
+#include "contrib/bench/method.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "contrib/bench/gpu.h"
+#include "contrib/bench/kernels.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define SPINS_BEFORE_YIELD 100000
+#define SLICE_VECTORS 32 /* slices start where a warp's access does */
+#define TRIAL_CALLS 4
+
+/* The grids that are tried, in blocks per multiprocessor over all launches on a GPU. */
+static const int densities[] = {1, 2, 4, 8, 32};
+
+typedef struct {
+    struct {
+        _Alignas(128) atomic_uint count;
+    } arrivals[GYRE_BENCH_BARE_RANKS];
+} barrier_t;
+
+static struct {
+    barrier_t *barrier;
+    bool each, launches;
+    CUfunction kernel;
+    gyre_bench_bare_t job;
+    size_t blocks;
+    CUdeviceptr mappings[2 * GYRE_BENCH_BARE_RANKS];
+    int mapping_count;
+} bare;
+
+static bool applies(const gyre_bench_cell_t *cell)
+{
+    const gyre_bench_contender_t *contender = cell->contender;
+    if (cell->collective != GYRE_ALLREDUCE || contender->type != GYRE_BENCH_FLOAT)
+        return gyre_bench_skip("the bare kernel is an allreduce of floats");
+    if (contender->kind != GYRE_BENCH_PLAIN || contender->alignment != GYRE_BENCH_ALIGNED || contender->fresh ||
+        contender->sets > 1)
+        return gyre_bench_skip("the bare kernel needs one pair of plain, aligned buffers");
+    if (!cell->group->one_node || cell->group->size > GYRE_BENCH_BARE_RANKS)
+        return gyre_bench_skip("the bare kernel is for up to %d ranks on one node", GYRE_BENCH_BARE_RANKS);
+    return gyre_bench_gpu_require_kernels();
+}
+
+static void share_barrier(const gyre_bench_group_t *group)
+{
+    char name[GYRE_BENCH_WORD];
+    snprintf(name, sizeof name, "/gyre-bench-%d-%llx", (int)getpid(), (unsigned long long)gyre_clock_ns());
+    MPI_Bcast(name, sizeof name, MPI_CHAR, 0, group->control);
+    int file = shm_open(name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
+    void *memory = MAP_FAILED;
+    if (file >= 0 && ftruncate(file, sizeof(barrier_t)) == 0)
+        memory = mmap(NULL, sizeof(barrier_t), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (memory == MAP_FAILED)
+        gyre_bench_note(GYRE_BENCH_FAILED, "shared memory %s: %s", name, strerror(errno));
+    else
+        bare.barrier = memory;
+    if (file >= 0)
+        close(file);
+    MPI_Barrier(group->control);
+    if (group->rank == 0)
+        shm_unlink(name);
+}
+
+static void meet(const gyre_bench_group_t *group)
+{
+    atomic_uint *mine = &bare.barrier->arrivals[group->rank].count;
+    unsigned round = atomic_load_explicit(mine, memory_order_relaxed) + 1;
+    atomic_store_explicit(mine, round, memory_order_release);
+    for (int rank = 0; rank < group->size; rank++)
+        for (unsigned spins = 0;
+             atomic_load_explicit(&bare.barrier->arrivals[rank].count, memory_order_acquire) == round - 1; spins++)
+            if (spins > SPINS_BEFORE_YIELD)
+                sched_yield();
+}
+
+/* Collective. Gives a launching rank the address of every rank's `buffer`, which is a whole allocation. */
+static void map_all(const gyre_bench_group_t *group, const char *buffer, uint64_t *addresses)
+{
+    CUipcMemHandle mine = {{0}}, handles[GYRE_BENCH_BARE_RANKS];
+    GYRE_BENCH_CUDA(cuIpcGetMemHandle, &mine, gyre_bench_address(buffer));
+    MPI_Allgather(&mine, sizeof mine, MPI_BYTE, handles, sizeof mine, MPI_BYTE, group->control);
+    if (!gyre_bench_agree(group->control) || !bare.launches)
+        return;
+    for (int rank = 0; rank < group->size; rank++) {
+        CUdeviceptr address = gyre_bench_address(buffer);
+        if (rank != group->rank) {
+            if (!GYRE_BENCH_CUDA(cuIpcOpenMemHandle, &address, handles[rank], CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS))
+                return;
+            bare.mappings[bare.mapping_count++] = address;
+        }
+        addresses[rank] = address;
+    }
+}
+
+static void take_slice(const gyre_bench_cell_t *cell)
+{
+    size_t launchers = bare.each ? cell->group->size : 1, place = cell->group->rank;
+    size_t vectors = cell->count / GYRE_BENCH_VECTOR_FLOATS;
+    size_t slice = gyre_round_up(gyre_divide_up(vectors, launchers), SLICE_VECTORS);
+    bare.job.begin = gyre_min(place * slice, vectors);
+    bare.job.end = gyre_min(bare.job.begin + slice, vectors);
+    /* The rank with the last vector takes the odd floats too, so that a tiny message is one launch. */
+    if (place == (vectors ? (vectors - 1) / slice : 0))
+        bare.job.tail = cell->count % GYRE_BENCH_VECTOR_FLOATS;
+    bare.launches = place < launchers && (bare.job.end > bare.job.begin || bare.job.tail);
+}
+
+static void call(gyre_bench_cell_t *cell, int set)
+{
+    (void)set;
+    meet(cell->group);
+    if (bare.launches) {
+        bare.job.ticket = ++gyre_bench_gpu.ticket;
+        if (gyre_bench_gpu_launch(bare.kernel, bare.blocks, GYRE_BENCH_THREADS, gyre_bench_gpu.stream,
+                                  (void *[]){&bare.job}))
+            gyre_bench_gpu_await_ticket();
+    }
+    meet(cell->group);
+}
+
+static double time_quickest_call(gyre_bench_cell_t *cell)
+{
+    uint64_t quickest = UINT64_MAX;
+    for (int i = 0; i < TRIAL_CALLS; i++) {
+        uint64_t start = gyre_clock_ns();
+        call(cell, 0);
+        quickest = gyre_min(quickest, gyre_clock_ns() - start);
+    }
+    return gyre_bench_group_max(cell->group, (double)quickest);
+}
+
+/* The best grid depends on the GPU, the size and the number of ranks, so it is measured. */
+static void choose_grid(gyre_bench_cell_t *cell)
+{
+    size_t useful = gyre_max(gyre_divide_up(bare.job.end - bare.job.begin, GYRE_BENCH_THREADS), 1);
+    size_t best_blocks = 1;
+    double best_time = 0;
+    for (size_t i = 0; i < GYRE_LENGTH(densities); i++) {
+        size_t allowed = (size_t)densities[i] * gyre_bench_gpu.multiprocessors / (bare.each ? cell->group->sharers : 1);
+        bare.blocks = gyre_min(useful, gyre_max(allowed, 1));
+        double time = time_quickest_call(cell);
+        if (i == 0 || time < best_time) {
+            best_time = time;
+            best_blocks = bare.blocks;
+        }
+    }
+    bare.blocks = best_blocks;
+}
+
+static void open_bare(gyre_bench_cell_t *cell)
+{
+    const gyre_bench_group_t *group = cell->group;
+    bare.each = cell->contender->method == &gyre_bench_bare_each;
+    bare.job = (gyre_bench_bare_t){
+        .counter = gyre_bench_gpu.counter, .flag = gyre_bench_gpu.flag_address, .ranks = group->size};
+    take_slice(cell);
+    share_barrier(group);
+    map_all(group, cell->sets[0].input, bare.job.input);
+    map_all(group, cell->sets[0].output, bare.job.output);
+
+    int most = 2;
+    while (most < group->size)
+        most *= 2;
+    char name[GYRE_BENCH_WORD];
+    snprintf(name, sizeof name, "gyre_bench_bare_%d", most);
+    GYRE_BENCH_CUDA(cuModuleGetFunction, &bare.kernel, gyre_bench_gpu.module, name);
+    if (gyre_bench_agree(group->control))
+        choose_grid(cell);
+}
+
+static void close_bare(gyre_bench_cell_t *cell)
+{
+    GYRE_BENCH_CUDA(cuStreamSynchronize, gyre_bench_gpu.stream);
+    while (bare.mapping_count > 0)
+        GYRE_BENCH_CUDA(cuIpcCloseMemHandle, bare.mappings[--bare.mapping_count]);
+    if (bare.barrier)
+        munmap(bare.barrier, sizeof(barrier_t));
+    bare.barrier = NULL;
+    MPI_Barrier(cell->group->control); /* before an owner frees what was mapped */
+}
+
+const gyre_bench_method_t gyre_bench_bare_one = {"bare-one", applies, open_bare, call, close_bare, NULL};
+const gyre_bench_method_t gyre_bench_bare_each = {"bare-each", applies, open_bare, call, close_bare, NULL};
