@@ -1,0 +1,30 @@
+# The emulated driver. In a build tree, put tests/emulator/.libs on LD_LIBRARY_PATH.
+emulatordir = $(libdir)/gyre/emulator
+emulator_LTLIBRARIES = tests/emulator/libcuda.la
+tests_emulator_libcuda_la_LIBADD = libcpukernels.la libtopo.la libbase.la -ldl -lm
+# Its threads outlive a dlclose.
+tests_emulator_libcuda_la_LDFLAGS = -version-number 1 -Wl,-z,nodelete -Wl,-Bsymbolic
+tests_emulator_libcuda_la_SOURCES = tests/emulator/cuda_extra.h \
+    tests/emulator/driver/arena.c tests/emulator/driver/arena.h tests/emulator/driver/capture.c \
+    tests/emulator/driver/capture.h tests/emulator/driver/context_calls.c tests/emulator/driver/contexts.c \
+    tests/emulator/driver/contexts.h tests/emulator/driver/copies.c tests/emulator/driver/device_memory.c \
+    tests/emulator/driver/devices.c tests/emulator/driver/entry.c tests/emulator/driver/entry.h \
+    tests/emulator/driver/errors.c tests/emulator/driver/events.c tests/emulator/driver/failures.c \
+    tests/emulator/driver/failures.h tests/emulator/driver/grids.c tests/emulator/driver/grids.h \
+    tests/emulator/driver/host_memory.c tests/emulator/driver/ledger.c tests/emulator/driver/ledger.h \
+    tests/emulator/driver/machine.c tests/emulator/driver/machine.h tests/emulator/driver/modules.c \
+    tests/emulator/driver/objects.c tests/emulator/driver/objects.h tests/emulator/driver/pointers.c \
+    tests/emulator/driver/queues.c tests/emulator/driver/queues.h tests/emulator/driver/regions.c \
+    tests/emulator/driver/regions.h tests/emulator/driver/sharing.c tests/emulator/driver/store.c \
+    tests/emulator/driver/store.h tests/emulator/driver/streams.c tests/emulator/driver/symbols.c \
+    tests/emulator/driver/transfers.c tests/emulator/driver/transfers.h tests/emulator/driver/virtual_memory.c
+
+# -iquote comes before the -I options that Automake puts first.
+CPU_KERNEL_CPPFLAGS = -iquote $(top_srcdir)/tests/emulator/cpu $(AM_CPPFLAGS)
+CPU_KERNEL_CXXFLAGS = $(AM_CXXFLAGS) -O2 -ffp-contract=off -fno-strict-aliasing -fno-exceptions -fno-rtti
+
+noinst_LTLIBRARIES += libcpukernels.la
+libcpukernels_la_CPPFLAGS = $(CPU_KERNEL_CPPFLAGS)
+libcpukernels_la_CXXFLAGS = $(CPU_KERNEL_CXXFLAGS)
+libcpukernels_la_SOURCES = tests/emulator/product_kernels.cpp \
+    tests/emulator/cpu/gyre_emulator.h tests/emulator/cpu/kernels/device/platform.cuh

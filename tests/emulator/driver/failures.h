@@ -1,0 +1,12 @@
+/* Calls that fail on request (GYRE_EMULATOR_FAIL), and the count of calls (GYRE_EMULATOR_COUNT). No lock is needed. */
+#ifndef GYRE_TESTS_EMULATOR_FAILURES_H
+#define GYRE_TESTS_EMULATOR_FAILURES_H
+
+#include "tests/emulator/driver/entry.h"
+
+/* Counts a call, and returns the error that it is to end with, if any. `caller` is its return address. */
+CUresult gyre_emu_failure_due(const char *symbol, const void *caller);
+
+void gyre_emu_failures_report(void);
+
+#endif

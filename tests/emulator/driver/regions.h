@@ -1,0 +1,76 @@
+/* Every range of addresses that the driver knows, on the device or the host. */
+#ifndef GYRE_TESTS_EMULATOR_REGIONS_H
+#define GYRE_TESTS_EMULATOR_REGIONS_H
+
+#include "tests/emulator/driver/contexts.h"
+#include "tests/emulator/driver/store.h"
+
+/* Allocations start this far into a page, to be no better aligned than CUDA promises. */
+#define GYRE_EMU_SKEW ((size_t)256)
+
+typedef enum {
+    GYRE_EMU_PLAIN,
+    GYRE_EMU_IMPORTED, /* through IPC */
+    GYRE_EMU_POOL,
+    GYRE_EMU_VIRTUAL,
+    GYRE_EMU_MANAGED,
+    GYRE_EMU_PINNED,
+    GYRE_EMU_REGISTERED,
+} gyre_emu_region_kind_t;
+
+typedef struct gyre_emu_region {
+    gyre_emu_region_kind_t kind;
+    uint64_t address, id;
+    size_t bytes;
+    char *data;        /* where the emulator finds the bytes */
+    CUcontext context; /* NULL for pool and virtual memory */
+    CUdevice device;
+    gyre_emu_block_t block;
+    bool shown;                      /* the host can reach the device address */
+    bool sync_memops;                /* only remembered */
+    int opens;                       /* of imported memory */
+    bool access[GYRE_EMU_MOST_GPUS]; /* to virtual memory, by device */
+    struct gyre_emu_region *next;
+} gyre_emu_region_t;
+
+static inline bool gyre_emu_region_on_host(const gyre_emu_region_t *region)
+{
+    return region->kind == GYRE_EMU_PINNED || region->kind == GYRE_EMU_REGISTERED;
+}
+
+/* Copies the description and gives it a buffer id. Takes over its addresses and memory, even when it fails. */
+CUresult gyre_emu_region_add(const gyre_emu_region_t *description);
+void gyre_emu_region_remove(gyre_emu_region_t *region);
+
+/* The first region that overlaps a range, or NULL. */
+gyre_emu_region_t *gyre_emu_region_overlapping(uint64_t address, size_t bytes);
+
+static inline gyre_emu_region_t *gyre_emu_region_at(uint64_t address)
+{
+    return gyre_emu_region_overlapping(address, 1);
+}
+
+/* The region of one of `kinds` (a mask of 1 << kind) that starts at this address, or NULL. */
+gyre_emu_region_t *gyre_emu_region_starting(uint64_t address, unsigned kinds);
+
+/* Waits for the work of `context` (NULL: of all), then removes that region. */
+CUresult gyre_emu_region_free(uint64_t address, unsigned kinds, CUcontext context);
+
+gyre_emu_region_t *gyre_emu_region_imported(const gyre_emu_ticket_t *ticket, CUcontext context);
+
+/* May this context's kernels touch the region? */
+bool gyre_emu_region_reachable(const gyre_emu_region_t *region, CUcontext context);
+
+/* Work on a stream uses `data` without the lock. Between these two, removed regions stay safe to touch. */
+void gyre_emu_regions_pin(void);
+void gyre_emu_regions_unpin(void);
+
+void gyre_emu_regions_destroy(CUcontext context);
+
+/* At the end of the process: give all memory back to the GPUs. */
+void gyre_emu_regions_abandon(void);
+
+/* New memory holds rubbish. Only the ends are filled, so that large allocations stay sparse. */
+void gyre_emu_scribble(char *data, size_t bytes);
+
+#endif

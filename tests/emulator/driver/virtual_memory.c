@@ -1,0 +1,170 @@
+/* Memory that a program reserves, creates and maps in separate steps. */
+#include "tests/emulator/driver/arena.h"
+#include "tests/emulator/driver/objects.h"
+#include "tests/emulator/driver/regions.h"
+
+#include <stdlib.h>
+
+#define GRANULARITY (2 * GYRE_MIB)
+
+typedef struct {
+    gyre_emu_object_t object;
+    CUdevice device;
+    gyre_emu_block_t block;
+} physical_t;
+
+typedef struct reservation {
+    uint64_t address;
+    size_t bytes;
+    struct reservation *next;
+} reservation_t;
+
+static reservation_t *reservations;
+
+static CUresult check_location(const CUmemLocation *location)
+{
+    GYRE_EMU_REQUIRE(location->type == CU_MEM_LOCATION_TYPE_DEVICE);
+    return gyre_emu_device_check(location->id);
+}
+
+/* The link to the reservation that holds a range, or to NULL. */
+static reservation_t **find_reservation(uint64_t address, size_t bytes)
+{
+    reservation_t **link = &reservations;
+    while (*link && !(address >= (*link)->address && address + bytes <= (*link)->address + (*link)->bytes))
+        link = &(*link)->next;
+    return link;
+}
+
+/* Is the range exactly a row of mappings? */
+static bool is_mapped(uint64_t address, size_t bytes)
+{
+    uint64_t end = address + bytes;
+    const gyre_emu_region_t *region;
+    while (address < end && (region = gyre_emu_region_starting(address, 1U << GYRE_EMU_VIRTUAL)))
+        address += region->bytes;
+    return bytes && address == end;
+}
+
+GYRE_EMU_API cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp *properties, int option)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    GYRE_EMU_REQUIRE(bytes && properties && (option == 0 || option == 1));
+    *bytes = GRANULARITY;
+    return CUDA_SUCCESS;
+}
+
+GYRE_EMU_API cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr hint,
+                                 unsigned long long flags)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    GYRE_EMU_REQUIRE(address && bytes && (bytes | hint) % GRANULARITY == 0 && flags == 0);
+    GYRE_EMU_REQUIRE((alignment & (alignment - 1)) == 0);
+    uint64_t start;
+    GYRE_EMU_TRY(gyre_emu_arena_take(bytes, gyre_max(alignment, GRANULARITY), &start));
+    reservation_t *reservation = malloc(sizeof *reservation);
+    if (!reservation) {
+        gyre_emu_arena_return(start);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *reservation = (reservation_t){start, bytes, reservations};
+    reservations = reservation;
+    *address = start;
+    return CUDA_SUCCESS;
+}
+
+GYRE_EMU_API cuMemAddressFree(CUdeviceptr address, size_t bytes)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    reservation_t **link = find_reservation(address, bytes), *reservation = *link;
+    GYRE_EMU_REQUIRE(reservation && reservation->bytes == bytes && !gyre_emu_region_overlapping(address, bytes));
+    *link = reservation->next;
+    free(reservation);
+    gyre_emu_arena_return(address);
+    return CUDA_SUCCESS;
+}
+
+static void dispose_physical(void *object)
+{
+    physical_t *physical = object;
+    if (physical->block.data) {
+        gyre_emu_block_let_go(&physical->block);
+        gyre_emu_block_unmap(&physical->block);
+    }
+    free(physical);
+}
+
+GYRE_EMU_API cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const CUmemAllocationProp *properties,
+                         unsigned long long flags)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    GYRE_EMU_REQUIRE(handle && bytes && bytes % GRANULARITY == 0 && flags == 0);
+    GYRE_EMU_REQUIRE(properties && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED);
+    GYRE_EMU_TRY(check_location(&properties->location));
+    physical_t *physical =
+        bytes <= gyre_emu_machine.memory ? gyre_emu_object_new(GYRE_EMU_PHYSICAL_MEMORY, sizeof *physical, NULL) : NULL;
+    if (!physical)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    physical->object.dispose = dispose_physical;
+    physical->device = properties->location.id;
+    CUresult result = gyre_emu_block_create(bytes, gyre_emu_machine.gpu_of[physical->device], &physical->block);
+    if (result != CUDA_SUCCESS) {
+        gyre_emu_object_destroy(GYRE_EMU_PHYSICAL_MEMORY, physical->object.handle);
+        return result;
+    }
+    gyre_emu_scribble(physical->block.data, bytes);
+    *handle = (uintptr_t)physical->object.handle;
+    return CUDA_SUCCESS;
+}
+
+GYRE_EMU_API cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    GYRE_EMU_REQUIRE(gyre_emu_object_destroy(GYRE_EMU_PHYSICAL_MEMORY, gyre_emu_pointer(handle)) == CUDA_SUCCESS);
+    return CUDA_SUCCESS;
+}
+
+GYRE_EMU_API cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
+                      unsigned long long flags)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    const physical_t *physical = gyre_emu_object_find(GYRE_EMU_PHYSICAL_MEMORY, gyre_emu_pointer(handle));
+    GYRE_EMU_REQUIRE(physical && address % GRANULARITY == 0 && flags == 0);
+    GYRE_EMU_REQUIRE(*find_reservation(address, bytes) && !gyre_emu_region_overlapping(address, bytes));
+    if (offset != 0 || bytes != physical->block.ticket.bytes)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    gyre_emu_region_t region = {.kind = GYRE_EMU_VIRTUAL,
+                                .address = address,
+                                .bytes = bytes,
+                                .device = physical->device,
+                                .shown = gyre_emu_machine.peermem};
+    GYRE_EMU_TRY(gyre_emu_block_open(&physical->block.ticket, &region.block));
+    region.data = region.block.data;
+    return gyre_emu_region_add(&region);
+}
+
+GYRE_EMU_API cuMemUnmap(CUdeviceptr address, size_t bytes)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    GYRE_EMU_REQUIRE(is_mapped(address, bytes));
+    for (gyre_emu_region_t *region; (region = gyre_emu_region_overlapping(address, bytes));)
+        gyre_emu_region_remove(region);
+    return CUDA_SUCCESS;
+}
+
+GYRE_EMU_API cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *who, size_t count)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    GYRE_EMU_REQUIRE(who && count && is_mapped(address, bytes));
+    for (uint64_t at = address; at < address + bytes;) {
+        gyre_emu_region_t *region = gyre_emu_region_at(at);
+        for (size_t i = 0; i < count; i++) {
+            GYRE_EMU_TRY(check_location(&who[i].location));
+            if (!gyre_emu_device_reaches(who[i].location.id, gyre_emu_machine.gpu_of[region->device]))
+                return CUDA_ERROR_INVALID_DEVICE;
+            region->access[who[i].location.id] = who[i].flags != 0;
+        }
+        at += region->bytes;
+    }
+    return CUDA_SUCCESS;
+}
