@@ -37,6 +37,8 @@ include tests/Makefile.inc
 
 include contrib/bench/Makefile.inc
 
+include contrib/topo/Makefile.inc
+
 include contrib/examples/Makefile.inc
 
 include contrib/Makefile.inc

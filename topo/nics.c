@@ -20,21 +20,32 @@ static float share(const gyre_machine_t *machine, int gpu, int nic, int users)
     return gyre_rate_min(way, (whole > 0 ? whole : way) / (float)users);
 }
 
-/* Ends in the names, so that the order in which a source listed the NICs does not matter. */
-static bool is_better(const gyre_machine_t *machine, int gpu, int nic, int other)
+/* By name, so that the order in which a source listed the NICs does not matter. */
+static bool precedes(const gyre_machine_t *machine, int nic, int other)
 {
     const gyre_nic_t *a = &machine->nic[nic];
     const gyre_nic_t *b = &machine->nic[other];
-    int nearer = nearness(machine, gpu, nic) - nearness(machine, gpu, other);
-    if (nearer)
-        return nearer > 0;
-    float faster = share(machine, gpu, nic, a->users + 1) - share(machine, gpu, other, b->users + 1);
-    if (faster != 0)
-        return faster > 0;
-    if (a->users != b->users)
-        return a->users < b->users;
     int by_name = strverscmp(a->name, b->name);
     return (by_name ? by_name : strcmp(machine->part[a->part].bus_id, machine->part[b->part].bus_id)) < 0;
+}
+
+/* A GPU's own NIC is the one of which it gets the most. Its others follow by speed, and then in turn from its own. */
+static bool is_better(const gyre_machine_t *machine, int gpu, int a, int b)
+{
+    int nearer = nearness(machine, gpu, a) - nearness(machine, gpu, b);
+    if (nearer)
+        return nearer > 0;
+    int own = machine->gpu[gpu].nic;
+    int a_users = own == GYRE_NONE ? machine->nic[a].users : 0;
+    int b_users = own == GYRE_NONE ? machine->nic[b].users : 0;
+    float faster = share(machine, gpu, a, a_users + 1) - share(machine, gpu, b, b_users + 1);
+    if (faster != 0)
+        return faster > 0;
+    if (a_users != b_users)
+        return a_users < b_users;
+    if (own != GYRE_NONE && precedes(machine, own, a) != precedes(machine, own, b))
+        return precedes(machine, own, a);
+    return precedes(machine, a, b);
 }
 
 static int best_nic(const gyre_machine_t *machine, int gpu, const bool *taken)

@@ -64,6 +64,9 @@ static void read_topology(gyre_machine_t *machine, hwloc_topology_t topology)
     if (gyre_read_text(machine, "hwloc's view of this machine", text, strnlen(text, (size_t)bytes)) != GYRE_OK)
         memset(machine, 0, sizeof *machine);
     hwloc_free_xmlbuffer(topology, text);
+    /* An idle GPU slows its link, so ranks would see different speeds. NVML knows the full one. */
+    for (int gpu = 0; gpu < machine->gpu_count; gpu++)
+        machine->part[machine->gpu[gpu].part].rate = 0;
     for (int nic = 0; nic < machine->nic_count; nic++)
         read_nic_rate(&machine->nic[nic]);
 }

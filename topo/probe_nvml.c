@@ -112,7 +112,6 @@ static void describe(const nvml_t *nvml, const device_t *device)
     int major, minor;
     if (ASK(nvml, nvmlDeviceGetCudaComputeCapability, device->handle, &major, &minor))
         gpu->sm = major * 10 + minor;
-    /* hwloc gives the speed of the moment, and an idle GPU slows its link. */
     unsigned generation, width;
     if (ASK(nvml, nvmlDeviceGetMaxPcieLinkGeneration, device->handle, &generation) &&
         ASK(nvml, nvmlDeviceGetMaxPcieLinkWidth, device->handle, &width))

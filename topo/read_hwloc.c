@@ -152,7 +152,6 @@ static void read_device(hwloc_t *hwloc, const gyre_element_t *object, const plac
     }
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the document, which is limited */
 static void read_object(hwloc_t *hwloc, const gyre_element_t *object, place_t place)
 {
     gyre_xml_t *xml = &hwloc->reader->xml;
@@ -203,7 +202,8 @@ static int end_of(const hwloc_t *hwloc, const gyre_element_t *object)
             return gpu;
     if (!is_object(object, "PCIDev"))
         return END_CPU;
-    return strtoul(gyre_element_get(object, "pci_type"), NULL, 16) == GYRE_CLASS_NVSWITCH ? END_SWITCH : END_OTHER;
+    unsigned long class = strtoul(gyre_element_get(object, "pci_type"), NULL, 16);
+    return class == GYRE_CLASS_NVSWITCH || has(object, "subtype", "NVSwitch") ? END_SWITCH : END_OTHER;
 }
 
 /* The matrix names its objects as "OSDev:802" or "802", by their gp_index. Returns how many there are. */

@@ -109,7 +109,6 @@ static int read_pci(nccl_t *nccl, const gyre_element_t *pci, int parent)
     return gyre_read_added(reader, pci, gyre_model_add_part(reader->machine, GYRE_PART_SWITCH, parent, bus_id, rate));
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the document, which is limited */
 static void read_below(nccl_t *nccl, const gyre_element_t *element, int part)
 {
     gyre_reader_t *reader = nccl->reader;

@@ -57,7 +57,6 @@ static void open_pci(const gyre_part_t *part, int index, FILE *stream, int inden
     fputs(">\n", stream);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the PCI tree */
 static void write_below(const gyre_machine_t *machine, int parent, FILE *stream, int indent)
 {
     for (int i = 0; i < machine->part_count; i++) {
