@@ -19,6 +19,7 @@ AC_SUBST([GYRE_WARNINGS])
 GYRE_FIND_OMPI
 GYRE_FIND_CUDA
 GYRE_FIND_TOPO
+GYRE_FIND_FORTRAN
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
     [have_cmocka=no; AC_MSG_WARN([cmocka is missing (libcmocka-dev): the unit tests will be skipped])])

@@ -25,6 +25,32 @@ tests_mpi_property_SOURCES = tests/mpi/property.c \
     tests/mpi/trial/side.c tests/mpi/trial/side.h \
     tests/mpi/trial/trial.c tests/mpi/trial/trial.h
 
+check_PROGRAMS += tests/mpi/scenarios
+tests_mpi_scenarios_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_scenarios_LDFLAGS = -no-install
+tests_mpi_scenarios_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
+    tests/mpi/scenario/scenario.c tests/mpi/scenario/scenario.h \
+    tests/mpi/scenario/arguments.c \
+    tests/mpi/scenario/bits.c \
+    tests/mpi/scenario/contexts.c \
+    tests/mpi/scenario/huge.c \
+    tests/mpi/scenario/memory.c \
+    tests/mpi/scenario/requests.c \
+    tests/mpi/scenario/threads.c
+
+# mpifort compiles the Fortran source as it links, so the rest of the build needs no Fortran.
+FORTRAN_TEST = $(srcdir)/tests/mpi/fortran/bindings.f90 $(srcdir)/tests/mpi/fortran/calls.inc
+if HAVE_MPIFORT
+check_PROGRAMS += tests/mpi/from_fortran
+tests_mpi_from_fortran_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_from_fortran_SOURCES = tests/mpi/fortran/device.c
+tests_mpi_from_fortran_LDADD = .libs/libmpitest.a -ldl
+tests_mpi_from_fortran_DEPENDENCIES = libmpitest.la $(FORTRAN_TEST)
+tests_mpi_from_fortran_LINK = $(MPIFORT) -pthread $(LDFLAGS) -o $@ $(srcdir)/tests/mpi/fortran/bindings.f90
+endif
+
+EXTRA_DIST += $(FORTRAN_TEST) tests/mpi/from_python.py
 EXTRA_DIST += tests/run tests/testbeds/fake-nodes $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
 
 # tests/run reads this list, so that it needs no make where the tests run.

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEFAULT_PATIENCE = 120, EXIT_USAGE = 2 };
+enum { DEFAULT_PATIENCE = 120 };
 
 int test_rank, test_size;
 CUdevice test_device;
@@ -134,36 +134,4 @@ void test_sleep(int milliseconds)
     struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
     while (nanosleep(&left, &left) != 0)
         continue;
-}
-
-static const test_scenario_t *find(const char *name, const test_scenario_t *scenarios, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (strcmp(name, scenarios[i].name) == 0)
-            return &scenarios[i];
-    return NULL;
-}
-
-int test_main(int argc, char **argv, int thread_level, const test_scenario_t *scenarios, int count)
-{
-    bool understood = argc > 1;
-    for (int i = 1; i < argc; i++)
-        understood = understood && find(argv[i], scenarios, count);
-    if (!understood) {
-        fprintf(stderr, "usage: mpirun %s SCENARIO...\nThe scenarios are:\n", argv[0]);
-        for (int i = 0; i < count; i++)
-            fprintf(stderr, "  %s\n", scenarios[i].name);
-        return EXIT_USAGE;
-    }
-    test_start(thread_level);
-    for (int i = 1; i < argc; i++) {
-        test_doing("%s", argv[i]);
-        find(argv[i], scenarios, count)->run();
-        if (test_rank == 0) {
-            printf("ok %s\n", argv[i]);
-            fflush(stdout);
-        }
-    }
-    test_finish();
-    return EXIT_SUCCESS;
 }

@@ -37,17 +37,4 @@ void test_sleep(int milliseconds);
 #define CHECK(condition, ...) ((condition) ? (void)0 : test_fail(__VA_ARGS__))
 #define CUDA(call) test_check_cuda(gyre_cuda.call, #call)
 
-typedef struct {
-    const char *name;
-    void (*run)(void);
-} test_scenario_t;
-
-#define SCENARIO(function)                                                                                             \
-    {                                                                                                                  \
-#function, function                                                                                            \
-    }
-
-/* A whole program: runs the scenarios that the arguments name, in their order, and prints "ok NAME" after each. */
-int test_main(int argc, char **argv, int thread_level, const test_scenario_t *scenarios, int count);
-
 #endif

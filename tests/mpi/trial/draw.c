@@ -150,7 +150,7 @@ static void draw_length(draw_t *draw, const filter_t *filter, random_t *random)
 /* Calls that Open MPI 4.1 gets wrong on host memory, where gyre has no say. They are drawn on device memory only. */
 static bool open_mpi_fails(const draw_t *draw)
 {
-    enum { PARTIAL_ELEMENT_BYTES = 16 };
+    enum { PARTIAL_ELEMENT_BYTES = 16, LOCAL_COPY_BYTES = 64 << 10 };
     unsigned collective = BIT(draw->collective);
     /* coll/inter takes the types of one half to be all alike. */
     if (draw->group == GROUP_INTER && draw->derived && collective & (BIT(ALLGATHERV) | BIT(GATHERV) | BIT(SCATTERV)))
@@ -164,6 +164,9 @@ static bool open_mpi_fails(const draw_t *draw)
         return true;
     /* libnbc hangs on an exchange in place when some count is zero. */
     if (draw->in_place && draw->form != BLOCKING && collective & (BIT(ALLTOALLV) | BIT(ALLTOALLW)))
+        return true;
+    /* A rank's copy to itself between two derived types can lose its last piece. */
+    if (draw->derived && draw->collective != BCAST && draw->length > LOCAL_COPY_BYTES / draw->reduction.element->size)
         return true;
     /* The convertor overflows its room for an element that a fragment splits. */
     return draw->derived && draw->reduction.element->size > PARTIAL_ELEMENT_BYTES;
@@ -221,11 +224,11 @@ draw_t draw_call(const filter_t *filter, const reduction_t *reduction, random_t 
         draw.reduction = reduction ? *reduction : draw_reduction(draw.collective, random);
         draw.in_place = random_one_in(random, 3);
         draw.derived = !reduces(draw.collective) && random_one_in(random, 3);
-        draw.memories = draw_memories(&draw, filter, random);
         draw.reused = filter_has(filter->allocations, "reused");
         draw.fresh = filter_has(filter->allocations, "fresh") && (!draw.reused || random_one_in(random, 4));
         draw.key = random_next(random);
         draw_length(&draw, filter, random);
+        draw.memories = draw_memories(&draw, filter, random);
         if (is_legal(&draw) && passes(&draw, filter))
             return draw;
     }
