@@ -1,13 +1,11 @@
 """The property test on one node: every call, and every call that must be native, on 1 to 16 ranks."""
 
-from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, MPS, Case
+from runner.case import EMULATOR, EVERYWHERE, GPU, MPS, Case
 from runner.expect import native, never, no_transports, ran, transports
-from runner.suite import NATIVE, PROPERTY, REDUCTIONS, REGULAR
+from runner.suite import NATIVE, OWN_LAUNCH, PROPERTY, REDUCTIONS, REGULAR, SHARED_GPU
 
 ALL_NATIVE = [native(*NATIVE), never(path="staged")]
 MIXED = [native(*REGULAR), ran(path="staged")]
-SHARED_GPU = {"GYRE_TEST_GPUS": "0"}
-OWN_LAUNCH = {"share_launch": 0}
 
 CASES = [
     Case("property/any", f"{PROPERTY} --seed 1 --cases 400", expect=MIXED, modes=EVERYWHERE),
@@ -119,7 +117,7 @@ CASES = [
         "property/long",
         f"{PROPERTY} --seed 1000 --cases 5000 --max-bytes 1M",
         expect=[native(*NATIVE)],
-        modes=EMULATOR | ANY_GPU,
+        modes=EVERYWHERE,
         slow=True,
         timeout=1800,
     ),

@@ -148,7 +148,7 @@ static void start_round(batch_t *batch, int round)
     for (int i = 0; i < batch->count; i++)
         if (round == 0 || batch->trials[i].draw.form != PERSISTENT)
             batch->requests[i] = call_issue(&batch->trials[i].tested.call);
-    int order[MAX_CALLS];
+    int order[MAX_CALLS] = {0};
     random_order(&batch->own, order, batch->count);
     for (int i = 0; i < batch->count; i++)
         if (batch->trials[order[i]].draw.form == PERSISTENT)
@@ -158,7 +158,7 @@ static void start_round(batch_t *batch, int round)
 /* Each call is checked as soon as it ends, while the others may still run. */
 static void finish_round(batch_t *batch)
 {
-    int order[MAX_CALLS];
+    int order[MAX_CALLS] = {0};
     random_order(&batch->own, order, batch->count);
     bool polls = random_one_in(&batch->own, 3);
     for (int i = 0; i < batch->count; i++) {

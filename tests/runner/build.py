@@ -12,6 +12,7 @@ from pathlib import Path
 from runner.case import SOURCE
 
 MANIFEST = Path("tests/manifest")
+EMULATOR = Path("tests/emulator/.libs")
 COMPONENT = "mca_coll_gyre.so"
 
 
@@ -45,12 +46,10 @@ class Build:
 
     @cached_property
     def emulator(self) -> Path:
-        if self.prefix:
-            return self.prefix / "lib/gyre/emulator"
-        found = sorted(self.folder.glob("tests/emulator/**/libcuda.so.1")) or sorted(self.folder.glob("*/libcuda.so.1"))
-        if not found:
-            raise SetupError(f"the emulator is not built: run make -C {self.folder} test-programs")
-        return found[0].parent
+        folder = self.prefix / "lib/gyre/emulator" if self.prefix else self.folder / EMULATOR
+        if not (folder / "libcuda.so.1").exists():
+            raise SetupError(f"the emulator is not in {folder}: run make -C {self.folder} test-programs")
+        return folder
 
     @cached_property
     def sanitizers(self) -> list[str]:
@@ -64,7 +63,7 @@ class Build:
         build = target / "build"
         copies = {build / name: self.folder / name for name in programs if (self.folder / name).exists()}
         copies[build / ".libs" / COMPONENT] = self.component
-        copies |= {build / "tests/emulator" / path.name: path for path in self.emulator.glob("*.so.1")}
+        copies |= {build / EMULATOR / path.name: path for path in self.emulator.glob("*.so.1")}
         for original in list(copies.values()):
             copies |= {build / "lib" / Path(path).name: Path(path) for path in libraries_of(original, "libcmocka")}
         for copy, original in copies.items():

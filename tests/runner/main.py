@@ -56,6 +56,8 @@ def load_cases(build: Build) -> list[Case]:
     cases = [automake_case(build, path) for path in build.manifest["tests"]]
     for path in sorted((SOURCE / "tests/cases").glob("*.py")):
         cases += runpy.run_path(str(path))["CASES"]
+    if repeated := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
+        raise SetupError(f"two cases are named {repeated[0]}")
     return cases
 
 
@@ -84,24 +86,31 @@ def show(case: Case, result: Result, verbose: bool) -> None:
     sys.stdout.flush()
 
 
-def run_all(launcher: Launcher, cases: list[Case], arguments: argparse.Namespace) -> int:
-    verdicts: Counter[str] = Counter()
-    failed = []
-    with ThreadPoolExecutor(arguments.jobs) as pool:
+def run_together(launcher: Launcher, cases: list[Case], jobs: int, arguments: argparse.Namespace) -> dict[str, str]:
+    """The verdict of each case."""
+    verdicts = {}
+    with ThreadPoolExecutor(jobs) as pool:
         futures = {pool.submit(launcher.run, case, arguments.timeout): case for case in cases}
         try:
             for future in as_completed(futures):
                 case, result = futures[future], future.result()
                 show(case, result, arguments.verbose)
-                verdicts[result.verdict] += 1
-                failed += [case.name] if result.verdict == "failed" else []
+                verdicts[case.name] = result.verdict
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for process in list(launcher.running):
                 stop(process)
-    if failed:
-        print("Failed:", *sorted(failed))
-    print(f"{verdicts['passed']} passed, {verdicts['failed']} failed, {verdicts['skipped']} skipped")
+    return verdicts
+
+
+def run_all(launcher: Launcher, cases: list[Case], arguments: argparse.Namespace) -> int:
+    alone = [case for case in cases if case.alone and launcher.mode != "emulator"]
+    verdicts = run_together(launcher, [case for case in cases if case not in alone], arguments.jobs, arguments)
+    verdicts |= run_together(launcher, alone, 1, arguments)
+    counts = Counter(verdicts.values())
+    if failed := sorted(name for name, verdict in verdicts.items() if verdict == "failed"):
+        print("Failed:", *failed)
+    print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if failed else 0
 
 

@@ -17,3 +17,7 @@ MOVEMENTS = (
 NATIVE = REDUCTIONS + MOVEMENTS
 
 PROPERTY = "tests/mpi/property"
+SCENARIOS = "tests/mpi/scenarios"
+
+SHARED_GPU = {"GYRE_TEST_GPUS": "0"}
+OWN_LAUNCH = {"share_launch": 0}  # ranks that share a GPU run the code of ranks that each have one

@@ -11,9 +11,9 @@ static long ranks_on_this_gpu(void)
     CUuuid all[TEST_MAX_RANKS];
     CUDA(cuDeviceGetUuid(&all[test_rank], test_device));
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, all, sizeof all[0], MPI_BYTE, MPI_COMM_WORLD);
-    long count = 0;
+    long count = 1;
     for (int rank = 0; rank < test_size; rank++)
-        count += memcmp(&all[rank], &all[test_rank], sizeof all[0]) == 0;
+        count += rank != test_rank && memcmp(&all[rank], &all[test_rank], sizeof all[0]) == 0;
     return count;
 }
 

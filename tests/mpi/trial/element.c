@@ -8,15 +8,15 @@
 
 #define SCALAR(handle, kind)                                                                                           \
     {                                                                                                                  \
-        .name = #handle, .type = handle, .fields = { {NUMBER_##kind} }                                                 \
+        .name = #handle, .type = (handle), .fields = { {NUMBER_##kind} }                                               \
     }
 #define TWIN(handle, kind)                                                                                             \
     {                                                                                                                  \
-        .name = #handle, .type = handle, .fields = { {NUMBER_##kind}, {NUMBER_##kind, .offset = -1} }                  \
+        .name = #handle, .type = (handle), .fields = { {NUMBER_##kind}, {NUMBER_##kind, .offset = -1} }                \
     }
 #define WITH_INT(handle, kind, value)                                                                                  \
     {                                                                                                                  \
-        .name = #handle, .type = handle, .fields = {                                                                   \
+        .name = #handle, .type = (handle), .fields = {                                                                 \
             {NUMBER_##kind, 0, sizeof(value)},                                                                         \
             {NUMBER_INTEGER, sizeof(value) < sizeof(int) ? sizeof(int) : sizeof(value), sizeof(int)}                   \
         }                                                                                                              \

@@ -1,0 +1,101 @@
+"""Turning gyre on and off, its parameters, and its messages."""
+
+from runner.case import Case, Outcome
+from runner.expect import native, never, no_report, prints, ran, reports, require
+from runner.suite import SCENARIOS
+
+PARAMETERS = """priority verbose report native share_launch stream_order max_blocks copy_engines progress_thread
+algorithm driver protocol topology_file p2p mapping_budget scratch_size host_scratch_size pinned_limit btl
+verbs_devices verbs_service_level verbs_traffic_class verbs_gid_index verbs_gpudirect_distance reproducible check
+warn_after timeout idle_release summary"""
+
+BAD_VALUES = {
+    "algorithm": ("spiral", r"direct.*ring.*tree"),
+    "driver": ("quick", r"stepped.*fused"),
+    "btl": ("tcp", r"verbs.*pml"),
+    "scratch_size": ("lots", r"(?i)bytes|K, M|number"),
+    "max_blocks": ("-3", r"\b0\b|negative"),
+}
+
+ONE_SUM = f"{SCENARIOS} one_sum"
+HOST_ONLY = f"{SCENARIOS} host_only"
+INFO = "ompi_info --param coll gyre --level 9 --parsable"
+
+
+def counts_one_sum(outcome: Outcome) -> None:
+    require(len(reports(outcome)) == 2, "there is not one report for each rank")
+    for report in reports(outcome):
+        rows = [row for row in report["calls"] if row["path"] == "native"]
+        right = {"collective": "allreduce", "path": "native", "algorithm": "direct", "count": 1, "bytes": 256 << 10}
+        require(rows == [right], f"a rank reports {rows}")
+
+
+CASES = [
+    Case(
+        "parameters/ompi-info",
+        INFO,
+        ranks=0,
+        driver=False,
+        expect=[prints(rf"^mca:coll:gyre:param:coll_gyre_{name}:help:.{{15}}") for name in PARAMETERS.split()],
+    ),
+    Case("parameters/report", ONE_SUM, ranks=2, expect=[counts_one_sum]),
+    Case(
+        "parameters/verbose",
+        f"{ONE_SUM} one_rank_on_the_host",
+        ranks=2,
+        gyre={"verbose": 1},
+        talks=True,
+        expect=[
+            prints(r"(?i)^gyre \[rank 0 on \S+\]: .*allreduce.*native"),
+            prints(r"(?i)^gyre \[rank 1 .*staged.*host"),
+        ],
+    ),
+    Case(
+        "parameters/native-off",
+        ONE_SUM,
+        ranks=2,
+        gyre={"native": 0},
+        expect=[ran(2, path="staged"), never(path="native")],
+    ),
+    Case("parameters/listed", ONE_SUM, ranks=2, mca={"coll": "gyre,basic,libnbc,self"}, expect=[native("allreduce")]),
+    Case(
+        "parameters/alone",
+        HOST_ONLY,
+        ranks=2,
+        mca={"coll": "gyre"},
+        fails=True,
+        talks=True,
+        expect=[prints(r"gyre,basic,libnbc,self")],
+    ),
+    Case("parameters/excluded", HOST_ONLY, ranks=2, mca={"coll": "^gyre"}, gyre={"verbose": 2}, expect=[no_report]),
+    Case(
+        "parameters/negative-priority",
+        HOST_ONLY,
+        ranks=2,
+        gyre={"priority": -1, "verbose": 1},
+        talks=True,
+        expect=[prints(r"(?i)allreduce", times=0)],
+    ),
+    Case(
+        "parameters/missing-topology-file",
+        ONE_SUM,
+        ranks=2,
+        gyre={"topology_file": "{tmp}/absent.xml"},
+        talks=True,
+        expect=[prints(r"^gyre \[.*absent\.xml")],
+    ),
+    *(
+        Case(
+            f"parameters/bad-{name}",
+            INFO,
+            ranks=0,
+            gyre={name: value},
+            talks=True,
+            expect=[
+                prints(rf"(?s)\A(?:(?!^mca:).)*{value}"),
+                prints(rf"(?s)\A(?:(?!^mca:).)*(?:{valid.removeprefix('(?i)')})"),
+            ],
+        )
+        for name, (value, valid) in BAD_VALUES.items()
+    ),
+]
