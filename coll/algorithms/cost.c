@@ -63,7 +63,7 @@ static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_
     double memory = load->user_time + load->work_time * (resident <= CACHE_BYTES ? CACHED_COST : 1);
     double swell = plan->flags_in_data ? 2 : 1;
     double busy = gyre_larger(demand->busy, memory) * length * swell;
-    double latency = gyre_larger(demand->path, memory) * length * swell;
+    double latency = gyre_larger(demand->path, memory) * length * swell + (demand->lanes - 1) * GYRE_COST_LANE;
     if (plan->fused) {
         double step = plan->flags_in_data ? GYRE_COST_POLLED_STEP : GYRE_COST_FUSED_STEP;
         latency += demand->moves * step;
@@ -72,7 +72,8 @@ static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_
         return GYRE_COST_LAUNCH + latency + (chunks - 1) * interval;
     }
     latency += (demand->moves + load->shadows) * GYRE_COST_LAUNCH + demand->messages * (double)shape->net_latency;
-    double issue = (demand->lane_moves + load->shadows) * GYRE_COST_ISSUE;
+    latency += demand->posts * GYRE_COST_POST;
+    double issue = (demand->lane_moves + load->shadows) * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
     return latency + (chunks - 1) * gyre_larger(gyre_larger(busy, issue), latency / plan->depth);
 }
 

@@ -6,13 +6,18 @@
 
 /* A launch and the flag that tells the host of its end took 7.8 on an H200, and a meeting of the hosts 0.5. */
 #define GYRE_COST_LAUNCH 9.0
-/* The part of a launch for which the host can start no other. An estimate, as are the next three. */
+/* The part of a launch for which the host can start no other. An estimate, as are the next six. */
 #define GYRE_COST_ISSUE 3.0
 /* A move within a fused kernel, with its fence, signal and wait; and one that polls flags beside its data. */
 #define GYRE_COST_FUSED_STEP 1.5
 #define GYRE_COST_POLLED_STEP 0.8
 /* How many times longer reading a peer's memory over PCIe takes than writing it. */
 #define GYRE_COST_PCIE_READ 2.0
+/* What each lane adds to a call, and each message to a wave. */
+#define GYRE_COST_LANE 0.1
+#define GYRE_COST_POST 0.3
+/* How much padding blocks of varying length to the longest adds to a message. */
+#define GYRE_COST_PADDING 2.0
 /* GB/s read plus written in a copy on an H100. */
 #define GYRE_COST_MEMORY_RATE 3000.0
 /* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 lanes. */
@@ -25,6 +30,12 @@ bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, c
 static inline double gyre_larger(double a, double b)
 {
     return a > b ? a : b;
+}
+
+/* Per byte sent: a network slower than PCIe is taken to work on host memory, which kernels must fill and empty. */
+static inline double gyre_cost_staging(const gyre_shape_t *shape)
+{
+    return shape->net_rate < GYRE_COST_HOST_RATE ? 2 * gyre_pace(GYRE_COST_HOST_RATE) : 0;
 }
 
 #endif

@@ -145,7 +145,7 @@ static int count_slices(const gyre_shape_t *shape, const gyre_recipe_t *recipe)
 
 static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
 {
-    *demand = (gyre_demand_t){.units = 1, .moves = 1, .lane_moves = 1};
+    *demand = (gyre_demand_t){.units = 1, .lanes = 1, .moves = 1, .lane_moves = 1};
     if (recipe->collective == GYRE_REDUCE_LOCAL)
         return recipe->variant == SLICED;
     demand->units = count_slices(shape, recipe);

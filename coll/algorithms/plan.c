@@ -7,7 +7,8 @@
 const char *const gyre_algorithm_names[GYRE_ALGORITHMS] = {"auto", "direct", "ring", "tree", "halving"};
 
 /* Of two that are predicted to be equally fast, the earlier wins. */
-static const gyre_method_t *const methods[] = {&gyre_direct};
+static const gyre_method_t *const methods[] = {&gyre_direct,    &gyre_ring,         &gyre_tree,      &gyre_exchange,
+                                               &gyre_rail_ring, &gyre_rail_halving, &gyre_rail_tree, &gyre_rail_chain};
 
 static bool is_possible(const gyre_shape_t *shape, int collective, int root)
 {
@@ -71,8 +72,7 @@ gyre_status_t gyre_plan_choose(const gyre_shape_t *shape, const gyre_question_t 
     if (question->algorithm != GYRE_ALGORITHM_AUTO && try_algorithm(question->algorithm, shape, question, plan))
         return GYRE_OK;
     /* Within one GPU there are no links to spare, which is all that the other algorithms are for. */
-    bool one_gpu = shape->node_count == 1 && shape->all_reachable && shape->crowd == gyre_shape_members(shape);
-    if (one_gpu && try_algorithm(GYRE_ALGORITHM_DIRECT, shape, question, plan))
+    if (gyre_shape_is_one_gpu(shape) && try_algorithm(GYRE_ALGORITHM_DIRECT, shape, question, plan))
         return GYRE_OK;
     return try_algorithm(GYRE_ALGORITHM_AUTO, shape, question, plan) ? GYRE_OK : GYRE_ERR_UNSUPPORTED;
 }

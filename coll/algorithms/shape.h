@@ -37,4 +37,9 @@ static inline bool gyre_shape_reach(const gyre_shape_t *shape, int a, int b)
     return a == b || (shape->fabric->link[a][b].reachable && shape->fabric->link[b][a].reachable);
 }
 
+static inline bool gyre_shape_is_one_gpu(const gyre_shape_t *shape)
+{
+    return shape->node_count == 1 && shape->all_reachable && shape->crowd == gyre_shape_members(shape);
+}
+
 #endif

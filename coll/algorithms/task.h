@@ -57,4 +57,10 @@ static inline bool gyre_is_vector(int collective)
     return !gyre_traits[collective].many_inputs && !gyre_traits[collective].many_outputs;
 }
 
+/* Broadcast, reduce and allreduce: what a tree can do. */
+static inline bool gyre_is_spread_or_sum(int collective)
+{
+    return gyre_is_vector(collective) && !gyre_is_scan(collective) && collective != GYRE_REDUCE_LOCAL;
+}
+
 #endif

@@ -1,0 +1,141 @@
+/* Gather, scatter and alltoall between nodes: every block goes straight to the rank that wants it.
+ *
+ * A rank sends to the node d ahead and receives from the node d behind. It takes a few distances at a time, a wave, so
+ * the messages in flight and the memory for them do not grow with the job. One lane does that, and another runs the
+ * direct algorithm for the blocks that stay on the node.
+ *
+ *     rank ─┐                    Merged: one rank of a node reads the blocks that all of its ranks have for one
+ *     rank ─┼─▶ rank ══▶ rank    receiver, and sends them as one message. The receiver's place on its node picks the
+ *     rank ─┘                    sender, so the message stays on a rail.
+ */
+#include "coll/algorithms/cost.h"
+#include "coll/algorithms/task.h"
+
+enum { SEPARATE, MERGED, VARIANTS };
+enum { WAVE_MESSAGES = 32, NETWORK_LANE = 1 };
+
+typedef enum { PACK, TRANSFER, UNPACK } phase_t;
+
+static int wave_width(const gyre_shape_t *shape, const gyre_recipe_t *recipe)
+{
+    int width = recipe->variant == MERGED ? WAVE_MESSAGES : (WAVE_MESSAGES + shape->most - 1) / shape->most;
+    return width < shape->node_count - 1 ? width : shape->node_count - 1;
+}
+
+/* Blocks that a wave sends. Merging for a larger node gives some senders one receiver more than their share. */
+static int count_outgoing(const gyre_shape_t *shape, const gyre_recipe_t *recipe)
+{
+    bool uneven = recipe->variant == MERGED && shape->fewest < shape->most;
+    return wave_width(shape, recipe) * shape->most * (uneven ? 2 : 1);
+}
+
+static bool flows(const gyre_builder_t *b, int from, int to)
+{
+    return !b->traits->rooted || (b->traits->many_inputs ? from : to) == b->recipe->root;
+}
+
+static gyre_place_t net(const gyre_builder_t *b, int block)
+{
+    return gyre_work(b, b->rank, GYRE_SLOT_NET, block);
+}
+
+/* These two return the next free block of the net slot. */
+static int send_to_node(gyre_builder_t *b, phase_t phase, int node, int block)
+{
+    bool merged = b->recipe->variant == MERGED;
+    int givers = merged ? b->locals : 1;
+    for (int local = merged ? b->member : 0; local < gyre_shape_node_size(b->shape, node); local += givers) {
+        int to = gyre_shape_rank(b->shape, node, local);
+        if (!flows(b, b->rank, to))
+            continue;
+        gyre_span_t span = {net(b, block), givers};
+        for (int giver = 0; giver < givers; giver++) {
+            gyre_place_t input =
+                gyre_input(merged ? b->local_rank[giver] : b->rank, b->traits->many_inputs ? to : 0, 0);
+            if (phase == PACK)
+                gyre_build_copy(b, (gyre_span_t){input, 1}, input, net(b, block + giver));
+            if (!merged)
+                span.start = input;
+        }
+        if (phase == TRANSFER)
+            gyre_build_send(b, span, net(b, block), to, 0);
+        block += givers;
+    }
+    return block;
+}
+
+static int receive_from_node(gyre_builder_t *b, phase_t phase, int node, int block)
+{
+    bool merged = b->recipe->variant == MERGED;
+    int givers = gyre_shape_node_size(b->shape, node);
+    if (merged && phase == TRANSFER)
+        gyre_build_receive(b, (gyre_span_t){net(b, block), givers}, net(b, block),
+                           gyre_shape_rank(b->shape, node, b->member % givers), 0);
+    for (int local = 0; local < givers; local++) {
+        int from = gyre_shape_rank(b->shape, node, local);
+        if (!flows(b, from, b->rank))
+            continue;
+        gyre_span_t span = {gyre_output(b->rank, b->traits->many_outputs ? from : 0, 0), 1};
+        if (phase == UNPACK)
+            gyre_build_copy(b, span, net(b, block), span.start);
+        else if (!merged)
+            gyre_build_receive(b, span, net(b, block), from, 0);
+        block++;
+    }
+    return block;
+}
+
+/* One wave's unpacking and the next one's packing use different blocks, and share a stage. */
+static void add_wave(gyre_builder_t *b, int first, int end)
+{
+    int nodes = b->shape->node_count;
+    for (phase_t phase = PACK; phase <= UNPACK; phase++) {
+        int outgoing = 0, incoming = b->traits->rooted ? 0 : count_outgoing(b->shape, b->recipe);
+        for (int distance = first; distance < end && distance < nodes; distance++) {
+            if (phase != PACK)
+                incoming = receive_from_node(b, phase, (b->node + nodes - distance) % nodes, incoming);
+            if (phase != UNPACK)
+                outgoing = send_to_node(b, phase, (b->node + distance) % nodes, outgoing);
+        }
+    }
+}
+
+static void build(gyre_builder_t *b)
+{
+    if (!b->traits->rooted || b->shape->node_of[b->recipe->root] == b->node)
+        gyre_direct.build(b);
+    gyre_build_lane(b, NETWORK_LANE);
+    int width = wave_width(b->shape, b->recipe);
+    for (int first = 1; first < b->shape->node_count; first += width)
+        add_wave(b, first, first + width);
+}
+
+static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+{
+    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    bool merged = recipe->variant == MERGED, all_to_all = traits->many_inputs && traits->many_outputs;
+    if (!all_to_all && (!traits->rooted || gyre_is_vector(recipe->collective)))
+        return false;
+    if (merged && (!all_to_all || shape->most == 1 || gyre_tasks_relay(shape, recipe)))
+        return false;
+    int width = wave_width(shape, recipe), waves = (shape->node_count - 1 + width - 1) / width;
+    int remote = shape->size - shape->fewest;
+    double sent = remote * (merged ? (double)shape->most / shape->fewest : 1);
+    double net_time = sent * gyre_pace(shape->net_rate) * (merged && traits->varies ? GYRE_COST_PADDING : 1);
+    double local_time = (shape->most - 1 + (merged ? sent : 0)) * gyre_pace(shape->port_rate);
+    *demand = (gyre_demand_t){
+        .units = 1,
+        .work[GYRE_SLOT_NET] = count_outgoing(shape, recipe) + (all_to_all ? width * shape->most : 0),
+        .lanes = 2,
+        .moves = waves + 1,
+        .messages = waves,
+        .lane_moves = waves + 1,
+        .posts = merged ? shape->node_count - 1 : remote,
+        .busy = gyre_larger(net_time, local_time),
+        .path = gyre_larger(net_time + (merged ? local_time : 0), local_time) + remote * gyre_cost_staging(shape),
+        .passes = 2.0 * remote};
+    gyre_tasks_demand(shape, recipe, traits->many_outputs ? shape->most : 1, demand);
+    return true;
+}
+
+const gyre_method_t gyre_exchange = {GYRE_ALGORITHM_DIRECT, true, VARIANTS, demand, build};

@@ -1,0 +1,199 @@
+/* Rings within a node. Each of the fabric's rings is a lane, and takes an equal part of the data.
+ *
+ *     0 ──▶ 1 ──▶ 2 ──▶ 3 ──┐     A piece is reduced by going round once and ending at its owner,
+ *     ▲─────────────────────┘     and spread by going round once from there.
+ *
+ * Reduce-scatter reduces one piece for each member and allgather spreads one; allreduce does both. Reduce and broadcast
+ * have only the root's piece, and keep the links busy with several chunks in flight.
+ */
+#include "coll/algorithms/task.h"
+
+typedef struct {
+    const uint8_t *order;
+    int position;
+    int previous;
+    int next;
+} ring_t;
+
+/* A piece is one unit of a vector, or one unit of the block of each rank that its owner launches for. */
+typedef struct {
+    gyre_span_t span;
+    int block;
+    int unit;
+    int mailbox;
+} part_t;
+
+static int find_parts(const gyre_builder_t *b, const ring_t *ring, int position, part_t *parts)
+{
+    position = (position + 2 * b->members) % b->members;
+    if (gyre_is_vector(b->recipe->collective)) {
+        int unit = b->traits->rooted ? b->lane : b->lane * b->members + position;
+        parts[0] = (part_t){gyre_slice(b, unit, 1), 0, unit, unit};
+        return 1;
+    }
+    int count = 0;
+    for (int rank = 0; rank < b->locals; rank++) {
+        gyre_place_t start = b->traits->reduces ? gyre_output(rank, 0, b->lane) : gyre_input(rank, 0, b->lane);
+        if (b->launcher[rank] == ring->order[position])
+            parts[count++] = (part_t){{start, 1}, rank, b->lane, rank * b->units + b->lane};
+    }
+    return count;
+}
+
+/* The first hop of a reduction only copies, so where reads are fast the second member reads the inputs itself. */
+static bool pulls(const gyre_builder_t *b, int from, int to)
+{
+    return gyre_straight(b, from, to) && !b->shape->slow_reads;
+}
+
+/* An allreduce's results have mailboxes of their own, so that no unit is written twice. */
+static gyre_place_t result_mailbox(const gyre_builder_t *b, int from, int to, const part_t *part)
+{
+    return gyre_mailbox(b, from, to, part->mailbox + (b->traits->reduces ? b->units : 0));
+}
+
+static void to_next(gyre_builder_t *b, const ring_t *ring, const part_t *part)
+{
+    if (gyre_straight(b, b->member, ring->next))
+        gyre_build_to_outputs(b, ring->next, part->block, part->unit);
+    else
+        gyre_build_to(b, result_mailbox(b, b->member, ring->next, part));
+}
+
+/* The last member has nothing to wait for if the piece lands in its outputs. */
+static void announce(gyre_builder_t *b, const ring_t *ring, int hop)
+{
+    if (hop < b->members - (gyre_straight(b, b->member, ring->next) ? 2 : 1))
+        gyre_build_signal(b, ring->next, b->lane);
+}
+
+/* This member's work on the piece for which it is the `hop`th on the way. */
+static void reduce(gyre_builder_t *b, const ring_t *ring, int hop)
+{
+    bool last = hop == b->members - 1, pulled = hop == 1 && pulls(b, ring->previous, b->member);
+    bool spreads = last && b->recipe->collective == GYRE_ALLREDUCE;
+    if (hop == 0 && pulls(b, b->member, ring->next))
+        return;
+    if (hop > 0 && !pulled)
+        gyre_build_wait(b, ring->previous, b->lane);
+    part_t parts[GYRE_MAX_LOCAL];
+    for (part_t *part = parts, *end = parts + find_parts(b, ring, ring->position - 1 - hop, parts); part < end;
+         part++) {
+        if (pulled)
+            gyre_build_from_inputs(b, ring->previous, part->block, part->unit);
+        else if (hop > 0)
+            gyre_build_from(b, gyre_mailbox(b, ring->previous, b->member, part->mailbox));
+        gyre_build_from_inputs(b, b->member, part->block, part->unit);
+        if (spreads) {
+            gyre_build_to_outputs(b, b->member, 0, part->unit);
+            to_next(b, ring, part);
+        } else if (last) {
+            gyre_build_to(b, gyre_output(b->traits->rooted ? b->recipe->root : part->block, 0, part->unit));
+        } else {
+            gyre_build_to(b, gyre_mailbox(b, b->member, ring->next, part->mailbox));
+        }
+        gyre_build_move(b, part->span);
+    }
+    if (spreads)
+        announce(b, ring, 0);
+    else if (!last)
+        gyre_build_signal(b, ring->next, b->lane);
+}
+
+static void spread(gyre_builder_t *b, const ring_t *ring, int hop)
+{
+    bool last = hop == b->members - 1, landed = hop > 0 && gyre_straight(b, ring->previous, b->member);
+    if (last && landed)
+        return;
+    if (hop > 0)
+        gyre_build_wait(b, ring->previous, b->lane);
+    part_t parts[GYRE_MAX_LOCAL];
+    for (part_t *part = parts, *end = parts + find_parts(b, ring, ring->position - hop, parts); part < end; part++) {
+        if (hop == 0)
+            gyre_build_from(b, gyre_input(b->traits->rooted ? b->recipe->root : part->block, 0, part->unit));
+        else if (landed)
+            gyre_build_from(b, gyre_output(b->rank, part->block, part->unit));
+        else
+            gyre_build_from(b, result_mailbox(b, ring->previous, b->member, part));
+        if (!landed)
+            gyre_build_to_outputs(b, b->member, part->block, part->unit);
+        if (!last)
+            to_next(b, ring, part);
+        gyre_build_move(b, part->span);
+    }
+    announce(b, ring, hop);
+}
+
+static int position_of(const uint8_t *order, int member)
+{
+    int position = 0;
+    while (order[position] != member)
+        position++;
+    return position;
+}
+
+static void build_ring(gyre_builder_t *b, const uint8_t *order)
+{
+    int size = b->members, position = position_of(order, b->member);
+    ring_t ring = {order, position, order[(position + size - 1) % size], order[(position + 1) % size]};
+    if (b->traits->rooted) {
+        int past_root = position + size - position_of(order, gyre_member_of(b, b->recipe->root));
+        if (b->traits->reduces)
+            reduce(b, &ring, (past_root - 1) % size);
+        else
+            spread(b, &ring, past_root % size);
+        return;
+    }
+    for (int hop = 0; b->traits->reduces && hop < size; hop++)
+        reduce(b, &ring, hop);
+    for (int hop = b->traits->reduces; !b->traits->many_inputs && hop < size; hop++)
+        spread(b, &ring, hop);
+}
+
+/* Variant v uses the first v + 1 rings. */
+static void build(gyre_builder_t *b)
+{
+    for (int lane = 0; lane <= b->recipe->variant; lane++) {
+        gyre_build_lane(b, lane);
+        build_ring(b, b->shape->fabric->ring[lane].order);
+    }
+}
+
+static bool applies(const gyre_shape_t *shape, const gyre_recipe_t *recipe)
+{
+    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    bool suits =
+        gyre_is_spread_or_sum(recipe->collective) || (!traits->rooted && traits->many_inputs != traits->many_outputs);
+    return suits && !recipe->in_order && gyre_shape_members(shape) > 1 && recipe->variant < shape->fabric->ring_count;
+}
+
+static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+{
+    if (!applies(shape, recipe))
+        return false;
+    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    int size = shape->fabric->size, rings = recipe->variant + 1;
+    gyre_edges_t edges = {0};
+    for (const gyre_fabric_ring_t *ring = shape->fabric->ring; ring < shape->fabric->ring + rings; ring++)
+        for (int position = 0; position < size; position++)
+            gyre_edges_add(&edges, shape, ring->order[position], ring->order[(position + 1) % size], ring->rate);
+
+    bool spreads = !traits->many_inputs && recipe->collective != GYRE_REDUCE, both = spreads && traits->reduces;
+    bool lands = !recipe->pushes && !edges.through_host, pulled = traits->reduces && lands && !shape->slow_reads;
+    *demand = (gyre_demand_t){.units = both ? rings * size : rings, .lanes = rings};
+    demand->moves = (both ? 2 * size - 1 : size) - pulled - (spreads && lands);
+    demand->lane_moves = traits->rooted ? 1 : demand->moves;
+
+    int mailboxes = demand->units * (gyre_is_vector(recipe->collective) ? 1 : shape->size);
+    int sums = traits->reduces && demand->moves > 1 ? mailboxes : 0, results = spreads ? mailboxes : 0;
+    demand->work[GYRE_SLOT_SCRATCH] = edges.direct ? sums + (recipe->pushes ? results : 0) : 0;
+    demand->work[GYRE_SLOT_HOST] = edges.through_host ? sums + results : 0;
+
+    double piece = both ? 1.0 / size : traits->rooted ? 1 : shape->seats, hops = (both ? 2 : 1) * (size - 1);
+    demand->busy = edges.pace / rings * piece * (traits->rooted ? 1 : hops);
+    demand->path = edges.pace / rings * piece * hops * (edges.through_host ? 2 : 1);
+    demand->passes = piece * (2 * (demand->moves - 1) - (spreads && lands) * (size - 2)) / (traits->rooted ? size : 1);
+    return true;
+}
+
+const gyre_method_t gyre_ring = {GYRE_ALGORITHM_RING, false, GYRE_FABRIC_RINGS, demand, build};

@@ -1,0 +1,152 @@
+/* The double binary tree within a node. Half of the vector goes up each tree to be reduced, and down it to be spread.
+ *
+ *          3                0          A member that is a leaf of one tree is inside the other,
+ *        1                2            so all have about the same to send.
+ *      0   2            1   3          Reduce and broadcast hang each tree from the root's member.
+ *
+ * Up and down are separate lanes, so that a fused kernel sends the next chunk up while this one comes down.
+ */
+#include "coll/algorithms/task.h"
+
+#include <string.h>
+
+enum { TREES = 2, NEIGHBOURS = 3 };
+
+typedef struct {
+    int half;
+    int8_t parent[GYRE_FABRIC_MEMBERS];
+} tree_t;
+
+static tree_t find_tree(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int half)
+{
+    tree_t tree = {.half = half};
+    memcpy(tree.parent, shape->fabric->tree_parent[half], sizeof tree.parent);
+    int8_t member = (int8_t)(gyre_traits[recipe->collective].rooted ? shape->member_of[recipe->root] : -1);
+    for (int8_t below = -1; member >= 0;) {
+        int8_t above = tree.parent[member];
+        tree.parent[member] = below;
+        below = member;
+        member = above;
+    }
+    return tree;
+}
+
+/* Each edge into a member has its own counter, and the mailbox of the same number. */
+static int edge(const tree_t *tree, int from, int to)
+{
+    int neighbour = 0;
+    for (int other = 0; other < from; other++)
+        neighbour += tree->parent[other] == to || tree->parent[to] == other;
+    return neighbour * TREES + tree->half;
+}
+
+static bool is_leaf(const gyre_builder_t *b, const tree_t *tree, int member)
+{
+    return !memchr(tree->parent, member, (size_t)b->members);
+}
+
+/* Completes a move with the children as further targets, and tells those that have something left to do. */
+static void pass_down(gyre_builder_t *b, const tree_t *tree)
+{
+    for (int child = 0; child < b->members; child++) {
+        if (tree->parent[child] == b->member && gyre_straight(b, b->member, child))
+            gyre_build_to_outputs(b, child, 0, tree->half);
+        else if (tree->parent[child] == b->member)
+            gyre_build_to(b, gyre_mailbox(b, b->member, child, edge(tree, b->member, child)));
+    }
+    gyre_build_move(b, gyre_slice(b, tree->half, 1));
+    for (int child = 0; child < b->members; child++)
+        if (tree->parent[child] == b->member && !(gyre_straight(b, b->member, child) && is_leaf(b, tree, child)))
+            gyre_build_signal(b, child, edge(tree, b->member, child));
+}
+
+static void up(gyre_builder_t *b, const tree_t *tree)
+{
+    int parent = (int)tree->parent[b->member];
+    for (int child = 0; child < b->members; child++)
+        if (tree->parent[child] == b->member)
+            gyre_build_wait(b, child, edge(tree, child, b->member));
+    gyre_build_from_inputs(b, b->member, 0, tree->half);
+    for (int child = 0; child < b->members; child++)
+        if (tree->parent[child] == b->member)
+            gyre_build_from(b, gyre_mailbox(b, child, b->member, edge(tree, child, b->member)));
+    if (parent >= 0) {
+        gyre_build_to(b, gyre_mailbox(b, b->member, parent, edge(tree, b->member, parent)));
+        gyre_build_move(b, gyre_slice(b, tree->half, 1));
+        gyre_build_signal(b, parent, edge(tree, b->member, parent));
+    } else if (b->traits->rooted) {
+        gyre_build_to(b, gyre_output(b->recipe->root, 0, tree->half));
+        gyre_build_move(b, gyre_slice(b, tree->half, 1));
+    } else {
+        gyre_build_to_outputs(b, b->member, 0, tree->half);
+        pass_down(b, tree);
+    }
+}
+
+static void down(gyre_builder_t *b, const tree_t *tree)
+{
+    int parent = (int)tree->parent[b->member];
+    bool landed = parent >= 0 && gyre_straight(b, parent, b->member);
+    if (landed ? is_leaf(b, tree, b->member) : parent < 0 && b->traits->reduces)
+        return;
+    if (parent >= 0)
+        gyre_build_wait(b, parent, edge(tree, parent, b->member));
+    if (parent < 0)
+        gyre_build_from(b, gyre_input(b->recipe->root, 0, tree->half));
+    else if (landed)
+        gyre_build_from(b, gyre_output(b->rank, 0, tree->half));
+    else
+        gyre_build_from(b, gyre_mailbox(b, parent, b->member, edge(tree, parent, b->member)));
+    if (!landed)
+        gyre_build_to_outputs(b, b->member, 0, tree->half);
+    pass_down(b, tree);
+}
+
+static void build(gyre_builder_t *b)
+{
+    for (int half = 0; half < TREES; half++) {
+        tree_t tree = find_tree(b->shape, b->recipe, half);
+        gyre_build_lane(b, half);
+        if (b->traits->reduces)
+            up(b, &tree);
+        if (!b->traits->rooted)
+            gyre_build_lane(b, TREES + half);
+        if (b->recipe->collective != GYRE_REDUCE)
+            down(b, &tree);
+    }
+}
+
+static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+{
+    if (!gyre_is_spread_or_sum(recipe->collective) || recipe->in_order || gyre_shape_members(shape) == 1)
+        return false;
+    int size = shape->fabric->size, height = 0;
+    gyre_edges_t edges = {0};
+    for (int half = 0; half < TREES; half++) {
+        tree_t tree = find_tree(shape, recipe, half);
+        for (int member = 0; member < size; member++) {
+            int depth = 0;
+            for (int above = (int)tree.parent[member]; above >= 0; above = (int)tree.parent[above])
+                depth++;
+            height = depth > height ? depth : height;
+            if (depth > 0)
+                gyre_edges_add(&edges, shape, member, tree.parent[member], shape->fabric->tree_rate);
+        }
+    }
+    int ways = recipe->collective == GYRE_ALLREDUCE ? 2 : 1;
+    int mailboxes = TREES * (size <= NEIGHBOURS ? size - 1 : NEIGHBOURS);
+    bool lands = !recipe->pushes && !edges.through_host && recipe->collective != GYRE_REDUCE;
+    bool uses_scratch = edges.direct && (recipe->pushes || recipe->collective != GYRE_BCAST);
+    *demand = (gyre_demand_t){.units = TREES,
+                              .work[GYRE_SLOT_SCRATCH] = uses_scratch ? mailboxes : 0,
+                              .work[GYRE_SLOT_HOST] = edges.through_host ? mailboxes : 0,
+                              .lanes = TREES * ways,
+                              .moves = ways * height + !lands,
+                              .lane_moves = 1,
+                              .busy = edges.pace / TREES,
+                              .path = edges.pace / TREES * ways * height * (edges.through_host ? 2 : 1),
+                              .passes = (2 * ways - 1.5 * lands) * (size - 1) / size};
+    return true;
+}
+
+const gyre_method_t gyre_tree = {GYRE_ALGORITHM_TREE, false, 1, demand, build};
