@@ -1,4 +1,4 @@
-/* Rings within a node. Each of the fabric's rings is a lane, and takes an equal part of the data.
+/* Rings within a node. Each of the fabric's rings is a lane, and takes a part of the data that suits its rate.
  *
  *     0 ──▶ 1 ──▶ 2 ──▶ 3 ──┐     A piece is reduced by going round once and ending at its owner,
  *     ▲─────────────────────┘     and spread by going round once from there.
@@ -6,16 +6,22 @@
  * Reduce-scatter reduces one piece for each member and allgather spreads one; allreduce does both. Reduce and broadcast
  * have only the root's piece, and keep the links busy with several chunks in flight.
  */
+#include "coll/algorithms/cost.h"
 #include "coll/algorithms/task.h"
+
+enum { MAX_SCALE = 4, MAX_WEIGHT = 64 };
+#define ROUNDING 0.02
 
 typedef struct {
     const uint8_t *order;
+    int weight; /* units in a piece */
+    int before; /* the weight of the earlier rings */
     int position;
     int previous;
     int next;
 } ring_t;
 
-/* A piece is one unit of a vector, or one unit of the block of each rank that its owner launches for. */
+/* A piece is some units of a vector, or of the block of each rank that its owner launches for. */
 typedef struct {
     gyre_span_t span;
     int block;
@@ -27,15 +33,15 @@ static int find_parts(const gyre_builder_t *b, const ring_t *ring, int position,
 {
     position = (position + 2 * b->members) % b->members;
     if (gyre_is_vector(b->recipe->collective)) {
-        int unit = b->traits->rooted ? b->lane : b->lane * b->members + position;
-        parts[0] = (part_t){gyre_slice(b, unit, 1), 0, unit, unit};
+        int unit = b->traits->rooted ? ring->before : ring->before * b->members + position * ring->weight;
+        parts[0] = (part_t){gyre_slice(b, unit, ring->weight), 0, unit, unit};
         return 1;
     }
-    int count = 0;
+    int count = 0, unit = ring->before;
     for (int rank = 0; rank < b->locals; rank++) {
-        gyre_place_t start = b->traits->reduces ? gyre_output(rank, 0, b->lane) : gyre_input(rank, 0, b->lane);
+        gyre_place_t start = b->traits->reduces ? gyre_output(rank, 0, unit) : gyre_input(rank, 0, unit);
         if (b->launcher[rank] == ring->order[position])
-            parts[count++] = (part_t){{start, 1}, rank, b->lane, rank * b->units + b->lane};
+            parts[count++] = (part_t){{start, ring->weight}, rank, unit, rank * b->units + unit};
     }
     return count;
 }
@@ -132,10 +138,10 @@ static int position_of(const uint8_t *order, int member)
     return position;
 }
 
-static void build_ring(gyre_builder_t *b, const uint8_t *order)
+static void build_ring(gyre_builder_t *b, const uint8_t *order, int weight, int before)
 {
     int size = b->members, position = position_of(order, b->member);
-    ring_t ring = {order, position, order[(position + size - 1) % size], order[(position + 1) % size]};
+    ring_t ring = {order, weight, before, position, order[(position + size - 1) % size], order[(position + 1) % size]};
     if (b->traits->rooted) {
         int past_root = position + size - position_of(order, gyre_member_of(b, b->recipe->root));
         if (b->traits->reduces)
@@ -150,12 +156,34 @@ static void build_ring(gyre_builder_t *b, const uint8_t *order)
         spread(b, &ring, hop);
 }
 
+/* Small whole numbers in the proportion of the first rings' rates. Returns their sum. */
+static int weigh(const gyre_fabric_t *fabric, int rings, int *weights)
+{
+    double slowest = 0;
+    for (int ring = 0; ring < rings; ring++)
+        slowest = gyre_larger(slowest, gyre_pace(fabric->ring[ring].rate));
+    for (int scale = 1;; scale++) {
+        int sum = 0;
+        bool exact = true;
+        for (int ring = 0; ring < rings; ring++) {
+            double ideal = scale * slowest / gyre_pace(fabric->ring[ring].rate);
+            weights[ring] = ideal < MAX_WEIGHT ? (int)(ideal + ROUNDING) : MAX_WEIGHT;
+            exact &= ideal - weights[ring] < ROUNDING;
+            sum += weights[ring];
+        }
+        if (exact || scale == MAX_SCALE)
+            return sum;
+    }
+}
+
 /* Variant v uses the first v + 1 rings. */
 static void build(gyre_builder_t *b)
 {
-    for (int lane = 0; lane <= b->recipe->variant; lane++) {
+    int weights[GYRE_FABRIC_RINGS];
+    weigh(b->shape->fabric, b->recipe->variant + 1, weights);
+    for (int lane = 0, before = 0; lane <= b->recipe->variant; before += weights[lane++]) {
         gyre_build_lane(b, lane);
-        build_ring(b, b->shape->fabric->ring[lane].order);
+        build_ring(b, b->shape->fabric->ring[lane].order, weights[lane], before);
     }
 }
 
@@ -173,14 +201,18 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
         return false;
     const gyre_traits_t *traits = &gyre_traits[recipe->collective];
     int size = shape->fabric->size, rings = recipe->variant + 1;
+    int weights[GYRE_FABRIC_RINGS], weight = weigh(shape->fabric, rings, weights);
     gyre_edges_t edges = {0};
-    for (const gyre_fabric_ring_t *ring = shape->fabric->ring; ring < shape->fabric->ring + rings; ring++)
-        for (int position = 0; position < size; position++)
-            gyre_edges_add(&edges, shape, ring->order[position], ring->order[(position + 1) % size], ring->rate);
+    for (int lane = 0; lane < rings; lane++) {
+        const gyre_fabric_ring_t *ring = &shape->fabric->ring[lane];
+        for (int at = 0; at < size; at++)
+            gyre_edges_add(&edges, shape, ring->order[at], ring->order[(at + 1) % size],
+                           (double)ring->rate * weight / weights[lane]);
+    }
 
     bool spreads = !traits->many_inputs && recipe->collective != GYRE_REDUCE, both = spreads && traits->reduces;
     bool lands = !recipe->pushes && !edges.through_host, pulled = traits->reduces && lands && !shape->slow_reads;
-    *demand = (gyre_demand_t){.units = both ? rings * size : rings, .lanes = rings};
+    *demand = (gyre_demand_t){.units = both ? weight * size : weight, .lanes = rings};
     demand->moves = (both ? 2 * size - 1 : size) - pulled - (spreads && lands);
     demand->lane_moves = traits->rooted ? 1 : demand->moves;
 
@@ -190,8 +222,8 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
     demand->work[GYRE_SLOT_HOST] = edges.through_host ? sums + results : 0;
 
     double piece = both ? 1.0 / size : traits->rooted ? 1 : shape->seats, hops = (both ? 2 : 1) * (size - 1);
-    demand->busy = edges.pace / rings * piece * (traits->rooted ? 1 : hops);
-    demand->path = edges.pace / rings * piece * hops * (edges.through_host ? 2 : 1);
+    demand->busy = edges.pace * piece * (traits->rooted ? 1 : hops);
+    demand->path = edges.pace * piece * hops * (edges.through_host ? 2 : 1);
     demand->passes = piece * (2 * (demand->moves - 1) - (spreads && lands) * (size - 2)) / (traits->rooted ? size : 1);
     return true;
 }

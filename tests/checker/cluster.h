@@ -1,0 +1,53 @@
+/* A communicator as all of its ranks see it: each node's shape, on one kind of machine. */
+#ifndef GYRE_CHECKER_CLUSTER_H
+#define GYRE_CHECKER_CLUSTER_H
+
+#include "coll/algorithms/shape.h"
+#include "topo/machine.h"
+
+#include <stdlib.h>
+
+#define DEVICE_BUDGET ((size_t)48 << 20) /* the component's defaults */
+#define HOST_BUDGET ((size_t)32 << 20)
+#define NET_LATENCY 3.0F /* microseconds; an assumption for InfiniBand through a few switches */
+
+typedef enum { REACH_MACHINE, REACH_NONE, REACH_HALVES, REACH_RANDOM } reach_t;
+
+typedef struct {
+    int size;
+    const uint64_t *node_keys;     /* NULL for one node */
+    const gyre_machine_t *machine; /* NULL for GPUs on one NVSwitch */
+    int gpus;                      /* of a node; its ranks take them in turn. 0: as many as there are ranks */
+    bool share_launch;             /* on one node */
+    reach_t reach;
+} layout_t;
+
+typedef struct {
+    layout_t layout;
+    gyre_shape_t shape;                              /* as the first node sees it */
+    gyre_fabric_t *fabrics[GYRE_FABRIC_MEMBERS + 1]; /* by the size of a node */
+    int32_t member_rank[GYRE_FABRIC_MEMBERS];
+    int32_t member_of[GYRE_FABRIC_MEMBERS];
+} cluster_t;
+
+cluster_t *cluster_make(layout_t layout);
+/* `nodes` nodes with consecutive ranks, one on each GPU of the machine. */
+cluster_t *cluster_of_machines(const gyre_machine_t *machine, int nodes);
+void cluster_free(cluster_t *cluster);
+
+/* The shape as the ranks of a node see it. Its member_rank is right only on one node, where alone it is used. */
+gyre_shape_t cluster_shape(const cluster_t *cluster, int node);
+int cluster_member(const cluster_t *cluster, int rank);
+int cluster_gpu(const cluster_t *cluster, int member);
+
+/* Reads tests/machines/NAME.xml below $srcdir, or exits. */
+gyre_machine_t *cluster_read_machine(const char *name);
+
+/* A question with the default budgets. */
+gyre_question_t cluster_question(gyre_collective_t collective, size_t block_bytes);
+
+/* Zeroed memory, or exit. */
+void *allocate(size_t count, size_t bytes);
+void *reallocate(void *items, size_t count, size_t bytes);
+
+#endif
