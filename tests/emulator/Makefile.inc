@@ -28,3 +28,21 @@ libcpukernels_la_CPPFLAGS = $(CPU_KERNEL_CPPFLAGS)
 libcpukernels_la_CXXFLAGS = $(CPU_KERNEL_CXXFLAGS)
 libcpukernels_la_SOURCES = tests/emulator/product_kernels.cpp \
     tests/emulator/cpu/gyre_emulator.h tests/emulator/cpu/kernels/device/platform.cuh
+
+TESTS += tests/unit/emulator/agrees-with-toolkit
+EXTRA_DIST += tests/unit/emulator/agrees-with-toolkit
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/emulator/driver
+TESTS += tests/unit/emulator/driver
+tests_unit_emulator_driver_CPPFLAGS = $(CPU_KERNEL_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_emulator_driver_CXXFLAGS = $(CPU_KERNEL_CXXFLAGS)
+tests_unit_emulator_driver_LDADD = tests/emulator/libcuda.la $(CMOCKA_LIBS) -ldl
+# The emulator must win over a real driver, also after tests/run --pack has moved both.
+tests_unit_emulator_driver_LDFLAGS = -no-install -Wl,--disable-new-dtags -Wl,-rpath,'$$ORIGIN/../../emulator'
+tests_unit_emulator_driver_SOURCES = \
+    tests/unit/emulator/contexts.c tests/unit/emulator/ipc.c tests/unit/emulator/kernels.c \
+    tests/unit/emulator/memory.c tests/unit/emulator/settings.c tests/unit/emulator/streams.c \
+    tests/unit/emulator/support.c tests/unit/emulator/support.h \
+    tests/unit/emulator/test_kernels.cpp tests/unit/emulator/test_kernels.h
+endif
