@@ -12,3 +12,30 @@ libtopo_la_LIBADD = $(HWLOC_LIBS) $(EXPAT_LIBS) -ldl
 EXTRA_DIST += \
     tests/machines/dgx1.xml tests/machines/mesh4.xml tests/machines/nopeer4.xml \
     tests/machines/nvswitch8.xml tests/machines/pairs4.xml tests/machines/pcie8.xml
+
+# The emulated NVML, beside the emulated driver.
+nvmldir = $(emulatordir)
+nvml_LTLIBRARIES = tests/emulator/libnvidia-ml.la
+tests_emulator_libnvidia_ml_la_SOURCES = tests/emulator/nvml.c tests/emulator/driver/machine.c
+tests_emulator_libnvidia_ml_la_LIBADD = libtopo.la libbase.la
+tests_emulator_libnvidia_ml_la_LDFLAGS = -version-number 1
+
+TOPO_TEST_SOURCES = tests/unit/topo_support.c tests/unit/topo_support.h
+TOPO_TEST_LIBS = libtopo.la libbase.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += tests/unit/topo_fuzz
+TESTS += tests/unit/topo_fuzz
+tests_unit_topo_fuzz_SOURCES = tests/unit/topo_fuzz.c $(TOPO_TEST_SOURCES)
+tests_unit_topo_fuzz_LDADD = libtopo.la libbase.la
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/topo_discovery tests/unit/topo_fabric tests/unit/topo_files
+TESTS += tests/unit/topo_discovery tests/unit/topo_fabric tests/unit/topo_files
+tests_unit_topo_discovery_SOURCES = tests/unit/topo_discovery.c $(TOPO_TEST_SOURCES)
+tests_unit_topo_discovery_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
+tests_unit_topo_discovery_LDADD = $(TOPO_TEST_LIBS)
+tests_unit_topo_fabric_SOURCES = tests/unit/topo_fabric.c $(TOPO_TEST_SOURCES)
+tests_unit_topo_fabric_LDADD = $(TOPO_TEST_LIBS)
+tests_unit_topo_files_SOURCES = tests/unit/topo_files.c $(TOPO_TEST_SOURCES)
+tests_unit_topo_files_LDADD = $(TOPO_TEST_LIBS)
+endif

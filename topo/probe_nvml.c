@@ -13,7 +13,8 @@ enum {
     LINKS_TO_TRY = 64, /* more than any GPU has; NVML refuses a number that is too high */
     NUMA_WORDS = 16,
     VENDOR_IBM = 0x1014,
-    VENDOR_MASK = 0xffff,
+    VENDOR_BITS = 16,
+    VENDOR_MASK = (1 << VENDOR_BITS) - 1,
 };
 
 typedef struct {
@@ -153,6 +154,8 @@ static bool follow_link(const nvml_t *nvml, const device_t *device, unsigned lin
         gyre_bus_id_parse(pci.bus_id, bus_id))
         other = gyre_model_gpu_at(nvml->machine, bus_id);
 
+    if (end == GYRE_NVML_END_UNKNOWN && gyre_gpu_sm_of_device(pci.device_and_vendor >> VENDOR_BITS))
+        end = GYRE_NVML_END_GPU;
     if (other != GYRE_NONE && other != device->gpu)
         gyre_model_add_links(&gpu->links[other], 1);
     else if (end == GYRE_NVML_END_GPU || other == device->gpu)

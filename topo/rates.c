@@ -42,7 +42,7 @@ int gyre_gpu_sm_of_device(unsigned device)
         int sm;
     } chips[] = {
         {0x15f0, 0x15ff, 60}, {0x1d80, 0x1dff, 70}, {0x1e00, 0x1fff, 75}, {0x2080, 0x20ff, 80},
-        {0x2200, 0x22ff, 86}, {0x2300, 0x237f, 90}, {0x2680, 0x28ff, 89}, {0x2900, 0x29ff, 100},
+        {0x2200, 0x227f, 86}, {0x2300, 0x237f, 90}, {0x2680, 0x28ff, 89}, {0x2900, 0x29ff, 100},
     };
     for (size_t i = 0; i < GYRE_LENGTH(chips); i++)
         if (device >= chips[i].first && device <= chips[i].last)

@@ -4,3 +4,6 @@ gyre_topo_SOURCES = \
     contrib/topo/survey.c contrib/topo/survey.h
 gyre_topo_LDADD = libalgorithms.la libtopo.la libbase.la
 dist_man_MANS += contrib/topo/gyre-topo.1
+
+TESTS += tests/unit/topo_tool.sh
+EXTRA_DIST += tests/unit/topo_tool.sh

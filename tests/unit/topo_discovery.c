@@ -1,0 +1,201 @@
+/* Discovery through hwloc and the emulated NVML, and files laid over it. */
+#include <dlfcn.h>
+#include <hwloc.h>
+#include <limits.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "kernels/cuda_api.h"
+#include "tests/unit/topo_support.h"
+
+#define EMULATOR "tests/emulator/.libs/"
+
+static gyre_fabric_t found, wanted;
+
+/* Keeps the real machine out of the tests. */
+static int reset(void **state)
+{
+    (void)state;
+    unsetenv("GYRE_EMULATOR_TOPOLOGY");
+    unsetenv("GYRE_EMULATOR_GPUS");
+    unsetenv("GYRE_EMULATOR_NVML");
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    return setenv("HWLOC_SYNTHETIC", "pack:1 pu:1", 1);
+}
+
+/* Loads this machine, with `text` as the file over it, and expects silence. */
+static gyre_machine_t *load(void *topology, const char *text)
+{
+    char path[PATH_MAX] = "";
+    int file = memfd_create("topology", 0);
+    if (text) {
+        assert_int_equal(write(file, text, strlen(text)), strlen(text));
+        snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    }
+    gyre_machine_t *machine;
+    test_capture_start();
+    gyre_status_t status = gyre_machine_load(topology, path, &machine);
+    assert_string_equal(test_capture_stop(), "");
+    assert_int_equal(status, GYRE_OK);
+    close(file);
+    return machine;
+}
+
+static void check_discovery(const char *name)
+{
+    setenv("GYRE_EMULATOR_TOPOLOGY", test_machine_path(name), 1);
+    gyre_machine_t *described;
+    assert_int_equal(gyre_machine_read(test_machine_path(name), &described), GYRE_OK);
+    gyre_machine_t *machine = load(NULL, NULL);
+    test_whole_fabric(described, &wanted);
+    test_whole_fabric(machine, &found);
+    memset(wanted.nic_rate, 0, sizeof wanted.nic_rate); /* NVML knows no NICs */
+    assert_memory_equal(&found, &wanted, sizeof found);
+    gyre_machine_free(machine);
+    gyre_machine_free(described);
+}
+
+static void nvml_alone_rebuilds_each_machine(void **state)
+{
+    (void)state;
+    for (int i = 0; i < TEST_MACHINES; i++)
+        check_discovery(test_machine_names[i]);
+}
+
+static void links_are_found_when_their_far_ends_are_hidden(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_NVML", "vm", 1);
+    check_discovery("nvswitch8");
+    check_discovery("mesh4");
+    check_discovery("pairs4");
+}
+
+static void nvml_and_the_driver_name_the_same_gpus(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_GPUS", "3", 1);
+    gyre_machine_t *machine = load(NULL, NULL);
+    assert_int_equal(gyre_machine_gpu_count(machine), 3);
+    test_whole_fabric(machine, &found);
+    assert_int_equal(found.link[0][2].kind, GYRE_LINK_NVSWITCH);
+
+    void *driver = dlopen(EMULATOR "libcuda.so.1", RTLD_NOW);
+    assert_non_null(driver);
+    CUresult (*init)(unsigned) = dlsym(driver, "cuInit");
+    CUresult (*get_uuid)(CUuuid *, CUdevice) = dlsym(driver, "cuDeviceGetUuid_v2");
+    CUresult (*get_bus_id)(char *, int, CUdevice) = dlsym(driver, "cuDeviceGetPCIBusId");
+    assert_int_equal(init(0), CUDA_SUCCESS);
+    for (int gpu = 0; gpu < 3; gpu++) {
+        CUuuid uuid;
+        gyre_gpu_id_t id = {0};
+        assert_int_equal(get_uuid(&uuid, gpu), CUDA_SUCCESS);
+        assert_memory_equal(&uuid, gyre_machine_gpu_id(machine, gpu)->uuid, sizeof uuid);
+        assert_int_equal(get_bus_id(id.bus_id, sizeof id.bus_id, gpu), CUDA_SUCCESS);
+        assert_int_equal(gyre_machine_find_gpu(machine, &id), gpu);
+    }
+    gyre_machine_free(machine);
+}
+
+static void missing_gpus_are_no_error(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_NVML", "broken", 1);
+    gyre_machine_t *machine = load(NULL, NULL);
+    assert_int_equal(gyre_machine_gpu_count(machine), 0);
+    gyre_machine_free(machine);
+
+    setenv("GYRE_EMULATOR_NVML", "isolated", 1);
+    setenv("CUDA_VISIBLE_DEVICES", "2,5", 1);
+    machine = load(NULL, NULL);
+    assert_int_equal(gyre_machine_gpu_count(machine), 2);
+    assert_string_equal(gyre_machine_gpu_id(machine, 1)->bus_id, "0000:06:00.0");
+    gyre_machine_free(machine);
+}
+
+static void a_hint_file_moves_gpus_and_keeps_their_links(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_GPUS", "3", 1);
+    gyre_machine_t *plain = load(NULL, NULL);
+    gyre_machine_t *machine =
+        load(NULL, "<system><cpu numaid='1'><pci busid='ffff:ff:01.0' link_speed='8 GT/s' link_width='16'>"
+                   "<pci busid='0000:02:00.0'><gpu uuid='GPU-00112233-4455-6677-8899-aabbccddeeff'/></pci>"
+                   "<pci busid='0000:03:00.0' class='0x030200'/></pci></cpu></system>");
+    assert_int_equal(gyre_machine_gpu_count(machine), 3);
+    assert_memory_equal(&machine->gpu[1].id, &plain->gpu[1].id, sizeof(gyre_gpu_id_t));
+    assert_int_equal(gyre_model_pci_kind(machine, machine->gpu[0].part, machine->gpu[1].part), GYRE_LINK_SYSTEM);
+    assert_int_equal(gyre_model_pci_kind(machine, machine->gpu[1].part, machine->gpu[2].part), GYRE_LINK_PCIE_SWITCH);
+    test_whole_fabric(machine, &found);
+    assert_float_equal(found.ring[0].rate, 450, 0);
+    assert_float_equal(found.host_rate[0], 63.0, 0.1);
+    assert_float_equal(found.host_rate[1], 15.75, 0.01);
+    gyre_machine_free(machine);
+    gyre_machine_free(plain);
+}
+
+static void stated_links_replace_discovered_ones(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_TOPOLOGY", test_machine_path("mesh4"), 1);
+    gyre_machine_t *machine = load(NULL, "<system peer_access='nvlink'><cpu numaid='0'>"
+                                         "<pci busid='1b:00.0'><gpu><nvlink target='1c:00.0' count='1'/></gpu></pci>"
+                                         "<pci busid='1c:00.0'><gpu/></pci></cpu></system>");
+    test_whole_fabric(machine, &found);
+    assert_float_equal(found.link[1][0].rate, 25, 0);
+    assert_float_equal(found.link[1][2].rate, 100, 0);
+    assert_false(found.link[2][0].reachable);
+    gyre_machine_free(machine);
+}
+
+static void a_given_topology_is_used_if_it_has_pci_devices(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_NVML", "broken", 1);
+    for (int has_pci = 0; has_pci <= 1; has_pci++) {
+        hwloc_topology_t topology;
+        hwloc_topology_init(&topology);
+        assert_int_equal(hwloc_topology_set_xmlbuffer(topology, test_hwloc_xml, (int)strlen(test_hwloc_xml) + 1), 0);
+        hwloc_topology_set_io_types_filter(topology,
+                                           has_pci ? HWLOC_TYPE_FILTER_KEEP_ALL : HWLOC_TYPE_FILTER_KEEP_NONE);
+        assert_int_equal(hwloc_topology_load(topology), 0);
+        /* The hint file moves the NIC, which only hwloc can name, next to the last GPU. */
+        gyre_machine_t *machine = load(topology, "<system><cpu numaid='1'><pci busid='ffff:ff:01.0'>"
+                                                 "<pci busid='0001:01:00.0' class='0x030200'/>"
+                                                 "<pci busid='0000:05:00.1' class='0x020700'/></pci></cpu></system>");
+        assert_int_equal(gyre_machine_gpu_count(machine), has_pci ? 3 : 1);
+        char names[GYRE_NIC_NAME_BYTES];
+        gyre_link_kind_t distance;
+        gyre_machine_nearest_nics(machine, &(gyre_gpu_id_t){.bus_id = "0001:01:00.0"}, names, sizeof names, &distance);
+        assert_string_equal(names, has_pci ? "ib_1" : "");
+        assert_int_equal(distance, has_pci ? GYRE_LINK_PCIE_SWITCH : GYRE_LINK_SYSTEM);
+        gyre_machine_free(machine);
+        hwloc_topology_destroy(topology);
+    }
+}
+
+int main(void)
+{
+    /* Once it is loaded, its name finds it and not a real one. */
+    if (!dlopen(EMULATOR "libnvidia-ml.so.1", RTLD_NOW)) {
+        fprintf(stderr, "run this in the build folder: %s\n", dlerror());
+        return EXIT_FAILURE;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(nvml_alone_rebuilds_each_machine, reset),
+        cmocka_unit_test_setup(links_are_found_when_their_far_ends_are_hidden, reset),
+        cmocka_unit_test_setup(nvml_and_the_driver_name_the_same_gpus, reset),
+        cmocka_unit_test_setup(missing_gpus_are_no_error, reset),
+        cmocka_unit_test_setup(a_hint_file_moves_gpus_and_keeps_their_links, reset),
+        cmocka_unit_test_setup(stated_links_replace_discovered_ones, reset),
+        cmocka_unit_test_setup(a_given_topology_is_used_if_it_has_pci_devices, reset),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,249 @@
+/* Reading topology files: both formats, their spellings, their errors and the limits. */
+#include <glob.h>
+#include <limits.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/numbers.h"
+#include "tests/unit/topo_support.h"
+#include "topo/xml.h"
+
+#define IN_CPU(text) "<system>\n<cpu numaid='0'>\n" text "\n</cpu>\n</system>\n"
+#define GPU(bus_id, inside) "<pci busid='" bus_id "'><gpu sm='80'>" inside "</gpu></pci>"
+#define PAIR(a, b) IN_CPU(GPU(a, "<nvlink target='" b "' count='4'/>") GPU(b, ""))
+#define UUID "GPU-00112233-4455-6677-8899-aabbccddeeff"
+
+static gyre_fabric_t fabric, other_fabric;
+
+static gyre_machine_t *parse(const char *text)
+{
+    gyre_machine_t *machine;
+    assert_int_equal(gyre_machine_parse("t.xml", text, strlen(text), &machine), GYRE_OK);
+    return machine;
+}
+
+static void expect_error(const char *text, const char *message)
+{
+    gyre_machine_t *machine;
+    test_capture_start();
+    gyre_status_t status = gyre_machine_parse("t.xml", text, strlen(text), &machine);
+    const char *said = test_capture_stop();
+    if (!strstr(said, message) || strchr(said, '\n') != strrchr(said, '\n'))
+        fail_msg("expected one line with \"%s\", and got: %s", message, said);
+    assert_int_equal(status, GYRE_ERR_INVALID);
+    assert_null(machine);
+}
+
+static void spelling_does_not_matter(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {
+        PAIR("0000:3b:00.0", "0000:af:00.0"),
+        PAIR("0000:AF:00.0", "00000000:3B:00.0"),
+        PAIR(" 3b:00.0 ", "af:00.0"),
+        "\xef\xbb\xbf\r\n<!-- --- caf\xe9 <pci> --- -->\r\n<?xml version='1.0'?>\r" PAIR("3b:00.0",
+                                                                                         "af:00.0") "<!---->",
+    };
+    gyre_machine_t *first = parse(texts[0]);
+    for (size_t i = 0; i < GYRE_LENGTH(texts); i++) {
+        gyre_machine_t *machine = parse(texts[i]);
+        assert_int_equal(gyre_machine_gpu_count(machine), 2);
+        assert_string_equal(gyre_machine_gpu_id(machine, 1)->bus_id, "0000:af:00.0");
+        assert_memory_equal(gyre_machine_gpu_id(machine, 1), gyre_machine_gpu_id(first, 1), sizeof(gyre_gpu_id_t));
+        assert_memory_not_equal(machine->gpu[0].id.uuid, machine->gpu[1].id.uuid, GYRE_UUID_BYTES);
+        test_whole_fabric(machine, &fabric);
+        assert_float_equal(fabric.link[0][1].rate, 100, 0);
+        assert_float_equal(fabric.link[1][0].rate, 100, 0);
+        gyre_machine_free(machine);
+    }
+    gyre_machine_free(first);
+}
+
+static void errors_name_file_line_and_cause(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", "t.xml:1: bad XML"},
+        {"\n\r\n<graphs/>", "t.xml:3: expected NCCL's <system> or hwloc's <topology>, not <graphs>"},
+        {"<system>\n<cpu numaid='0'>\n", "t.xml:3: <cpu> from line 2 is not closed"},
+        {"<!-- a\nb -->\n<system>\n<cpu/></system>", "t.xml:4: <cpu> needs a NUMA node's number"},
+        {"<system peer_access='some'/>", "t.xml:1: peer_access=\"some\" is not"},
+        {IN_CPU("<pci busid='0000:3g:00.0'/>"), "t.xml:3: <pci> needs a bus id"},
+        {IN_CPU("<pci busid='3b:00.0' link_width='x16'/>"), "t.xml:3: link_width=\"x16\" is not a whole number"},
+        {IN_CPU("<pci busid='3b:00.0' link_speed='16 GB/s'/>"), "t.xml:3: link_speed=\"16 GB/s\" is not"},
+        {IN_CPU("<gpu/>"), "t.xml:3: <gpu> belongs inside <pci>, not <cpu>"},
+        {IN_CPU(GPU("3b:00.0", "") "\n" GPU("3B:00.0", "")), "t.xml:4: two GPUs have the bus id 0000:3b:00.0"},
+        {IN_CPU(GPU("3b:00.0", "<nvlink count='-1'/>")), "t.xml:3: count=\"-1\" is not"},
+        {IN_CPU(GPU("3b:00.0", "<nopeer target='3c:00.0'/>")), "t.xml:3: the target 0000:3c:00.0 is not"},
+        {IN_CPU("<pci busid='3b:00.0'><gpu uuid='GPU-1'/></pci>"), "t.xml:3: \"GPU-1\" is not a GPU's UUID"},
+        {IN_CPU("<pci busid='1:0.0'><gpu uuid='" UUID "'/></pci>\n<pci busid='2:0.0'><gpu uuid='" UUID "'/></pci>"),
+         "t.xml:4: two GPUs have the UUID"},
+        {IN_CPU("<nic><net name='a,b'/></nic>"), "t.xml:3: <net> needs a device's name"},
+        {"<topology/>", "t.xml:1: <topology> holds no <object>"},
+        {"<topology><object/>\n<distances2 name='NVLinkBandwidth'><indexes>1 2</indexes>\n"
+         "<u64values>1 2 3</u64values></distances2></topology>",
+         "t.xml:3: NVLinkBandwidth needs 4 numbers, and number 4 is missing"},
+        {"<!DOCTYPE system [<!ENTITY a '0'>]>\n<system><cpu numaid='&a;'/></system>",
+         "t.xml:1: a DOCTYPE may not declare entities"},
+        {"<system>\n&a;</system>", "t.xml:2: bad XML: undefined entity"},
+    };
+    for (size_t i = 0; i < GYRE_LENGTH(cases); i++)
+        expect_error(cases[i][0], cases[i][1]);
+
+    gyre_machine_t *machine;
+    test_capture_start();
+    assert_int_equal(gyre_machine_read(test_machine_path("absent"), &machine), GYRE_ERR_SYSTEM);
+    assert_non_null(strstr(test_capture_stop(), "absent.xml: cannot read this topology file: No such file"));
+}
+
+/* A document with `count` of something, each given its number. */
+static void check_limit(const char *opening, const char *closing, int most, const char *message)
+{
+    for (int count = most; count <= most + 1; count++) {
+        char *text;
+        size_t bytes;
+        FILE *stream = open_memstream(&text, &bytes);
+        fputs("<system><cpu numaid='0'>", stream);
+        for (int i = 0; i < count; i++)
+            fprintf(stream, opening, i);
+        for (int i = 0; i < count; i++)
+            fputs(closing, stream);
+        fputs("</cpu></system>", stream);
+        fclose(stream);
+        if (count == most)
+            gyre_machine_free(parse(text));
+        else
+            expect_error(text, message);
+        free(text);
+    }
+}
+
+static void limits_are_exact(void **state)
+{
+    (void)state;
+    check_limit("<pci busid='%x:0:0.0'>", "</pci>", GYRE_XML_MAX_DEPTH - 2, "nest more than 64 deep");
+    check_limit("<a n='%d'/>", "", GYRE_XML_MAX_ELEMENTS - 2, "more than 100000 elements");
+    check_limit(GPU("%x:0:0.0", ""), "", GYRE_MACHINE_GPUS, "at most 128 GPUs");
+    check_limit("<nic><net name='n%d'/></nic>", "", GYRE_MACHINE_NICS, "256 NICs");
+    check_limit("<pci busid='%x:0:0.0'/>", "", GYRE_MACHINE_PARTS - 2, "1024 parts");
+
+    gyre_machine_t *machine;
+    test_capture_start();
+    assert_int_equal(gyre_machine_read("/dev/zero", &machine), GYRE_ERR_INVALID);
+    assert_non_null(strstr(test_capture_stop(), "/dev/zero: a topology file may hold at most 8 MiB"));
+}
+
+static void hwloc_files_give_tree_links_and_nics(void **state)
+{
+    (void)state;
+    gyre_machine_t *machine = parse(test_hwloc_xml);
+    assert_int_equal(gyre_machine_gpu_count(machine), 3);
+    assert_int_equal(gyre_machine_gpu_id(machine, 2)->uuid[GYRE_UUID_BYTES - 1], 2);
+    test_whole_fabric(machine, &fabric);
+    assert_int_equal(fabric.link[0][1].kind, GYRE_LINK_PCIE_SWITCH);
+    assert_float_equal(fabric.link[0][1].rate, 15.75, 0.01); /* the narrow port of GPU 1 */
+    assert_int_equal(fabric.link[0][2].kind, GYRE_LINK_SYSTEM);
+    assert_int_equal(fabric.link[1][2].kind, GYRE_LINK_NVLINK);
+    assert_float_equal(fabric.link[1][2].rate, 100, 0);
+    assert_int_equal(machine->nic_count, 1);
+    assert_string_equal(machine->nic[0].name, "ib_1");
+    gyre_machine_free(machine);
+}
+
+static void virtual_machines_and_partial_dumps_load(void **state)
+{
+    (void)state;
+    gyre_machine_t *machine = parse(
+        "<system><cpu numaid='-1'><nic><net name='eth0' guid='0x0' speed='100000'/></nic><future/>"
+        "<pci busid='1:0.0' link_speed='' link_width='0'><gpu sm='100'>"
+        "<nvlink target='fffffff:ff:ff.0' count='18' tclass='0x068000'/></gpu></pci>"
+        "<pci busid='2:0.0' link_speed='Unknown' link_width='255'><gpu sm='80'>"
+        "<nvlink target='2:0.0' count='12' tclass='0x030200'/></gpu></pci>"
+        "<pci busid='3:0.0'><gpu><nvlink target='9:0.0' count='2' tclass='0x030200'/></gpu></pci></cpu></system>");
+    assert_int_equal(machine->gpu[0].switch_links, 18);
+    assert_false(machine->gpu[1].links_stated);
+    test_whole_fabric(machine, &fabric);
+    assert_null(test_fabric_fault(&fabric));
+    assert_int_equal(fabric.link[1][2].kind, GYRE_LINK_PCIE_HOST);
+    assert_float_equal(fabric.host_rate[0], 63.0, 0.1);
+    assert_float_equal(fabric.nic_rate[0], 12.5 / 3, 0.01);
+    char names[GYRE_NIC_NAME_BYTES];
+    gyre_link_kind_t distance;
+    gyre_machine_nearest_nics(machine, &machine->gpu[0].id, names, sizeof names, &distance);
+    assert_string_equal(names, "");
+    gyre_machine_free(machine);
+}
+
+static void peer_access_ends_where_the_file_says(void **state)
+{
+    (void)state;
+    static const char *const levels[] = {"none", "nvlink", "switch", "socket", "all"};
+    for (int level = 0; level < (int)GYRE_LENGTH(levels); level++) {
+        char text[BUFSIZ];
+        snprintf(text, sizeof text,
+                 "<system peer_access='%s'><cpu numaid='0' socket='0'><pci busid='0:0.0'>%s</pci></cpu>"
+                 "<cpu numaid='1' socket='0'>%s</cpu><cpu numaid='2'>%s</cpu></system>",
+                 levels[level], GPU("1:0.0", "<nvlink target='2:0.0'/>") GPU("2:0.0", "") GPU("3:0.0", ""),
+                 GPU("4:0.0", ""), GPU("5:0.0", "") GPU("6:0.0", "<nopeer target='1:0.0'/>"));
+        gyre_machine_t *machine = parse(text);
+        for (int gpu = 0; gpu < machine->gpu_count; gpu++) {
+            assert_int_equal(gyre_machine_can_map(machine, 0, gpu), gpu <= level);
+            assert_int_equal(gyre_machine_can_map(machine, gpu, 0), gpu <= level);
+        }
+        gyre_machine_free(machine);
+    }
+}
+
+static void check_replay(const char *path)
+{
+    gyre_machine_t *machine;
+    assert_int_equal(gyre_machine_read(path, &machine), GYRE_OK);
+    assert_true(machine->gpu_count > 0);
+    gyre_machine_t *replayed = test_replay(machine);
+    assert_non_null(replayed);
+    for (int gpu = 0; gpu < machine->gpu_count; gpu++)
+        assert_memory_equal(&machine->gpu[gpu].id, &replayed->gpu[gpu].id, sizeof(gyre_gpu_id_t));
+    test_whole_fabric(machine, &fabric);
+    test_whole_fabric(replayed, &other_fabric);
+    assert_null(test_fabric_fault(&fabric));
+    assert_memory_equal(&fabric, &other_fabric, sizeof fabric);
+    gyre_machine_free(replayed);
+    gyre_machine_free(machine);
+}
+
+/* GYRE_TOPOLOGY_SAMPLES may name a folder of further files. */
+static void dumps_replay_their_machines(void **state)
+{
+    (void)state;
+    for (int i = 0; i < TEST_MACHINES; i++)
+        check_replay(test_machine_path(test_machine_names[i]));
+    const char *folder = getenv("GYRE_TOPOLOGY_SAMPLES");
+    if (!folder || !*folder)
+        return;
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/*.xml", folder);
+    glob_t found;
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        check_replay(found.gl_pathv[i]);
+    globfree(&found);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(spelling_does_not_matter),
+        cmocka_unit_test(errors_name_file_line_and_cause),
+        cmocka_unit_test(limits_are_exact),
+        cmocka_unit_test(hwloc_files_give_tree_links_and_nics),
+        cmocka_unit_test(virtual_machines_and_partial_dumps_load),
+        cmocka_unit_test(peer_access_ends_where_the_file_says),
+        cmocka_unit_test(dumps_replay_their_machines),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

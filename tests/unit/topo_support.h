@@ -1,0 +1,34 @@
+/* What the tests of topo/ share. */
+#ifndef GYRE_TESTS_TOPO_SUPPORT_H
+#define GYRE_TESTS_TOPO_SUPPORT_H
+
+#include "topo/model.h"
+
+enum { TEST_MACHINES = 6 };
+
+extern const char *const test_machine_names[TEST_MACHINES];
+
+/* Two sockets, three GPUs, a PCIe switch, two verbs devices of which one is down, and NVLinks. hwloc itself loads it.
+ */
+extern const char test_hwloc_xml[];
+
+/* Of a file in tests/machines, without its suffix. Valid until the next call. */
+const char *test_machine_path(const char *name);
+
+/* Among all of a machine's GPUs, or the first that a fabric has room for. */
+void test_whole_fabric(const gyre_machine_t *machine, gyre_fabric_t *fabric);
+
+/* What the fabric breaks of the promises in fabric.h, or NULL. */
+const char *test_fabric_fault(const gyre_fabric_t *fabric);
+
+/* The machine that its own dump gives, or NULL. */
+gyre_machine_t *test_replay(const gyre_machine_t *machine);
+
+/* Keeps what is written to stderr, until the second call returns it. */
+void test_capture_start(void);
+const char *test_capture_stop(void);
+
+/* Below `limit`; the same sequence everywhere. */
+unsigned test_random(unsigned limit);
+
+#endif
