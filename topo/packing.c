@@ -114,6 +114,30 @@ int gyre_graph_degree(const gyre_graph_t *graph)
     return (int)least;
 }
 
+static bool take_ring(gyre_graph_t *left, const uint8_t *ring)
+{
+    for (int i = 0; i < left->size; i++)
+        if (left->capacity[ring[i]][ring[(i + 1) % left->size]] == 0)
+            return false;
+    for (int i = 0; i < left->size; i++)
+        left->capacity[ring[i]][ring[(i + 1) % left->size]]--;
+    return true;
+}
+
+/* In a large, sparse graph the search can miss the plainest rings of all: those it has, run backwards. */
+static void add_reverses(gyre_graph_t *left, int wanted, gyre_packing_t *packing)
+{
+    int found = packing->count;
+    for (int r = 0; r < found; r++)
+        take_ring(left, packing->ring[r]);
+    for (int r = 0; r < found && packing->count < wanted; r++) {
+        uint8_t *ring = packing->ring[packing->count];
+        for (int i = 0; i < left->size; i++)
+            ring[i] = packing->ring[r][(left->size - i) % left->size];
+        packing->count += take_ring(left, ring);
+    }
+}
+
 void gyre_packing_find(const gyre_graph_t *graph, int wanted, gyre_packing_t *packing)
 {
     search_t search;
@@ -134,4 +158,6 @@ void gyre_packing_find(const gyre_graph_t *graph, int wanted, gyre_packing_t *pa
         if (search.effort > 0) /* done, or everything has been tried */
             return;
     }
+    search.left = *graph;
+    add_reverses(&search.left, wanted, packing);
 }

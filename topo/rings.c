@@ -86,6 +86,25 @@ static void make_graph(const gyre_wiring_t *wiring, gyre_graph_t *graph)
             graph->capacity[a][b] = (uint16_t)(graph->capacity[a][b] / bundle);
 }
 
+/* Rings of one speed are the simplest to share a message among, so a heavier one is repeated if there is room. */
+static void even_out(tours_t *tours)
+{
+    int unit = 0;
+    int total = 0;
+    for (int r = 0; r < tours->count; r++) {
+        unit = common_divisor(unit, tours->weight[r]);
+        total += tours->weight[r];
+    }
+    if (total > unit * GYRE_FABRIC_RINGS)
+        return;
+    for (int r = 0; r < tours->count; r++) {
+        for (; tours->weight[r] > unit; tours->weight[r] -= unit) {
+            memcpy(tours->order[tours->count], tours->order[r], sizeof tours->order[r]);
+            tours->weight[tours->count++] = unit;
+        }
+    }
+}
+
 /* Equal rings become one of greater weight. Returns the weight of those that there was room for. */
 static int pack(const gyre_graph_t *graph, tours_t *tours)
 {
@@ -105,6 +124,7 @@ static int pack(const gyre_graph_t *graph, tours_t *tours)
         tours->weight[r]++;
         total++;
     }
+    even_out(tours);
     return total;
 }
 

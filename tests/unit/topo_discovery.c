@@ -15,9 +15,15 @@
 #include "kernels/cuda_api.h"
 #include "tests/unit/topo_support.h"
 
-#define EMULATOR "tests/emulator/.libs/"
-
 static gyre_fabric_t found, wanted;
+
+/* From a build folder, or from tests that were packed for another machine. */
+static void *open_emulated(const char *library)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "tests/emulator/%s%s", access("tests/emulator/.libs", F_OK) ? "" : ".libs/", library);
+    return dlopen(path, RTLD_NOW);
+}
 
 /* Keeps the real machine out of the tests. */
 static int reset(void **state)
@@ -87,7 +93,7 @@ static void nvml_and_the_driver_name_the_same_gpus(void **state)
     test_whole_fabric(machine, &found);
     assert_int_equal(found.link[0][2].kind, GYRE_LINK_NVSWITCH);
 
-    void *driver = dlopen(EMULATOR "libcuda.so.1", RTLD_NOW);
+    void *driver = open_emulated("libcuda.so.1");
     assert_non_null(driver);
     CUresult (*init)(unsigned) = dlsym(driver, "cuInit");
     CUresult (*get_uuid)(CUuuid *, CUdevice) = dlsym(driver, "cuDeviceGetUuid_v2");
@@ -184,7 +190,7 @@ static void a_given_topology_is_used_if_it_has_pci_devices(void **state)
 int main(void)
 {
     /* Once it is loaded, its name finds it and not a real one. */
-    if (!dlopen(EMULATOR "libnvidia-ml.so.1", RTLD_NOW)) {
+    if (!open_emulated("libnvidia-ml.so.1")) {
         fprintf(stderr, "run this in the build folder: %s\n", dlerror());
         return EXIT_FAILURE;
     }

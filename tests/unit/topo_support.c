@@ -56,7 +56,7 @@ const char test_hwloc_xml[] =
     END
     "<distances2hetero nbobjs='3' kind='25' name='NVLinkBandwidth'>\n"
     "<indexes length='27'>OSDev:70 OSDev:71 OSDev:72 </indexes>\n"
-    "<u64values length='23'>1000000 0 0 0 1000000 </u64values>\n"
+    "<u64values length='22'>1000000 0 0 0 1000000 </u64values>\n"
     "<u64values length='24'>100000 0 100000 1000000 </u64values>\n"
     "</distances2hetero>\n</topology>\n";
 /* clang-format on */

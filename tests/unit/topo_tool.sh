@@ -1,11 +1,13 @@
 #!/bin/sh
 # gyre-topo as a user runs it. Run this in the build folder.
 set -eu
+test -x gyre-topo || { echo "gyre-topo is not in this build folder"; exit 77; }
 machines=${srcdir:-..}/tests/machines
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset OMPI_MCA_coll_gyre_topology_file GYRE_EMULATOR_TOPOLOGY GYRE_EMULATOR_NVML
-export HWLOC_SYNTHETIC="pack:1 pu:1" LD_LIBRARY_PATH="$PWD/tests/emulator/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+export HWLOC_SYNTHETIC="pack:1 pu:1"
+export LD_LIBRARY_PATH="$PWD/tests/emulator/.libs:$PWD/tests/emulator${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 
 # expect STATUS PATTERN ARGUMENT...
 expect() {
