@@ -29,7 +29,7 @@ class Failure(Exception):  # noqa: N818
 
 
 Expectation = Callable[[Outcome], None]
-Settings = Mapping[str, "str | int"]
+Settings = Mapping[str, object]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,12 @@ MCA_DEFAULTS = {
     "mpi_yield_when_idle": "1",
 }
 
+# For processes that hold Open MPI, which leaks, and whose atomic operations ThreadSanitizer cannot see.
+SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0",
+}
+
 MPIRUN_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -88,7 +94,7 @@ class Launcher:
         first = shlex.split(case.command)[0].removeprefix("{build}/")
         return first if "/" in first and first[0] not in "/{" else ""
 
-    def variables(self, case: Case) -> dict[str, str | int]:
+    def variables(self, case: Case) -> dict[str, object]:
         libraries = [str(self.build.emulator)] if self.mode == "emulator" and case.driver else []
         libraries += [str(path) for path in self.build.folder.glob("lib")]
         libraries += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
@@ -100,8 +106,10 @@ class Launcher:
             **case.mca,
             **{f"coll_gyre_{name}": value for name, value in case.gyre.items()},
         }
-        variables: dict[str, str | int] = {f"OMPI_MCA_{name}": value for name, value in mca.items()}
+        variables: dict[str, object] = {f"OMPI_MCA_{name}": value for name, value in mca.items()}
         variables["LD_LIBRARY_PATH"] = ":".join(libraries)
+        if self.build.sanitizers and (case.ranks or not self.program(case)):
+            variables |= SANITIZER_OPTIONS
         if self.build.sanitizers and not self.program(case) and not case.command.startswith("{"):
             variables["LD_PRELOAD"] = ":".join(self.build.sanitizers)
         return {**variables, **case.env, **self.overrides}

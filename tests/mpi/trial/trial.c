@@ -42,10 +42,10 @@ void trial_create(trial_t *trial, const draw_t *draw, const group_t *group, rand
     const role_t *role = &trial->role;
     attempt_t *tested = &trial->tested, *reference = &trial->reference;
 
-    /* Open MPI takes two equal addresses to mean MPI_IN_PLACE, so only one buffer may be MPI_BOTTOM. */
-    bool bottom = random_one_in(random, 2);
-    side_create(&tested->send, &role->send, choose_style(draw, bottom, random), random);
-    side_create(&tested->receive, &role->receive, choose_style(draw, !bottom, random), random);
+    /* On host memory, Open MPI takes two equal addresses to mean MPI_IN_PLACE, so only one may be MPI_BOTTOM. */
+    bool bottom = random_one_in(random, 2), both = draw->memories % (1U << MEMORY_PLAIN) == 0;
+    side_create(&tested->send, &role->send, choose_style(draw, both || bottom, random), random);
+    side_create(&tested->receive, &role->receive, choose_style(draw, both || !bottom, random), random);
     tested->call = make_call(trial, tested, draw->form, group->comm);
 
     style_t packed = {.memory = MEMORY_HOST, .fresh = true};
