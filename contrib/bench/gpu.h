@@ -48,7 +48,7 @@ static inline CUdeviceptr gyre_bench_address(const void *pointer)
 
 static inline char *gyre_bench_pointer(CUdeviceptr address)
 {
-    return (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)(uintptr_t)address;
 }
 
 #endif

@@ -114,10 +114,8 @@ static void take_slice(const gyre_bench_cell_t *cell)
     size_t slice = gyre_round_up(gyre_divide_up(vectors, launchers), SLICE_VECTORS);
     bare.job.begin = gyre_min(place * slice, vectors);
     bare.job.end = gyre_min(bare.job.begin + slice, vectors);
-    /* The rank with the last vector takes the odd floats too, so that a tiny message is one launch. */
-    if (place == (vectors ? (vectors - 1) / slice : 0))
-        bare.job.tail = cell->count % GYRE_BENCH_VECTOR_FLOATS;
-    bare.launches = place < launchers && (bare.job.end > bare.job.begin || bare.job.tail);
+    bare.job.tail = place + 1 == launchers ? cell->count % GYRE_BENCH_VECTOR_FLOATS : 0;
+    bare.launches = place < launchers;
 }
 
 static void call(gyre_bench_cell_t *cell, int set)

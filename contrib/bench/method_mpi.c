@@ -57,7 +57,6 @@ static void *find_init(gyre_collective_t collective)
      : form == GYRE_BENCH_NONBLOCKING ? NONBLOCKING(__VA_ARGS__)                                                       \
                                       : PERSISTENT(__VA_ARGS__))
 
-/* NOLINTNEXTLINE(readability-function-cognitive-complexity): a flat table, which the macro hides */
 static int invoke(const gyre_bench_cell_t *cell, void *in, void *out, MPI_Comm comm, MPI_Request *request)
 {
     gyre_bench_form_t form = cell->contender->form;
@@ -191,7 +190,6 @@ static void mpi_call(gyre_bench_cell_t *cell, int set)
         return;
     if (cell->work_ns)
         work(cell);
-    /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know persistent requests */
     gyre_bench_mpi_ok(MPI_Wait(&call.requests[set], MPI_STATUS_IGNORE), "MPI_Wait");
 }
 
