@@ -1,28 +1,48 @@
+noinst_LTLIBRARIES += libbench.la
+libbench_la_SOURCES = coll/algorithms/collective.c \
+    contrib/bench/cell.c contrib/bench/cell.h \
+    contrib/bench/contender.c contrib/bench/contender.h \
+    contrib/bench/gpu.c contrib/bench/gpu.h \
+    contrib/bench/group.c contrib/bench/group.h \
+    contrib/bench/kernels.h \
+    contrib/bench/measure.c contrib/bench/measure.h \
+    contrib/bench/memory.c contrib/bench/memory.h \
+    contrib/bench/method.h contrib/bench/method_bare.c contrib/bench/method_floor.c \
+    contrib/bench/method_mpi.c contrib/bench/method_nccl.c \
+    contrib/bench/options.c contrib/bench/options.h \
+    contrib/bench/pattern.h \
+    contrib/bench/print.c contrib/bench/print.h \
+    contrib/bench/rules.c contrib/bench/rules.h \
+    contrib/bench/samples.h \
+    contrib/bench/settings.c contrib/bench/settings.h \
+    contrib/bench/trouble.c contrib/bench/trouble.h \
+    contrib/bench/tune.c contrib/bench/tune.h \
+    contrib/bench/usage.c
+nodist_libbench_la_SOURCES = contrib/bench/image.c
+libbench_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+libbench_la_LIBADD = libdriver.la $(MPI_LIBS) -lrt
+
 bin_PROGRAMS += gyre-bench
-gyre_bench_SOURCES = coll/algorithms/collective.c \
-	contrib/bench/cell.c contrib/bench/cell.h \
-	contrib/bench/contender.c contrib/bench/contender.h \
-	contrib/bench/gpu.c contrib/bench/gpu.h \
-	contrib/bench/group.c contrib/bench/group.h \
-	contrib/bench/kernels.h \
-	contrib/bench/main.c \
-	contrib/bench/measure.c contrib/bench/measure.h \
-	contrib/bench/memory.c contrib/bench/memory.h \
-	contrib/bench/method.h contrib/bench/method_bare.c contrib/bench/method_floor.c \
-	contrib/bench/method_mpi.c contrib/bench/method_nccl.c \
-	contrib/bench/options.c contrib/bench/options.h \
-	contrib/bench/pattern.h \
-	contrib/bench/print.c contrib/bench/print.h \
-	contrib/bench/rules.c contrib/bench/rules.h \
-	contrib/bench/samples.h \
-	contrib/bench/settings.c contrib/bench/settings.h \
-	contrib/bench/trouble.c contrib/bench/trouble.h \
-	contrib/bench/tune.c contrib/bench/tune.h \
-	contrib/bench/usage.c
-nodist_gyre_bench_SOURCES = contrib/bench/image.c
-gyre_bench_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-gyre_bench_LDADD = libdriver.la $(MPI_LIBS) -lrt
-EXTRA_DIST += contrib/bench/kernels.cu
+gyre_bench_SOURCES = contrib/bench/main.c
+gyre_bench_CPPFLAGS = $(libbench_la_CPPFLAGS)
+gyre_bench_LDADD = libbench.la
+dist_man_MANS += contrib/bench/gyre-bench.1
+
+check_PROGRAMS += tests/mpi/spoilt-bench
+tests_mpi_spoilt_bench_SOURCES = contrib/bench/main.c tests/mpi/spoilt_bench.c
+tests_mpi_spoilt_bench_CPPFLAGS = $(libbench_la_CPPFLAGS)
+tests_mpi_spoilt_bench_LDADD = libbench.la
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/bench
+TESTS += tests/unit/bench
+tests_unit_bench_SOURCES = tests/unit/bench.c
+tests_unit_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_bench_LDADD = libbench.la $(CMOCKA_LIBS)
+endif
+
+EXTRA_DIST += contrib/bench/kernels.cu contrib/bench/performance $(wildcard $(srcdir)/contrib/bench/survey/*.py) \
+    tests/unit/performance.py
 CLEANFILES += contrib/bench/image.c contrib/bench/kernels.fatbin
 
 contrib/bench/kernels.fatbin: contrib/bench/kernels.cu contrib/bench/kernels.h contrib/bench/pattern.h

@@ -35,7 +35,7 @@ static double bus_bandwidth(const gyre_bench_row_t *row)
 static void text_begin(const gyre_bench_startup_t *startup)
 {
     printf("# %s %s gyre, %s%s\n", mpi_name(), gyre_bench_job.gyre ? "with" : "without",
-           gyre_bench_gpu.open ? gyre_bench_gpu.name : "no GPU", gyre_bench_gpu.mps ? " under MPS" : "");
+           gyre_bench_gpu.open ? gyre_bench_gpu.name : "no GPU in use", gyre_bench_gpu.mps ? " under MPS" : "");
     if (startup)
         printf("# MPI_Init %.0f us, MPI_Comm_split %.2f us\n", startup->init, startup->split);
 }

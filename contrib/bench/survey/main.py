@@ -8,7 +8,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from survey.launch import Site, count_gpus, mps_daemon
@@ -148,7 +148,8 @@ def measure(arguments: argparse.Namespace) -> int:
         return 0
     arguments.folder.mkdir(parents=True, exist_ok=True)
     store = Store.load([arguments.folder] if (arguments.folder / FILE).exists() else [])
-    with mps_daemon() if shared_gpu else nullcontext({}) as mps:
+    with ExitStack() as stack:
+        mps = stack.enter_context(mps_daemon()) if shared_gpu else {}
         fine = run_jobs([job for job in jobs if job.setup.mps], site, mps, store, arguments.folder)
     fine &= run_jobs([job for job in jobs if not job.setup.mps], site, {}, store, arguments.folder)
     print(summary(store))

@@ -215,7 +215,9 @@ def habit_targets(store: Store) -> list[Target]:
         ours = headers.get(f"solver/gyre{suffix}", {})
         peers = [headers[name] for peer in ("ucc", "ucx") if (name := f"solver/{peer}{suffix}") in headers]
         return [
-            quotient(label, ours["ranks"], 0, min((peer[key] for peer in peers if key in peer), default=None), ours[key])
+            quotient(
+                label, ours["ranks"], 0, min((peer[key] for peer in peers if key in peer), default=None), ours[key]
+            )
             for key, label in (("solve_s", "solving, s"), ("whole_s", "with start-up, s"))
             if key in ours
         ]

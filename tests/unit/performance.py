@@ -1,0 +1,98 @@
+"""The performance script: its verdicts on made-up times, and its jobs with the real gyre-bench.
+
+Usage: PYTHONPATH=contrib/bench performance.py, in the build folder.
+"""
+
+import json
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from survey import report
+from survey.launch import Site
+from survey.plan import SECTIONS, SETUPS, Job, plan
+from survey.store import Run, Store, SurveyError
+from survey.targets import all_targets
+
+LAUNCHER = "mpirun --oversubscribe --bind-to none -n {ranks}"
+
+
+def invented_store(time_of_cell):
+    """What the whole plan would give. The real program, with no GPU, says which cells there are."""
+    store = Store()
+    for job in plan([name for name in SECTIONS if name not in ("host", "solver")], [1], 1, 1):
+        command = ["./gyre-bench", "--json", *job.arguments]
+        document = json.loads(subprocess.run(command, capture_output=True, text=True, check=False).stdout)
+        cells = document.pop("results")
+        for cell in cells:
+            cell |= {"status": "ok", "time_us": time_of_cell(job.name, cell), "hidden": 0.95, "held_bytes": 0}
+        store.runs.append(Run(job.name, header=document, cells=cells))
+    return store
+
+
+class Verdicts(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        def time_of_cell(job, cell):
+            return 40 if job.startswith(("uc", "staged")) or cell["contender"].startswith("nccl") else 10
+
+        cls.original = invented_store(time_of_cell)
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp())
+        self.original.save(self.folder)
+        self.store = Store.load([self.folder])
+
+    def verdicts(self):
+        return {target.title: target.verdict for target in all_targets(self.store)}
+
+    def cell(self, table, size):
+        return self.store.series("gyre", table, "mpi")["allreduce", 1, size]
+
+    def test_the_plan_feeds_every_target(self):
+        for title, verdict in self.verdicts().items():
+            apart = "Host-only" in title or "solver" in title
+            self.assertIn(verdict, ["not measured"] if apart else ["met", ""], title)
+        self.assertLess(len(report.summary(self.store)), report.LONGEST_SUMMARY)
+
+    def test_a_slow_cell_misses(self):
+        self.cell("allreduce", 1 << 20)["time_us"] = 12.6
+        self.cell("sweep", 1028)["time_us"] = 11.5
+        missed = {title for title, verdict in self.verdicts().items() if verdict.startswith("missed")}
+        self.assertEqual(missed, {"gyre / bare kernel, to 1 MiB", "Sweep: a size / the quickest larger size"})
+        self.assertIn("**1.26 (12.6 / 10) missed**", report.markdown(self.store, []))
+
+    def test_a_wrong_result_meets_nothing(self):
+        self.cell("allreduce", 64)["wrong"] = 1
+        self.assertEqual(self.verdicts()["gyre / bare kernel, to 1 MiB"], "1 of 6 not measured")
+        self.assertEqual(self.verdicts()["NCCL / gyre, geometric mean of the grid"], "not measured")
+        self.assertIn("WRONG RESULTS", report.summary(self.store))
+
+    def test_only_the_text_between_the_markers_changes(self):
+        page = f"before\n{report.BEGIN}\nold\n{report.END}\nafter"
+        self.assertEqual(report.splice(page, "new"), page.replace("old", "new"))
+        self.assertRaises(SurveyError, report.splice, "no markers", "new")
+
+
+class Jobs(unittest.TestCase):
+    def run_job(self, setup, arguments):
+        site = Site(
+            LAUNCHER, "tests/mpi/spoilt-bench", None, None, None, [], {"OMPI_MCA_coll": "^gyre"}, False, 3, 99, 1
+        )
+        run = Run("test")
+        site.run(Job("test", SETUPS[setup], 2, [*arguments.split(), "-x", "mpi:host", "-s", "8", "-n", "1"]), {}, run)
+        return run
+
+    def test_a_job_goes_on_after_a_hang(self):
+        run = self.run_job("plain", "-C allreduce,reduce_scatter,bcast")
+        self.assertEqual([cell["collective"] for cell in run.cells], ["allreduce", "bcast"])
+        self.assertRegex(run.errors[0], "reduce_scatter of 8 bytes by mpi:host took more than 3 s")
+
+    def test_times_without_gyre_do_not_pass_for_gyre(self):
+        run = self.run_job("gyre", "")
+        self.assertEqual((run.cells, run.errors), ([], ["gyre was not loaded: see --component"]))
+
+
+if __name__ == "__main__":
+    unittest.main()
