@@ -107,6 +107,16 @@ static bool open_gpu_early(void)
     return local_rank != NULL;
 }
 
+/* Open MPI 4.1's mpirun has a --tune too, and takes the word after ours for its file, which each rank would then miss.
+ */
+static void forget_false_tune_file(void)
+{
+    static const char variable[] = "OMPI_MCA_mca_base_envar_file_prefix";
+    const char *file = getenv(variable);
+    if (options.tune && file && file[0] == '-')
+        unsetenv(variable);
+}
+
 int main(int argc, char **argv)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -116,6 +126,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     bool open_gpu_late = understood && gyre_bench_options_need_gpu(&options) && !open_gpu_early();
+    forget_false_tune_file();
     double start = gyre_bench_now();
     MPI_Init(NULL, NULL);
     double init_time = gyre_bench_now() - start;

@@ -148,12 +148,12 @@ static uint64_t visit_on_host(char *block, const gyre_bench_pattern_t *pattern, 
 static uint64_t visit_through_host(const char *block, const gyre_bench_pattern_t *pattern, bool checks)
 {
     static _Alignas(double) char piece[PIECE_BYTES];
-    size_t step = (size_t)pattern->width * pattern->stride;
+    size_t step = (size_t)pattern->width * pattern->stride, most = PIECE_BYTES / step;
     uint64_t wrong = 0;
-    for (uint64_t done = 0; done < pattern->count; done += PIECE_BYTES / step) {
+    for (uint64_t done = 0; done < pattern->count; done += most) {
         gyre_bench_pattern_t part = *pattern;
         part.first += done;
-        part.count = gyre_min(pattern->count - done, PIECE_BYTES / step);
+        part.count = gyre_min(pattern->count - done, most);
         CUdeviceptr address = gyre_bench_address(block + done * step);
         if (!checks)
             memset(piece, GYRE_BENCH_POISON, part.count * step);

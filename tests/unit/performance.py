@@ -26,6 +26,7 @@ def invented_store(time_of_cell):
         document = json.loads(subprocess.run(command, capture_output=True, text=True, check=False).stdout)
         cells = document.pop("results")
         for cell in cells:
+            cell.pop("reason")
             cell |= {"status": "ok", "time_us": time_of_cell(job.name, cell), "hidden": 0.95, "held_bytes": 0}
         store.runs.append(Run(job.name, header=document, cells=cells))
     return store
@@ -40,9 +41,9 @@ class Verdicts(unittest.TestCase):
         cls.original = invented_store(time_of_cell)
 
     def setUp(self):
-        self.folder = Path(tempfile.mkdtemp())
-        self.original.save(self.folder)
-        self.store = Store.load([self.folder])
+        with tempfile.TemporaryDirectory() as folder:
+            self.original.save(Path(folder))
+            self.store = Store.load([Path(folder)])
 
     def verdicts(self):
         return {target.title: target.verdict for target in all_targets(self.store)}

@@ -75,8 +75,10 @@ def follow(command: Sequence[str], environment: Mapping[str, str], limit: float,
         raise SurveyError(f"cannot start {command[0]}: {error.strerror}") from error
 
     def read() -> None:
-        for line in process.stdout or ():
-            take(line.strip())
+        assert process.stdout
+        with process.stdout as lines:
+            for line in lines:
+                take(line.strip())
 
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
