@@ -62,7 +62,10 @@ def peer_tables() -> list[Table]:
 
 SECTIONS: dict[str, list[Table]] = {
     # First in its job, while gyre holds nothing yet. Plain memory is last: mappings would keep it alive once freed.
-    "memory": [Table("gyre", "held", "-s 64M -n 3 -x mpi:host:held,mpi:pool:held,mpi:held")],
+    "memory": [
+        Table("gyre", "held", "-s 1M -n 3 -x mpi:host:held"),
+        Table("gyre", "held", "-s 256M -n 3 -x mpi:pool:held,mpi:held"),
+    ],
     "allreduce": [
         Table("gyre", "allreduce", "-s 4,64,4K,64K,256K,1M,4M,16M,64M,256M,1G -x mpi,bare-one,floor,nccl", True),
         Table("gyre", "allreduce", f"-s 4,64,4K,64K,1M,16M -x copies {FEW_CALLS}"),

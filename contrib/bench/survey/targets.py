@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from survey.plan import OTHERS
 from survey.store import Run, Store, time_of
@@ -163,14 +164,17 @@ def variant_targets(store: Store) -> list[Target]:
     ]
 
 
-def worst_inversion(store: Store) -> list[Point]:
-    """The size that is slowest beside the quickest of the larger ones."""
-    cells = sorted(store.series("gyre", "sweep", "mpi").items())
-    times = [time_of(cell) for _, cell in cells]
-    if len(cells) < 2 or None in times:
-        return [Point("allreduce", 0, 0, None)] if cells else []
-    points = [quotient(*cells[i][0], times[i], min(filter(None, times[i + 1 :]))) for i in range(len(cells) - 1)]
-    return [max(points, key=lambda point: point.value or 0)]
+def worst_inversions(store: Store) -> list[Point]:
+    """For each rank count, the size that is slowest beside the quickest of the larger ones."""
+    worst = []
+    for ranks, group in groupby(sorted(store.series("gyre", "sweep", "mpi").items()), key=lambda item: item[0][1]):
+        sizes, times = zip(*((key[2], time_of(cell)) for key, cell in group), strict=True)
+        if len(times) < 2 or None in times:
+            worst.append(Point("allreduce", ranks, 0, None))
+            continue
+        points = [quotient("allreduce", ranks, sizes[i], times[i], min(times[i + 1 :])) for i in range(len(times) - 1)]
+        worst.append(max(points, key=lambda point: point.value or 0))
+    return worst
 
 
 def memory_held(store: Store, contenders: Iterable[str]) -> list[Point]:
@@ -241,7 +245,7 @@ def all_targets(store: Store) -> list[Target]:
         *peer_targets(store),
         *bare_targets(store),
         *variant_targets(store),
-        Target("Sweep: a size / the quickest larger size", worst_inversion(store), most=1.1),
+        Target("Sweep: a size / the quickest larger size", worst_inversions(store), most=1.1),
         Target("First call on a new communicator", first, most=2, unit=" ms"),
         Target("Staging / btl=pml", network, least=3),
         Target("reproducible=1 / default", reproducible),
