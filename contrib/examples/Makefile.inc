@@ -1,1 +1,34 @@
-EXTRA_DIST += contrib/install-dependencies
+# The examples are installed as source. `make examples` builds them as a user would, and so without Automake's help.
+examplesdir = $(docdir)/examples
+dist_examples_DATA = contrib/examples/allreduce.f90 contrib/examples/allreduce.py contrib/examples/conjugate_gradient.cu
+EXTRA_DIST += contrib/install-dependencies contrib/quickstart
+
+EXAMPLES = contrib/examples/conjugate_gradient-emulated
+if HAVE_NVCC
+EXAMPLES += contrib/examples/conjugate_gradient
+endif
+if HAVE_MPIFORT
+EXAMPLES += contrib/examples/allreduce
+endif
+CLEANFILES += $(EXAMPLES)
+
+.PHONY: examples
+examples: $(EXAMPLES)
+test-programs: $(EXAMPLES)
+
+contrib/examples/conjugate_gradient: contrib/examples/conjugate_gradient.cu
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)$(NVCC) -O2 -forward-unknown-to-host-compiler -DOMPI_SKIP_MPICXX $(NVCC_ARCH_FLAGS) $(MPI_CFLAGS) \
+	    $(srcdir)/contrib/examples/conjugate_gradient.cu $(MPI_LIBS) -o $@
+
+contrib/examples/conjugate_gradient-emulated: contrib/examples/conjugate_gradient.cu tests/emulator/cpu/compile \
+    tests/emulator/cpu/cuda_runtime.h tests/emulator/libcuda.la
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)CXX="$(CXX)" $(srcdir)/tests/emulator/cpu/compile $(srcdir)/contrib/examples/conjugate_gradient.cu \
+	    -DOMPI_SKIP_MPICXX $(GYRE_WARNINGS) $(CXXFLAGS) $(MPI_CFLAGS) $(LDFLAGS) -Ltests/emulator/.libs $(MPI_LIBS) -o $@
+
+# It is linked against the emulator, and runs on whichever libcuda.so.1 the loader finds.
+contrib/examples/allreduce: contrib/examples/allreduce.f90 tests/emulator/libcuda.la
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)$(MPIFORT) $(LDFLAGS) $(srcdir)/contrib/examples/allreduce.f90 \
+	    -Ltests/emulator/.libs -lcuda -o $@

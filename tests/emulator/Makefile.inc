@@ -26,8 +26,12 @@ CPU_KERNEL_CXXFLAGS = $(AM_CXXFLAGS) -O2 -ffp-contract=off -fno-strict-aliasing 
 noinst_LTLIBRARIES += libcpukernels.la
 libcpukernels_la_CPPFLAGS = $(CPU_KERNEL_CPPFLAGS)
 libcpukernels_la_CXXFLAGS = $(CPU_KERNEL_CXXFLAGS)
-libcpukernels_la_SOURCES = tests/emulator/product_kernels.cpp \
-    tests/emulator/cpu/gyre_emulator.h tests/emulator/cpu/kernels/device/platform.cuh
+libcpukernels_la_SOURCES = tests/emulator/product_kernels.cpp tests/emulator/cpu/kernels/device/platform.cuh
+
+# What builds a program's own kernels for the emulator.
+emulatorcpudir = $(emulatordir)/cpu
+dist_emulatorcpu_SCRIPTS = tests/emulator/cpu/compile
+dist_emulatorcpu_DATA = tests/emulator/cpu/cuda_runtime.h tests/emulator/cpu/gyre_emulator.h
 
 TESTS += tests/unit/emulator/agrees-with-toolkit
 EXTRA_DIST += tests/unit/emulator/agrees-with-toolkit

@@ -15,9 +15,8 @@
 #define GYRE_EMU_PAGE ((size_t)65536) /* a multiple of every Linux page size */
 
 #define GYRE_EMU_API __attribute__((visibility("default"))) CUresult
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define GYRE_EMU_ALIAS(name, target)                                                                                   \
-    extern __typeof__(target) name __attribute__((alias(#target), visibility("default")))
+    extern __typeof__(target)(name) __attribute__((alias(#target), visibility("default")))
 
 #define GYRE_EMU_TRY(call)                                                                                             \
     do {                                                                                                               \
@@ -56,7 +55,7 @@ __attribute__((format(printf, 1, 2))) void gyre_emu_say(const char *format, ...)
 
 static inline void *gyre_emu_pointer(uint64_t address)
 {
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+    return (void *)(uintptr_t)address;
 }
 
 #endif

@@ -78,7 +78,6 @@ GYRE_EMU_API cuPointerGetAttribute(void *value, int attribute, CUdeviceptr addre
     return tell(region, address, attribute, value);
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the signature is the driver's */
 GYRE_EMU_API cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address)
 {
     GYRE_EMU_ENTER(GYRE_EMU_DRIVER);

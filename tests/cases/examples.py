@@ -1,0 +1,36 @@
+"""The examples, and those settings of the emulator that only a job with gyre can show."""
+
+from runner.case import ANY_GPU, EMULATOR, GPU, Case
+from runner.expect import native, never, prints
+
+SOLVER = "contrib/examples/conjugate_gradient"
+SMALL_SOLVER = f"{SOLVER}-emulated 10000"
+RIGHT = prints("the answer is right", times=1)
+SOLVED = [RIGHT, native("allgather", "allreduce"), never(path="staged")]
+
+CASES = [
+    Case("example/solver", SOLVER, expect=SOLVED, modes=ANY_GPU),
+    Case("example/solver-emulated", SMALL_SOLVER, ranks=3, env={"GYRE_EMULATOR_DELAY": 200}, expect=SOLVED),
+    Case("example/solver-usage", f"{SOLVER}-emulated many", ranks=1, fails=True, expect=[prints("^usage: ")]),
+    Case("example/fortran", "contrib/examples/allreduce", expect=[RIGHT, native("allreduce")], modes=EMULATOR | GPU),
+    Case(
+        "example/python",
+        "python3 {source}/contrib/examples/allreduce.py",
+        needs="ls {source}/contrib/examples/allreduce.py && python3 -c 'import mpi4py'",
+        expect=[RIGHT, native("allreduce")],
+        modes=EMULATOR | GPU,
+    ),
+    Case(
+        "emulator/count-and-fail",
+        SMALL_SOLVER,
+        ranks=2,
+        env={"GYRE_EMULATOR_COUNT": 1, "GYRE_EMULATOR_FAIL": "gyre.cuMemAlloc:1@1"},
+        talks=True,
+        expect=[
+            RIGHT,
+            prints(r"failing cuMemAlloc", times=1),
+            prints(r"\[rank 1\]: failing"),
+            prints(r"count gyre [1-9]", times=2),
+        ],
+    ),
+]
