@@ -28,6 +28,9 @@ program allreduce
             import
             type(c_ptr), value :: context
         end function
+        integer(c_int) function cuCtxSynchronize() bind(c, name="cuCtxSynchronize")
+            import
+        end function
         integer(c_int) function cuMemAlloc(address, bytes) bind(c, name="cuMemAlloc_v2")
             import
             type(c_ptr) :: address
@@ -66,6 +69,7 @@ program allreduce
         on_host(i) = i * (rank + 1)
     end do
     call check(cuMemcpy(address, c_loc(on_host), c_sizeof(on_host)), "cuMemcpy")
+    call check(cuCtxSynchronize(), "cuCtxSynchronize")
     call MPI_Allreduce(MPI_IN_PLACE, on_device, n, MPI_DOUBLE_PRECISION, MPI_SUM, MPI_COMM_WORLD)
     call check(cuMemcpy(c_loc(on_host), address, c_sizeof(on_host)), "cuMemcpy")
     call check(cuMemFree(address), "cuMemFree")

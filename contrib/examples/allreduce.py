@@ -33,6 +33,7 @@ class DriverArray:
         self.bytes = ctypes.c_size_t(len(values) * self.host.itemsize)
         self.call("cuMemAlloc_v2", ctypes.byref(self.address), self.bytes)
         self.call("cuMemcpy", self.address, self.host_address, self.bytes)
+        self.call("cuCtxSynchronize")
         self.__cuda_array_interface__ = {
             "version": 3,
             "data": (self.address.value, False),
