@@ -13,10 +13,11 @@ EXTRA_DIST += \
     tests/machines/dgx1.xml tests/machines/mesh4.xml tests/machines/nopeer4.xml \
     tests/machines/nvswitch8.xml tests/machines/pairs4.xml tests/machines/pcie8.xml
 
-# The emulated NVML, beside the emulated driver.
+# The emulated NVML, beside the emulated driver. It is built with the driver's machine.c, so that both name the same GPUs.
 nvmldir = $(emulatordir)
 nvml_LTLIBRARIES = tests/emulator/libnvidia-ml.la
 tests_emulator_libnvidia_ml_la_SOURCES = tests/emulator/nvml.c tests/emulator/driver/machine.c
+tests_emulator_libnvidia_ml_la_CPPFLAGS = $(AM_CPPFLAGS) -Dgyre_emu_say=gyre_log_write
 tests_emulator_libnvidia_ml_la_LIBADD = libtopo.la libbase.la
 tests_emulator_libnvidia_ml_la_LDFLAGS = -version-number 1
 

@@ -175,6 +175,8 @@ static void explain(const builder_t *builder)
     const gyre_element_t *open = builder->open;
     if (open && (error == XML_ERROR_NO_ELEMENTS || error == XML_ERROR_TAG_MISMATCH))
         gyre_xml_fail(builder->xml, line_now(builder), "<%s> from line %lu is not closed", open->name, open->line);
+    else if (error == XML_ERROR_NO_ELEMENTS)
+        gyre_xml_fail(builder->xml, line_now(builder), "the file is empty, or holds only comments");
     else
         gyre_xml_fail(builder->xml, line_now(builder), "bad XML: %s", XML_ErrorString(error));
 }

@@ -7,7 +7,6 @@
  */
 #include <limits.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +21,7 @@
 GYRE_NVML_NEEDED_CALLS(EXPORT)
 GYRE_NVML_OPTIONAL_CALLS(EXPORT)
 
-enum { H100_SM = 90, H100_LINKS = 18, NVIDIA = 0x10de, NO_ADDRESS = 0xff, MESSAGE_BYTES = 512 };
+enum { H100_SM = 90, H100_LINKS = 18, NVIDIA = 0x10de, NO_ADDRESS = 0xff };
 
 typedef enum { MODE_PLAIN, MODE_VM, MODE_ISOLATED, MODE_BROKEN, MODES } mode_kind_t;
 
@@ -43,17 +42,6 @@ static struct gyre_nvml_device devices[GYRE_MACHINE_GPUS];
         if (!(condition))                                                                                              \
             return GYRE_NVML_INVALID_ARGUMENT;                                                                         \
     } while (0)
-
-/* The driver's machine.c is built into this library too, so that both give the same UUIDs and bus ids. */
-void gyre_emu_say(const char *format, ...)
-{
-    char message[MESSAGE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "emulated NVML: %s\n", message);
-}
 
 static bool read_mode(void)
 {

@@ -68,7 +68,7 @@ static void errors_name_file_line_and_cause(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"", "t.xml:1: bad XML"},
+        {"", "t.xml:1: the file is empty"},
         {"\n\r\n<graphs/>", "t.xml:3: expected NCCL's <system> or hwloc's <topology>, not <graphs>"},
         {"<system>\n<cpu numaid='0'>\n", "t.xml:3: <cpu> from line 2 is not closed"},
         {"<!-- a\nb -->\n<system>\n<cpu/></system>", "t.xml:4: <cpu> needs a NUMA node's number"},
