@@ -11,7 +11,7 @@
 enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
 
 #define SCRATCH_BYTES (64 * GYRE_MIB)
-#define NET_LATENCY 3.0F       /* microseconds; typical of InfiniBand through a few switches */
+#define NET_LATENCY 4.0F       /* microseconds, as the engine assumes for verbs */
 #define ASSUMED_NET_RATE 12.5F /* GB/s of a node that shows no NIC: 100 Gb/s */
 
 static double bus_factor(gyre_collective_t collective, int ranks)
