@@ -11,8 +11,8 @@
 enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
 
 #define SCRATCH_BYTES (64 * GYRE_MIB)
-#define NET_LATENCY 4.0F       /* microseconds, as the engine assumes for verbs */
-#define ASSUMED_NET_RATE 12.5F /* GB/s of a node that shows no NIC: 100 Gb/s */
+#define NET_LATENCY 4.0F      /* microseconds, as the engine assumes for verbs */
+#define ASSUMED_NET_RATE 8.0F /* GB/s for each rank, as the engine assumes where the model shows no NIC */
 
 static double bus_factor(gyre_collective_t collective, int ranks)
 {
@@ -62,7 +62,7 @@ static gyre_status_t make_shape(const gyre_survey_t *survey, const int32_t *iden
     for (int member = 0; member < survey->count; member++)
         shape->net_rate = gyre_rate_limit(shape->net_rate, survey->fabric.nic_rate[member]);
     if (shape->net_rate == 0)
-        shape->net_rate = ASSUMED_NET_RATE / (float)survey->count;
+        shape->net_rate = ASSUMED_NET_RATE;
     return GYRE_OK;
 }
 
