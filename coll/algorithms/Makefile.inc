@@ -6,5 +6,6 @@ libalgorithms_la_SOURCES = \
     coll/algorithms/plan.c coll/algorithms/plan.h coll/algorithms/rail.c \
     coll/algorithms/rail.h coll/algorithms/rail_chain.c coll/algorithms/rail_halving.c \
     coll/algorithms/rail_ring.c coll/algorithms/rail_tree.c coll/algorithms/ring.c \
-    coll/algorithms/schedule.h coll/algorithms/shape.c coll/algorithms/shape.h \
-    coll/algorithms/task.c coll/algorithms/task.h coll/algorithms/tree.c
+    coll/algorithms/ring_sockets.c coll/algorithms/schedule.h coll/algorithms/shape.c \
+    coll/algorithms/shape.h coll/algorithms/task.c coll/algorithms/task.h \
+    coll/algorithms/tree.c

@@ -42,7 +42,8 @@ gyre_status_t gyre_build_finish(gyre_builder_t *b);
 void gyre_build_lane(gyre_builder_t *b, int lane);
 void gyre_build_then(gyre_builder_t *b);
 
-/* A move is its sources, then its targets, then gyre_build_move(). One that lacks either is left out. */
+/* A move is its sources, then its targets, then gyre_build_move(). One that lacks either is left out.
+ * Waits may be added on the way, and come before it. */
 void gyre_build_from(gyre_builder_t *b, gyre_place_t source);
 void gyre_build_to(gyre_builder_t *b, gyre_place_t target);
 void gyre_build_move(gyre_builder_t *b, gyre_span_t span);

@@ -6,17 +6,22 @@
 #include "coll/algorithms/cost.h"
 
 #include "base/numbers.h"
+#include "coll/algorithms/task.h"
 
 #define SMALLEST_CHUNK (16 * GYRE_KIB) /* unless the budgets force a smaller one */
 #define POLLED_LIMIT (64 * GYRE_KIB)   /* of a rank's largest buffer: flags beside the data double the traffic */
 #define CACHE_BYTES (32 * GYRE_MIB)    /* of an H100's 50 MB of L2 that work memory can hope to keep */
-#define CACHED_COST 0.5                /* of a pass over work memory that stays there; an estimate */
+#define BUNCHING 0.3                   /* at its worst; from the simulation */
+#define FUSED_FAVOUR 1.03              /* one launch also leaves the host alone */
+#define EXPOSED_STEP 0.6 /* of a lone step, when other lanes use its link meanwhile; from the simulation */
+#define CACHED_COST 0.5  /* of a pass over work memory that stays there; an estimate */
 
 /* A recipe's demand with the driver's part added. Times that are not fixed are per byte of a chunk. */
 typedef struct {
     const gyre_demand_t *demand;
-    size_t device_blocks; /* per chunk in flight */
-    size_t host_blocks;
+    size_t units[GYRE_SLOTS]; /* of memory per chunk in flight */
+    size_t device_units;
+    size_t host_units;
     int shadows; /* launches around the schedule */
     int sharers; /* ranks on one GPU */
     double user_time;
@@ -35,10 +40,11 @@ static load_t find_load(const gyre_shape_t *shape, const gyre_question_t *questi
 {
     const gyre_traits_t *traits = &gyre_traits[question->collective];
     bool alone = shape->node_count == 1;
-    load_t load = {.demand = demand,
-                   .device_blocks = (size_t)plan->blocks[GYRE_SLOT_SCRATCH] + (size_t)plan->blocks[GYRE_SLOT_NET],
-                   .host_blocks = (size_t)plan->blocks[GYRE_SLOT_HOST] + (size_t)plan->blocks[GYRE_SLOT_NET],
-                   .sharers = alone ? shape->crowd * shape->seats : 1};
+    load_t load = {.demand = demand, .sharers = alone ? shape->crowd * shape->seats : 1};
+    for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
+        load.units[slot] = (size_t)(question->packs_work ? demand->work[slot] : plan->blocks[slot] * demand->units);
+    load.device_units = load.units[GYRE_SLOT_SCRATCH] + load.units[GYRE_SLOT_NET];
+    load.host_units = load.units[GYRE_SLOT_HOST] + load.units[GYRE_SLOT_NET];
     double pace = gyre_pace(GYRE_COST_MEMORY_RATE);
     load.work_time = demand->passes * (alone ? shape->crowd : 1) * pace;
     for (gyre_slot_t slot = GYRE_SLOT_INPUT; slot <= GYRE_SLOT_OUTPUT; slot++) {
@@ -48,18 +54,29 @@ static load_t find_load(const gyre_shape_t *shape, const gyre_question_t *questi
         load.user_time += pass;
         if (has_shadow(shape, question, &plan->recipe, slot)) {
             load.shadows++;
-            load.device_blocks += (size_t)blocks;
+            load.device_units += (size_t)blocks * (size_t)demand->units;
             load.work_time += 2 * pass;
         }
     }
     return load;
 }
 
+/* Chunks in flight tend to bunch and queue behind each other, the more so as the two limits come close. */
+static double pipeline(size_t chunks, int depth, double latency, double interval)
+{
+    size_t rounds = (chunks - 1) / (size_t)depth, rest = (chunks - 1) % (size_t)depth;
+    double busy = depth * interval, longer = gyre_larger(busy, latency), closeness = (busy + latency - longer) / longer;
+    double bunching = depth > 1 ? BUNCHING * closeness * closeness : 0;
+    return latency + (double)rest * interval + (double)rounds * longer * (1 + bunching);
+}
+
 static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_plan_t *plan, size_t bytes)
 {
     const gyre_demand_t *demand = load->demand;
-    double chunks = (double)gyre_divide_up(bytes, plan->chunk), length = (double)bytes / chunks;
-    size_t resident = plan->chunk * (size_t)plan->depth * load->device_blocks * (size_t)load->sharers;
+    size_t chunks = gyre_divide_up(bytes, plan->chunk);
+    double length = (double)bytes / (double)chunks;
+    size_t resident =
+        plan->chunk / (size_t)demand->units * (size_t)plan->depth * load->device_units * (size_t)load->sharers;
     double memory = load->user_time + load->work_time * (resident <= CACHE_BYTES ? CACHED_COST : 1);
     double swell = plan->flags_in_data ? 2 : 1;
     double busy = gyre_larger(demand->busy, memory) * length * swell;
@@ -68,23 +85,55 @@ static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_
         double step = plan->flags_in_data ? GYRE_COST_POLLED_STEP : GYRE_COST_FUSED_STEP;
         latency += demand->moves * step;
         /* A lane runs its chunks in turn, and work memory is free again only a signal after all have finished. */
-        double interval = gyre_larger(busy + demand->lane_moves * step, (latency + step) / plan->depth);
-        return GYRE_COST_LAUNCH + latency + (chunks - 1) * interval;
+        double turn = demand->lane_moves > 1 ? gyre_larger(busy, demand->path * length) + demand->lane_moves * step
+                                             : busy + step * (demand->lanes > 1 ? EXPOSED_STEP : 1);
+        return GYRE_COST_LAUNCH - step + pipeline(chunks, plan->depth, latency + step, turn);
     }
     latency += (demand->moves + load->shadows) * GYRE_COST_LAUNCH + demand->messages * (double)shape->net_latency;
     latency += demand->posts * GYRE_COST_POST;
     double issue = (demand->lane_moves + load->shadows) * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
-    return latency + (chunks - 1) * gyre_larger(gyre_larger(busy, issue), latency / plan->depth);
+    double time = pipeline(chunks, plan->depth, latency, gyre_larger(busy, issue));
+    /* Round a ring, every stage uses the same link, which serves the other chunks while one waits for a launch. */
+    if (demand->circles)
+        time -= gyre_smaller((demand->lane_moves - 1) * GYRE_COST_LAUNCH, (plan->depth - 1) * busy) / 2;
+    return time;
 }
 
-static void choose_driver(const gyre_shape_t *shape, const gyre_question_t *question, const load_t *load,
-                          gyre_plan_t *plan)
+/* Tries the largest chunk and its halves, evened out so that the last chunk is not much shorter than the rest. */
+static void choose_chunk(const load_t *load, const gyre_shape_t *shape, size_t bytes, size_t room, gyre_plan_t *plan)
 {
-    const gyre_traits_t *traits = &gyre_traits[question->collective];
-    size_t blocks = traits->many_inputs || traits->many_outputs ? (size_t)shape->size : 1;
-    plan->fused = question->may_fuse && shape->node_count == 1 && load->demand->moves > 1 && load->shadows == 0 &&
-                  load->host_blocks == 0 && !traits->varies;
-    plan->flags_in_data = plan->fused && plan->recipe.pushes && question->block_bytes <= POLLED_LIMIT / blocks;
+    const gyre_demand_t *demand = load->demand;
+    size_t grain = (size_t)demand->units * GYRE_UNIT_ALIGNMENT;
+    bool indivisible = plan->flags_in_data || demand->moves + demand->messages + load->shadows == 1;
+    gyre_plan_t trial = *plan;
+    plan->depth = 0;
+    for (size_t limit = gyre_min(room, gyre_round_up(bytes, grain)); limit >= grain; limit /= 2) {
+        size_t chunks = gyre_divide_up(bytes, limit / grain * grain);
+        trial.chunk = gyre_round_up(gyre_divide_up(bytes, chunks), grain);
+        trial.depth = (int)gyre_min(gyre_min(chunks, GYRE_MAX_DEPTH), room / trial.chunk);
+        trial.microseconds = predict(load, shape, &trial, bytes);
+        if (plan->depth == 0 || trial.microseconds < plan->microseconds)
+            *plan = trial;
+        if (indivisible || (limit <= SMALLEST_CHUNK && (size_t)trial.depth >= gyre_min(chunks, GYRE_MAX_DEPTH)))
+            break;
+    }
+}
+
+/* The bytes that the chunks in flight may have together. */
+static size_t find_room(const load_t *load, const gyre_question_t *question)
+{
+    size_t units = (size_t)load->demand->units, room = SIZE_MAX / units;
+    if (load->device_units > 0)
+        room = gyre_min(room, question->device_budget / load->device_units);
+    if (load->host_units > 0)
+        room = gyre_min(room, question->host_budget / load->host_units);
+    return room * units;
+}
+
+static bool can_fuse(const gyre_shape_t *shape, const gyre_question_t *question, const load_t *load)
+{
+    return question->may_fuse && shape->node_count == 1 && load->demand->moves > 1 && load->shadows == 0 &&
+           load->host_units == 0 && !gyre_traits[question->collective].varies;
 }
 
 bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
@@ -93,30 +142,22 @@ bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, c
     for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
         plan->blocks[slot] = (demand->work[slot] + demand->units - 1) / demand->units;
     load_t load = find_load(shape, question, demand, plan);
-    choose_driver(shape, question, &load, plan);
-
-    size_t room = SIZE_MAX; /* for the chunks in flight together */
-    if (load.device_blocks > 0)
-        room = question->device_budget / load.device_blocks;
-    if (load.host_blocks > 0)
-        room = gyre_min(room, question->host_budget / load.host_blocks);
-    size_t bytes = gyre_max(question->block_bytes, 1), grain = (size_t)demand->units * GYRE_UNIT_ALIGNMENT;
-    if (room < grain)
+    size_t units = (size_t)demand->units, bytes = gyre_max(question->block_bytes, 1), room = find_room(&load, question);
+    if (room < units * GYRE_UNIT_ALIGNMENT)
         return false;
 
-    /* Try the largest chunk and its halves, evened out so that the last chunk is not much shorter than the rest. */
-    bool indivisible = plan->flags_in_data || demand->moves + demand->messages + load.shadows == 1;
-    gyre_plan_t trial = *plan;
-    plan->depth = 0;
-    for (size_t limit = gyre_min(room, gyre_round_up(bytes, grain)); limit >= grain; limit /= 2) {
-        size_t chunks = gyre_divide_up(bytes, limit / grain * grain);
-        trial.chunk = gyre_round_up(gyre_divide_up(bytes, chunks), grain);
-        trial.depth = (int)gyre_min(gyre_min(chunks, GYRE_MAX_DEPTH), room / trial.chunk);
-        trial.microseconds = predict(&load, shape, &trial, bytes);
-        if (plan->depth == 0 || trial.microseconds < plan->microseconds)
-            *plan = trial;
-        if (indivisible || (limit <= SMALLEST_CHUNK && (size_t)trial.depth >= gyre_min(chunks, GYRE_MAX_DEPTH)))
-            break;
+    choose_chunk(&load, shape, bytes, room, plan);
+    if (can_fuse(shape, question, &load)) {
+        size_t blocks = gyre_is_vector(question->collective) ? 1 : (size_t)shape->size;
+        gyre_plan_t fused = *plan;
+        fused.fused = true;
+        fused.flags_in_data = plan->recipe.pushes && bytes <= POLLED_LIMIT / blocks &&
+                              2 * gyre_round_up(bytes, units * GYRE_UNIT_ALIGNMENT) <= room;
+        choose_chunk(&load, shape, bytes, room, &fused);
+        if (gyre_shape_is_one_gpu(shape) || fused.microseconds < plan->microseconds * FUSED_FAVOUR)
+            *plan = fused;
     }
+    for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
+        plan->bytes[slot] = plan->chunk / units * load.units[slot];
     return true;
 }

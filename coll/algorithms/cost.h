@@ -18,6 +18,8 @@
 #define GYRE_COST_POST 0.3
 /* How much padding blocks of varying length to the longest adds to a message. */
 #define GYRE_COST_PADDING 2.0
+/* When all write host memory and then all read it, PCIe is idle one way for part of the time; from the simulation. */
+#define GYRE_COST_BURSTS 1.3
 /* GB/s read plus written in a copy on an H100. */
 #define GYRE_COST_MEMORY_RATE 3000.0
 /* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 lanes. */
@@ -26,6 +28,11 @@
 /* Completes a plan whose recipe is set. False if no chunk fits the budgets. */
 bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
                    gyre_plan_t *plan);
+
+static inline double gyre_smaller(double a, double b)
+{
+    return a < b ? a : b;
+}
 
 static inline double gyre_larger(double a, double b)
 {

@@ -164,8 +164,15 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
     if (relay) {
         gyre_tasks_demand(shape, recipe, traffic.mailboxes, demand);
         demand->moves = demand->lane_moves = 1 + (traffic.collected > 0) + (traffic.delivered > 0);
-        demand->path = pace * both * (shape->all_reachable ? 1 : 2);
-        demand->passes = 2 * both * traffic.pairs * (shape->fabric->size - 1);
+        double fetched =
+            both * traffic.pairs * (shape->fabric->size - 1); /* from its mailboxes, by an average member */
+        double port = gyre_pace(shape->all_reachable ? shape->port_rate : shape->host_rate);
+        if (apart && recipe->variant == SLICED)
+            demand->path += port; /* the whole vector passes the root's */
+        else if (!shape->all_reachable)
+            demand->path += fetched * port;
+        demand->busy *= shape->all_reachable || recipe->collective == GYRE_BCAST ? 1 : GYRE_COST_BURSTS;
+        demand->passes = 2 * fetched;
     }
     return true;
 }

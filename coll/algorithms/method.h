@@ -13,6 +13,7 @@ typedef struct {
     int messages;   /* and of messages */
     int lane_moves; /* stages of moves in the longest lane */
     int posts;      /* messages that a rank sends, if they are many more than its stages */
+    bool circles;   /* all stages of a lane use the same link */
     double busy;    /* time for which the busiest link is taken */
     double path;    /* time on links along the longest path */
     double passes;  /* bytes read or written by a member per byte of a block, besides inputs and outputs once */
@@ -27,7 +28,7 @@ typedef struct {
     void (*build)(gyre_builder_t *b); /* called for members only */
 } gyre_method_t;
 
-extern const gyre_method_t gyre_direct, gyre_ring, gyre_tree;
+extern const gyre_method_t gyre_direct, gyre_ring, gyre_ring_sockets, gyre_tree;
 extern const gyre_method_t gyre_exchange, gyre_rail_ring, gyre_rail_tree, gyre_rail_halving, gyre_rail_chain;
 
 /* The method that builds a recipe, with its demand; NULL if there is none. */

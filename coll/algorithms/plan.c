@@ -7,8 +7,9 @@
 const char *const gyre_algorithm_names[GYRE_ALGORITHMS] = {"auto", "direct", "ring", "tree", "halving"};
 
 /* Of two that are predicted to be equally fast, the earlier wins. */
-static const gyre_method_t *const methods[] = {&gyre_direct,    &gyre_ring,         &gyre_tree,      &gyre_exchange,
-                                               &gyre_rail_ring, &gyre_rail_halving, &gyre_rail_tree, &gyre_rail_chain};
+static const gyre_method_t *const methods[] = {&gyre_direct,       &gyre_ring,      &gyre_ring_sockets,
+                                               &gyre_tree,         &gyre_exchange,  &gyre_rail_ring,
+                                               &gyre_rail_halving, &gyre_rail_tree, &gyre_rail_chain};
 
 static bool is_possible(const gyre_shape_t *shape, int collective, int root)
 {

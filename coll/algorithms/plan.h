@@ -42,6 +42,7 @@ typedef struct {
     int seats;                   /* the most ranks that one member launches for */
     int crowd;                   /* the most members on one GPU */
     float pair_rate;             /* GB/s between the worst two members while all send to all */
+    float host_rate;             /* GB/s between the worst member and host memory */
     bool slow_reads;             /* some members reach each other over PCIe only */
 
     /* The worst over all nodes. */
@@ -66,6 +67,7 @@ typedef struct {
     gyre_algorithm_t algorithm; /* forced wherever it applies */
     size_t device_budget;       /* bytes per rank for shadows, GYRE_SLOT_SCRATCH and GYRE_SLOT_NET */
     size_t host_budget;         /* bytes per rank for GYRE_SLOT_HOST and GYRE_SLOT_NET */
+    bool packs_work; /* the driver sizes work slots by gyre_plan_t.bytes, so a last block may be incomplete */
 } gyre_question_t;
 
 /* What shapes a schedule. Two equal recipes, compared as bytes, give equal schedules on one shape. */
@@ -83,13 +85,17 @@ typedef struct {
     size_t chunk;           /* a multiple of units * GYRE_UNIT_ALIGNMENT; at least block_bytes if nothing is gained */
     int depth;              /* chunks in flight; no more than there are */
     int blocks[GYRE_SLOTS]; /* of each work slot, per chunk in flight: the most that any rank uses */
+    /* The same in bytes: blocks * chunk, or less with packs_work. One of 8 rails uses only an eighth of a block, so
+     * packing lets 8 times as much be in flight, which is what keeps the NICs of many nodes busy. */
+    size_t bytes[GYRE_SLOTS];
     /* The schedule is better run by one kernel. That needs one node, no shadow, blocks of equal length, only
      * GYRE_SLOT_SCRATCH as work memory, signals only between members that reach each other, one signalling lane and
      * one waiting lane per counter, and that scratch written by another lane is read only in the lane that waits for
      * that lane's signal. With `pushes`, each unit of scratch is also written once per chunk, by another member. */
     bool fused;
     /* Fused, small, and a lane depends on another only through scratch that another member writes. So the kernel may
-     * skip signals and waits, and poll flags that it puts beside the data. */
+     * skip signals and waits, and poll flags that it puts beside the data. The budget has room for scratch of
+     * twice the size. */
     bool flags_in_data;
     double microseconds; /* predicted */
 } gyre_plan_t;

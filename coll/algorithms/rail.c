@@ -220,6 +220,6 @@ void gyre_rail_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, co
     double within = phases * (shape->most - 1) * share;
     double local = within * gyre_pace(shape->port_rate), net = share * gyre_pace(shape->net_rate);
     demand->busy = gyre_larger(local, net * rail->busy);
-    demand->path = local + net * rail->path + gyre_cost_staging(shape) * share * rail->path;
+    demand->path = local * (vector ? 2 : 1) / phases + net * rail->path + gyre_cost_staging(shape) * share * rail->path;
     demand->passes = 2 * share * rail->busy + (relay ? 2 * within : 0);
 }

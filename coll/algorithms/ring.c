@@ -212,7 +212,7 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
 
     bool spreads = !traits->many_inputs && recipe->collective != GYRE_REDUCE, both = spreads && traits->reduces;
     bool lands = !recipe->pushes && !edges.through_host, pulled = traits->reduces && lands && !shape->slow_reads;
-    *demand = (gyre_demand_t){.units = both ? weight * size : weight, .lanes = rings};
+    *demand = (gyre_demand_t){.units = both ? weight * size : weight, .lanes = rings, .circles = true};
     demand->moves = (both ? 2 * size - 1 : size) - pulled - (spreads && lands);
     demand->lane_moves = traits->rooted ? 1 : demand->moves;
 
@@ -223,7 +223,7 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
 
     double piece = both ? 1.0 / size : traits->rooted ? 1 : shape->seats, hops = (both ? 2 : 1) * (size - 1);
     demand->busy = edges.pace * piece * (traits->rooted ? 1 : hops);
-    demand->path = edges.pace * piece * hops * (edges.through_host ? 2 : 1);
+    demand->path = edges.pace * piece * (hops + edges.through_host);
     demand->passes = piece * (2 * (demand->moves - 1) - (spreads && lands) * (size - 2)) / (traits->rooted ? size : 1);
     return true;
 }

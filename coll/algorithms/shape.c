@@ -94,6 +94,7 @@ static void add_member(gyre_shape_t *shape, int member)
     int crowd = nearer[GYRE_LINK_SAME_GPU + 1];
     shape->crowd = crowd > shape->crowd ? crowd : shape->crowd;
     lower(&shape->port_rate, fabric->port_rate[member]);
+    lower(&shape->host_rate, fabric->host_rate[member] / (float)crowd);
 
     for (int other = 0; other < fabric->size; other++) {
         int kind = links[other].kind;
@@ -121,7 +122,7 @@ void gyre_shape_set_fabric(gyre_shape_t *shape, const gyre_fabric_t *fabric, con
     shape->member_of = member_of;
     shape->all_reachable = shape->all_switched = true;
     shape->slow_reads = false;
-    shape->port_rate = shape->pair_rate = FLT_MAX;
+    shape->port_rate = shape->pair_rate = shape->host_rate = FLT_MAX;
     shape->seats = shape->crowd = 1;
     for (int member = 0; member < fabric->size; member++)
         add_member(shape, member);

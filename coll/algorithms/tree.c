@@ -6,11 +6,13 @@
  *
  * Up and down are separate lanes, so that a fused kernel sends the next chunk up while this one comes down.
  */
+#include "coll/algorithms/cost.h"
 #include "coll/algorithms/task.h"
 
 #include <string.h>
 
 enum { TREES = 2, NEIGHBOURS = 3 };
+#define CROWDING 1.5 /* transfers of one chunk that share a port, where a member has one or two children */
 
 typedef struct {
     int half;
@@ -116,24 +118,58 @@ static void build(gyre_builder_t *b)
     }
 }
 
+static double edge_pace(const gyre_shape_t *shape, int from, int to)
+{
+    if (gyre_shape_is_one_gpu(shape))
+        return 0;
+    const gyre_link_t *link = &shape->fabric->link[from][to];
+    return gyre_pace(link->rate) * (link->kind == GYRE_LINK_NVLINK ? 1 : CROWDING) +
+           (link->reachable ? 0 : gyre_pace(shape->host_rate));
+}
+
+/* The fabric's rate is for both ways at once. Going one way, an edge shares its link only with those that join the same
+ * two members, leave the same port or cross between the sockets. */
+static double one_way_pace(const gyre_shape_t *shape, const tree_t *trees)
+{
+    const gyre_fabric_t *fabric = shape->fabric;
+    int children[GYRE_FABRIC_MEMBERS] = {0}, crossings = 0;
+    double pace = 0;
+    for (int i = 0; i < TREES * fabric->size; i++) {
+        int member = i / TREES, parent = (int)trees[i % TREES].parent[member];
+        if (parent < 0)
+            continue;
+        const gyre_link_t *link = &fabric->link[parent][member];
+        int sharing = link->kind == GYRE_LINK_NVLINK   ? 1 + (trees[0].parent[member] == trees[1].parent[member])
+                      : link->kind == GYRE_LINK_SYSTEM ? ++crossings
+                                                       : ++children[parent];
+        pace = gyre_larger(pace, sharing * gyre_pace(link->rate));
+    }
+    return pace;
+}
+
 static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
 {
     if (!gyre_is_spread_or_sum(recipe->collective) || recipe->in_order || gyre_shape_members(shape) == 1)
         return false;
     int size = shape->fabric->size, height = 0;
+    double slowest = 0; /* of the ways from a leaf to the top */
     gyre_edges_t edges = {0};
-    for (int half = 0; half < TREES; half++) {
-        tree_t tree = find_tree(shape, recipe, half);
+    tree_t trees[TREES] = {find_tree(shape, recipe, 0), find_tree(shape, recipe, 1)};
+    for (const tree_t *tree = trees; tree < trees + TREES; tree++) {
         for (int member = 0; member < size; member++) {
             int depth = 0;
-            for (int above = (int)tree.parent[member]; above >= 0; above = (int)tree.parent[above])
-                depth++;
+            double pace = 0;
+            for (int at = member; tree->parent[at] >= 0; at = (int)tree->parent[at], depth++)
+                pace += edge_pace(shape, at, tree->parent[at]);
             height = depth > height ? depth : height;
+            slowest = gyre_larger(slowest, pace);
             if (depth > 0)
-                gyre_edges_add(&edges, shape, member, tree.parent[member], shape->fabric->tree_rate);
+                gyre_edges_add(&edges, shape, member, tree->parent[member], shape->fabric->tree_rate);
         }
     }
     int ways = recipe->collective == GYRE_ALLREDUCE ? 2 : 1;
+    if (ways == 1 && shape->crowd == 1)
+        edges.pace = one_way_pace(shape, trees);
     int mailboxes = TREES * (size <= NEIGHBOURS ? size - 1 : NEIGHBOURS);
     bool lands = !recipe->pushes && !edges.through_host && recipe->collective != GYRE_REDUCE;
     bool uses_scratch = edges.direct && (recipe->pushes || recipe->collective != GYRE_BCAST);
@@ -144,7 +180,7 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
                               .moves = ways * height + !lands,
                               .lane_moves = 1,
                               .busy = edges.pace / TREES,
-                              .path = edges.pace / TREES * ways * height * (edges.through_host ? 2 : 1),
+                              .path = gyre_larger(edges.pace, slowest * ways) / TREES,
                               .passes = (2 * ways - 1.5 * lands) * (size - 1) / size};
     return true;
 }

@@ -65,13 +65,20 @@ static symbol_t given(int rank, int block, int granule)
     return (symbol_t){hash, hash};
 }
 
+/* Granules of a work slot, in a chunk that is smaller than the plan's. */
+static size_t work_room(const memory_t *memory, int slot)
+{
+    const gyre_plan_t *plan = &memory->world->plan;
+    return plan->bytes[slot] * (size_t)memory->chunk / plan->chunk;
+}
+
 void memory_init(memory_t *memory, world_t *world, const trial_t *trial)
 {
     int size = world->cluster->shape.size;
     *memory = (memory_t){.world = world, .trial = trial, .chunk = trial->unit * world->units};
     for (int slot = 0; slot < GYRE_SLOTS; slot++) {
-        int granules = slot <= GYRE_SLOT_OUTPUT ? count_blocks(memory, slot) * trial->length
-                                                : world->plan.blocks[slot] * memory->chunk;
+        int granules =
+            slot <= GYRE_SLOT_OUTPUT ? count_blocks(memory, slot) * trial->length : (int)work_room(memory, slot);
         memory->slot_start[slot + 1] = memory->slot_start[slot] + (size_t)size * (size_t)granules;
     }
     memory->cells = allocate(memory->slot_start[GYRE_SLOTS], sizeof *memory->cells);
@@ -112,7 +119,7 @@ cell_t *memory_find(const memory_t *memory, const gyre_place_t *place, int unit,
         if (at + count <= block_length(memory, place->rank, place->slot, place->block))
             return user_block(memory, place->rank, place->slot, place->block) + at;
     } else {
-        size_t room = (size_t)memory->world->plan.blocks[place->slot] * (size_t)memory->chunk;
+        size_t room = work_room(memory, place->slot);
         size_t begin = (size_t)place->block * (size_t)memory->chunk + (size_t)at;
         if (begin + (size_t)count <= room)
             return memory->cells + memory->slot_start[place->slot] + (size_t)place->rank * room + begin;

@@ -45,6 +45,7 @@ static void prove(sweep_t *sweep, const cluster_t *cluster, const gyre_recipe_t 
     gyre_question_t question = {.collective = (gyre_collective_t)recipe->collective,
                                 .block_bytes = 1,
                                 .may_fuse = true,
+                                .packs_work = true,
                                 .device_budget = SIZE_MAX,
                                 .host_budget = SIZE_MAX};
     gyre_plan_t plan = {.recipe = *recipe};
@@ -76,7 +77,7 @@ static void prove_recipes(sweep_t *sweep, const cluster_t *cluster, int collecti
         int reduces = gyre_traits[collective].reduces, always = reduces && recipe.algorithm == GYRE_ALGORITHM_DIRECT;
         for (recipe.in_order = always; recipe.in_order <= reduces; recipe.in_order++)
             for (recipe.pushes = 0; recipe.pushes <= 1; recipe.pushes++)
-                for (recipe.variant = 0; recipe.variant < GYRE_FABRIC_RINGS; recipe.variant++)
+                for (recipe.variant = 0; recipe.variant <= GYRE_FABRIC_RINGS; recipe.variant++)
                     prove(sweep, cluster, &recipe, ragged);
     }
 }

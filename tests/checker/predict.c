@@ -1,0 +1,205 @@
+/* Hold the algorithms and the cost model to their targets in simulation, and print the figures of docs/algorithms.md.
+ * Usage: predict [--long]. Every figure but the planning time is a prediction from nominal link rates. */
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "coll/algorithms/cost.h"
+#include "tests/checker/timing.h"
+#include "topo/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LARGE GYRE_GIB
+#define SMALL ((size_t)64)
+#define LEAST_USE 0.9        /* of the bandwidth that the links allow */
+#define GOOD_PICK 1.1        /* times the best algorithm's time */
+#define GOOD_PICK_SHARE 0.98 /* the rest are where two algorithms cross over */
+#define WORST_PICK 1.15
+
+/* The most bus bandwidth that an allreduce can have, worked out from each description. It is the rate of a GPU's
+ * links; but the whole vector must also cross between sockets once each way, at 19.7 GB/s, which limits pairs4. */
+static const struct {
+    const char *name;
+    double bus_rate;
+} machines[] = {{"nvswitch8", 18 * 25}, {"dgx1", 6 * 25}, {"mesh4", 12 * 25},
+                {"pairs4", 19.7 * 1.5}, {"pcie8", 31.51}, {"nopeer4", 31.51}};
+
+static int failures;
+
+static void expect(bool holds, const char *what)
+{
+    if (!holds)
+        printf("FAIL: %s\n", what);
+    failures += !holds;
+}
+
+static double simulate(const cluster_t *cluster, const gyre_question_t *question, gyre_plan_t *plan)
+{
+    if (gyre_plan_choose(&cluster->shape, question, plan) != GYRE_OK) {
+        puts("FAIL: no plan");
+        exit(EXIT_FAILURE);
+    }
+    return timing_simulate(cluster, plan, question->block_bytes);
+}
+
+static double allreduce(const cluster_t *cluster, size_t bytes, gyre_algorithm_t algorithm, gyre_plan_t *plan)
+{
+    gyre_question_t question = cluster_question(GYRE_ALLREDUCE, bytes);
+    question.algorithm = algorithm;
+    question.may_fuse = true;
+    return simulate(cluster, &question, plan);
+}
+
+/* What each of `parties` must send in a large allreduce, over the time. */
+static double bus_rate(int parties, double microseconds)
+{
+    return 2.0 * (parties - 1) / parties * (double)LARGE / microseconds * 1e-3;
+}
+
+typedef struct {
+    int count;
+    int good;
+    double worst;
+} picks_t;
+
+static void judge_pick(const cluster_t *cluster, gyre_question_t question, picks_t *picks)
+{
+    gyre_plan_t pick, plan;
+    double picked = simulate(cluster, &question, &pick), best = picked;
+    for (int algorithm = GYRE_ALGORITHM_DIRECT; algorithm <= GYRE_ALGORITHM_TREE; algorithm++) {
+        question.algorithm = (gyre_algorithm_t)algorithm;
+        if (algorithm != pick.recipe.algorithm)
+            best = gyre_smaller(best, simulate(cluster, &question, &plan));
+    }
+    picks->count++;
+    picks->good += picked <= best * GOOD_PICK;
+    picks->worst = gyre_larger(picks->worst, picked / best);
+}
+
+static picks_t judge_picks(const cluster_t *cluster, size_t largest)
+{
+    static const gyre_collective_t collectives[] = {GYRE_ALLREDUCE, GYRE_BCAST, GYRE_REDUCE, GYRE_ALLGATHER,
+                                                    GYRE_REDUCE_SCATTER_BLOCK};
+    picks_t picks = {0};
+    for (size_t i = 0; i < 2 * GYRE_LENGTH(collectives); i++) {
+        for (size_t bytes = SMALL; bytes <= largest; bytes *= 2) {
+            gyre_question_t question = cluster_question(collectives[i / 2], bytes);
+            question.may_fuse = i % 2;
+            judge_pick(cluster, question, &picks);
+        }
+    }
+    return picks;
+}
+
+static void one_node(size_t largest)
+{
+    picks_t all = {0};
+    puts("machine    64 B             1 GiB   bus GB/s  links allow  picks within 10%  worst pick");
+    for (size_t i = 0; i < GYRE_LENGTH(machines); i++) {
+        gyre_machine_t *machine = cluster_read_machine(machines[i].name);
+        cluster_t *cluster = cluster_of_machines(machine, 1);
+        gyre_plan_t small, large;
+        double latency = allreduce(cluster, SMALL, GYRE_ALGORITHM_AUTO, &small);
+        double rate = bus_rate(cluster->shape.size, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &large));
+        picks_t picks = judge_picks(cluster, largest);
+        printf("%-10s %-6s %4.0f us   %-7s %8.1f %12.1f %10d of %d %+10.0f%%\n", machines[i].name,
+               gyre_algorithm_names[small.recipe.algorithm], latency, gyre_algorithm_names[large.recipe.algorithm],
+               rate, machines[i].bus_rate, picks.good, picks.count, 100 * (picks.worst - 1));
+        expect(rate >= LEAST_USE * machines[i].bus_rate, "a large allreduce leaves the links idle");
+        expect(rate <= machines[i].bus_rate, "the simulation is faster than the links");
+        expect(picks.worst <= WORST_PICK, "the cost model makes a bad pick");
+        all.count += picks.count;
+        all.good += picks.good;
+        cluster_free(cluster);
+        gyre_machine_free(machine);
+    }
+    expect(all.good >= GOOD_PICK_SHARE * all.count, "the cost model misses the best algorithm too often");
+}
+
+/* On two or three nodes the NICs have so little to carry that NVLink is the limit. */
+static void many_nodes(const gyre_machine_t *machine, int most_for_large)
+{
+    static const int counts[] = {2, 3, 4, 6, 8, 32, 128, 1024};
+    puts("\nnodes  64 B               1 GiB      time  of the NICs  of the limit");
+    for (size_t i = 0; i < GYRE_LENGTH(counts); i++) {
+        int nodes = counts[i], doublings = 0;
+        cluster_t *cluster = cluster_of_machines(machine, nodes);
+        const gyre_shape_t *shape = &cluster->shape;
+        gyre_plan_t plan;
+        double latency = allreduce(cluster, SMALL, GYRE_ALGORITHM_AUTO, &plan);
+        printf("%5d  %-7s %4.0f us", nodes, gyre_algorithm_names[plan.recipe.algorithm], latency);
+        while (1 << doublings < nodes)
+            doublings++;
+        expect(latency <= 2 * GYRE_COST_LAUNCH + 1 + doublings * (GYRE_COST_LAUNCH + 2 * NET_LATENCY + 1),
+               "a small allreduce takes more than a launch and two messages for each doubling");
+        if (nodes <= most_for_large) {
+            double time = allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan);
+            double of_nics = bus_rate(nodes, time) / shape->most / shape->net_rate;
+            double of_limit = gyre_larger(of_nics, bus_rate(shape->most, time) / shape->port_rate);
+            printf("    %-7s %4.0f us %10.0f%% %12.0f%%", gyre_algorithm_names[plan.recipe.algorithm], time,
+                   100 * of_nics, 100 * of_limit);
+            expect((nodes < 4 ? of_limit : of_nics) >= LEAST_USE && of_limit <= 1,
+                   "a large allreduce misses its limit");
+        }
+        puts("");
+        cluster_free(cluster);
+    }
+}
+
+static void beside_published(gyre_machine_t *machine)
+{
+    enum { A100 = 80, A100_LINKS = 12, NODES = 32, NIC_RATE = 25 };
+    gyre_plan_t plan;
+    cluster_t *cluster = cluster_of_machines(machine, 1);
+    printf("\n8 H100, ring: %.0f GB/s\n", bus_rate(8, allreduce(cluster, LARGE, GYRE_ALGORITHM_RING, &plan)));
+    cluster_free(cluster);
+    for (int gpu = 0; gpu < machine->gpu_count; gpu++) {
+        machine->gpu[gpu].sm = A100;
+        machine->gpu[gpu].switch_links = A100_LINKS;
+    }
+    cluster = cluster_of_machines(machine, 1);
+    printf("8 A100: %.0f GB/s\n", bus_rate(8, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan)));
+    cluster_free(cluster);
+    cluster = cluster_of_machines(machine, NODES);
+    cluster->shape.net_rate = NIC_RATE;
+    printf("32 nodes of 8 A100 and 8 x 200 Gb/s: %.0f GB/s",
+           bus_rate(8 * NODES, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan)));
+    printf(", %.0f us for 64 B\n", allreduce(cluster, SMALL, GYRE_ALGORITHM_AUTO, &plan));
+    cluster_free(cluster);
+}
+
+/* Measured, and so only printed. */
+static void planning(const gyre_machine_t *machine, int nodes)
+{
+    uint64_t start = gyre_clock_ns();
+    cluster_t *cluster = cluster_of_machines(machine, nodes);
+    uint64_t shaped = gyre_clock_ns();
+    gyre_question_t question = cluster_question(GYRE_ALLREDUCE, LARGE);
+    gyre_plan_t plan;
+    gyre_schedule_t schedule;
+    expect(gyre_plan_choose(&cluster->shape, &question, &plan) == GYRE_OK, "no plan");
+    expect(gyre_plan_build(&cluster->shape, &plan.recipe, cluster->shape.size / 3, &schedule) == GYRE_OK,
+           "no schedule");
+    printf("%d ranks, measured here: %.2f ms for the shape, %.3f ms to choose and build\n", cluster->shape.size,
+           (double)(shaped - start) * 1e-6, (double)(gyre_clock_ns() - shaped) * 1e-6);
+    gyre_schedule_free(&schedule);
+    cluster_free(cluster);
+}
+
+int main(int argc, char **argv)
+{
+    bool longer = argc == 2 && strcmp(argv[1], "--long") == 0;
+    if (argc > 1 && !longer) {
+        fputs("usage: predict [--long]\n", stderr);
+        return 2;
+    }
+    one_node(longer ? LARGE : 64 * GYRE_MIB);
+    gyre_machine_t *machine = cluster_read_machine("nvswitch8");
+    many_nodes(machine, longer ? 1024 : 32);
+    puts("");
+    planning(machine, 1024);
+    planning(machine, 10240);
+    beside_published(machine);
+    gyre_machine_free(machine);
+    return failures > 0;
+}

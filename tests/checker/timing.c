@@ -1,0 +1,252 @@
+/* A simulation by events. It shares the times of a launch and of a fused step with the cost model, and nothing else. */
+#include "tests/checker/timing.h"
+
+#include "base/numbers.h"
+#include "coll/algorithms/cost.h"
+#include "tests/checker/wires.h"
+#include "tests/checker/world.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* One lane on one of the chunks in flight. */
+typedef struct {
+    int chunk;
+    int step;
+    enum { IDLE, BUSY, WAITING, MESSAGING } state;
+    int pending; /* messages of its stage that have no other end yet */
+    double done; /* of those that have */
+} runner_t;
+
+typedef struct {
+    double time;
+    int runner;
+} event_t;
+
+typedef struct {
+    world_t world;
+    wires_t wires;
+    size_t block_bytes;
+    int chunks;
+    int depth;
+    runner_t *runners;  /* by lane and chunk in flight */
+    uint16_t *counters; /* by rank, chunk in flight and counter */
+    int *finished;      /* by node and chunk: lanes */
+    int *lane_chunks;   /* by lane: how many it has finished */
+    double *host_free;  /* by lane; the launches of a rank's lanes are taken to go in batches */
+    event_t *heap;      /* from 1 on */
+    int events;
+    double now;
+} simulation_t;
+
+static void push(simulation_t *s, double time, const runner_t *runner)
+{
+    int at = ++s->events;
+    for (; at > 1 && s->heap[at / 2].time > time; at /= 2)
+        s->heap[at] = s->heap[at / 2];
+    s->heap[at] = (event_t){time, (int)(runner - s->runners)};
+}
+
+static runner_t *pop(simulation_t *s)
+{
+    event_t first = s->heap[1], last = s->heap[s->events--];
+    int at = 1;
+    for (int child = 2; child <= s->events; at = child, child *= 2) {
+        child += child < s->events && s->heap[child + 1].time < s->heap[child].time;
+        if (s->heap[child].time >= last.time)
+            break;
+        s->heap[at] = s->heap[child];
+    }
+    s->heap[at] = last;
+    s->now = first.time;
+    return &s->runners[first.runner];
+}
+
+static runner_t *runner_of(const simulation_t *s, int lane, int chunk)
+{
+    return &s->runners[lane * s->depth + chunk % s->depth];
+}
+
+static uint16_t *counters_of(const simulation_t *s, int rank, int chunk)
+{
+    return s->counters + (size_t)(rank * s->depth + chunk % s->depth) * GYRE_MAX_COUNTERS;
+}
+
+static size_t step_bytes(const simulation_t *s, const gyre_step_t *step, int chunk)
+{
+    size_t full = s->world.plan.chunk, unit;
+    return span_bytes(&s->world, &step->span, gyre_min(full, s->block_bytes - (size_t)chunk * full), full, &unit);
+}
+
+/* Starts a lane's chunk if its node is done with that work memory and, if fused, the lane with the chunk before. */
+static void try_start(simulation_t *s, int lane, int chunk)
+{
+    int node = s->world.lanes[lane].node, lanes = s->world.node_lanes[node + 1] - s->world.node_lanes[node];
+    runner_t *runner = runner_of(s, lane, chunk);
+    if (chunk >= s->chunks || runner->state != IDLE || runner->chunk != chunk - s->depth ||
+        (chunk >= s->depth && s->finished[node * s->chunks + chunk - s->depth] < lanes) ||
+        (s->world.plan.fused && s->lane_chunks[lane] < chunk))
+        return;
+    *runner = (runner_t){.chunk = chunk, .state = BUSY};
+    push(s, s->now, runner);
+}
+
+static void finish_chunk(simulation_t *s, int lane, runner_t *runner)
+{
+    int node = s->world.lanes[lane].node, chunk = runner->chunk;
+    int first = s->world.node_lanes[node], end = s->world.node_lanes[node + 1];
+    runner->state = IDLE;
+    s->lane_chunks[lane]++;
+    if (++s->finished[node * s->chunks + chunk] == end - first) {
+        for (int other = first; other < end; other++) {
+            memset(counters_of(s, s->world.lanes[other].rank, chunk), 0, GYRE_MAX_COUNTERS * sizeof(uint16_t));
+            try_start(s, other, chunk + s->depth);
+        }
+    }
+    try_start(s, lane, chunk + 1);
+}
+
+static double run_moves(simulation_t *s, int index, const runner_t *runner, int end)
+{
+    const gyre_plan_t *plan = &s->world.plan;
+    const lane_t *lane = &s->world.lanes[index];
+    double done = -1;
+    for (const gyre_step_t *step = lane->steps + runner->step; step < lane->steps + end; step++) {
+        size_t bytes = step_bytes(s, step, runner->chunk);
+        for (int i = 0; bytes > 0 && i < step->sources + step->targets; i++) {
+            const gyre_place_t *place = &lane->places[step->places + i];
+            size_t swollen = plan->flags_in_data && place->slot == GYRE_SLOT_SCRATCH ? 2 * bytes : bytes;
+            done = gyre_larger(done, wires_access(&s->wires, s->now, lane->rank, place, i >= step->sources, swollen));
+        }
+    }
+    if (plan->flags_in_data)
+        return done < 0 ? s->now : done + GYRE_COST_POLLED_STEP;
+    if (plan->fused)
+        return gyre_larger(done, s->now) + GYRE_COST_FUSED_STEP;
+    if (done < 0)
+        return s->now;
+    double issued = gyre_larger(s->host_free[index], s->now);
+    s->host_free[index] = issued + GYRE_COST_ISSUE;
+    return gyre_larger(done, issued) + GYRE_COST_LAUNCH;
+}
+
+static void end_message(simulation_t *s, int lane, runner_t *runner, double done)
+{
+    runner->done = gyre_larger(runner->done, done);
+    if (--runner->pending > 0)
+        return;
+    runner->state = BUSY;
+    runner->step = stage_end(&s->world.lanes[lane], runner->step);
+    push(s, runner->done, runner);
+}
+
+static void start_messages(simulation_t *s, int index, runner_t *runner, int end)
+{
+    const lane_t *lane = &s->world.lanes[index];
+    int first = runner->step, sends = 0;
+    *runner = (runner_t){runner->chunk, first, MESSAGING, end - first + 1, s->now};
+    for (int at = first; at < end; at++) {
+        const gyre_step_t *step = &lane->steps[at];
+        size_t bytes = step_bytes(s, step, runner->chunk);
+        end_t other = s->world.ends[lane->first_step + at];
+        runner_t *peer = runner_of(s, other.lane, runner->chunk);
+        bool sending = step->kind == GYRE_STEP_SEND;
+        sends += sending && bytes > 0;
+        if (bytes == 0) {
+            end_message(s, index, runner, s->now);
+        } else if (peer->state == MESSAGING && peer->chunk == runner->chunk &&
+                   other.step < stage_end(&s->world.lanes[other.lane], peer->step)) {
+            double done = wires_message(&s->wires, s->now, sending ? lane->rank : step->peer,
+                                        sending ? step->peer : lane->rank, bytes);
+            end_message(s, index, runner, done);
+            end_message(s, other.lane, peer, done);
+        }
+    }
+    end_message(s, index, runner, s->now + sends * GYRE_COST_POST);
+}
+
+static void send_signal(simulation_t *s, const gyre_step_t *step, int chunk)
+{
+    counters_of(s, step->peer, chunk)[step->counter]++;
+    for (int i = 0; i < s->world.schedules[step->peer].lane_count; i++) {
+        runner_t *peer = runner_of(s, s->world.rank_lanes[step->peer] + i, chunk);
+        if (peer->state == WAITING) {
+            peer->state = BUSY;
+            push(s, s->now, peer);
+        }
+    }
+}
+
+/* Runs stages until one takes time. */
+static void advance(simulation_t *s, runner_t *runner)
+{
+    int index = (int)(runner - s->runners) / s->depth;
+    const lane_t *lane = &s->world.lanes[index];
+    while (runner->step < lane->count) {
+        int end = stage_end(lane, runner->step);
+        const gyre_step_t *step = &lane->steps[runner->step];
+        if (is_message(step)) {
+            start_messages(s, index, runner, end);
+            return;
+        }
+        if (step->kind == GYRE_STEP_MOVE) {
+            push(s, run_moves(s, index, runner, end), runner);
+            runner->step = end;
+            return;
+        }
+        for (; step < lane->steps + end; step++) {
+            if (step->kind == GYRE_STEP_SIGNAL) {
+                send_signal(s, step, runner->chunk);
+            } else if (counters_of(s, lane->rank, runner->chunk)[step->counter] < step->value) {
+                runner->state = WAITING;
+                return;
+            }
+        }
+        runner->step = end;
+    }
+    finish_chunk(s, index, runner);
+}
+
+static void run(simulation_t *s)
+{
+    for (int chunk = 0; chunk < s->depth; chunk++) {
+        for (int lane = 0; lane < s->world.lane_count; lane++) {
+            runner_of(s, lane, chunk)->chunk = chunk - s->depth;
+            try_start(s, lane, chunk);
+        }
+    }
+    while (s->events > 0)
+        advance(s, pop(s));
+    for (int lane = 0; lane < s->world.lane_count; lane++)
+        if (s->lane_chunks[lane] != s->chunks)
+            world_fail(&s->world, "rank %d never finishes", s->world.lanes[lane].rank);
+}
+
+double timing_simulate(const cluster_t *cluster, const gyre_plan_t *plan, size_t block_bytes)
+{
+    simulation_t s = {.block_bytes = block_bytes,
+                      .chunks = (int)gyre_divide_up(block_bytes, plan->chunk),
+                      .depth = plan->depth,
+                      .now = plan->fused ? GYRE_COST_LAUNCH : 0};
+    if (world_build(&s.world, cluster, plan) && world_link(&s.world)) {
+        size_t lanes = (size_t)s.world.lane_count, depth = (size_t)s.depth;
+        wires_init(&s.wires, cluster);
+        s.runners = allocate(lanes * depth, sizeof *s.runners);
+        s.heap = allocate(lanes * depth + 1, sizeof *s.heap);
+        s.counters = allocate((size_t)cluster->shape.size * depth * GYRE_MAX_COUNTERS, sizeof *s.counters);
+        s.finished = allocate((size_t)cluster->shape.node_count * (size_t)s.chunks, sizeof *s.finished);
+        s.lane_chunks = allocate(lanes, sizeof *s.lane_chunks);
+        s.host_free = allocate(lanes, sizeof *s.host_free);
+        run(&s);
+        void *arrays[] = {s.runners, s.heap, s.counters, s.finished, s.lane_chunks, s.host_free};
+        for (size_t i = 0; i < GYRE_LENGTH(arrays); i++)
+            free(arrays[i]);
+        wires_free(&s.wires);
+    }
+    world_free(&s.world);
+    if (s.world.fault[0]) {
+        fprintf(stderr, "FAIL: %s\n", s.world.fault);
+        exit(EXIT_FAILURE);
+    }
+    return s.now;
+}
