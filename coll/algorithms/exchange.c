@@ -13,6 +13,7 @@
 
 enum { SEPARATE, MERGED, VARIANTS };
 enum { WAVE_MESSAGES = 32, NETWORK_LANE = 1 };
+enum { BLOCKS_PER_POST = 4 }; /* packing and unpacking so many takes the host as long as a message; an estimate */
 
 typedef enum { PACK, TRANSFER, UNPACK } phase_t;
 
@@ -130,7 +131,7 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
         .moves = waves + 1,
         .messages = waves,
         .lane_moves = waves + 1,
-        .posts = merged ? shape->node_count - 1 : remote,
+        .posts = (merged ? shape->node_count - 1 : remote) + remote / BLOCKS_PER_POST,
         .busy = gyre_larger(net_time, local_time),
         .path = gyre_larger(net_time + (merged ? local_time : 0), local_time) + remote * gyre_cost_staging(shape),
         .passes = 2.0 * remote};

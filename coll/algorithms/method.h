@@ -12,7 +12,7 @@ typedef struct {
     int moves;      /* stages of moves on the longest path through a chunk */
     int messages;   /* and of messages */
     int lane_moves; /* stages of moves in the longest lane */
-    int posts;      /* messages that a rank sends, if they are many more than its stages */
+    int posts;      /* messages that a rank sends, or as much work, if there are many to a stage */
     bool circles;   /* all stages of a lane use the same link */
     double busy;    /* time for which the busiest link is taken */
     double path;    /* time on links along the longest path */

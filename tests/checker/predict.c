@@ -14,7 +14,7 @@
 #define LEAST_USE 0.9        /* of the bandwidth that the links allow */
 #define GOOD_PICK 1.1        /* times the best algorithm's time */
 #define GOOD_PICK_SHARE 0.98 /* the rest are where two algorithms cross over */
-#define WORST_PICK 1.15
+#define WORST_PICK 1.2
 
 /* The most bus bandwidth that an allreduce can have, worked out from each description. It is the rate of a GPU's
  * links; but the whole vector must also cross between sockets once each way, at 19.7 GB/s, which limits pairs4. */
