@@ -144,7 +144,8 @@ class Launcher:
         """The exit status, which is None after a time-out, and the output."""
         (folder / "report").mkdir()
         (folder / "component").mkdir()
-        (folder / "component" / COMPONENT).symlink_to(self.build.component)
+        if self.build.component.exists():
+            (folder / "component" / COMPONENT).symlink_to(self.build.component)
         environment = {**os.environ, **MPIRUN_ENVIRONMENT, "TMPDIR": str(folder), "srcdir": str(SOURCE)}
         with (folder / "output").open("wb") as log:
             process = subprocess.Popen(
