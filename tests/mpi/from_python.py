@@ -30,7 +30,7 @@ class Doubles:
         call("cuMemAlloc_v2", ctypes.byref(self.address), self.bytes)
         call("cuMemcpyHtoD_v2", self.address, ctypes.c_void_p(self.host.buffer_info()[0]), self.bytes)
         data = (self.address.value, False)
-        self.__cuda_array_interface__ = {"shape": (len(self.host),), "typestr": "=f8", "data": data, "version": 2}
+        self.__cuda_array_interface__ = {"shape": (len(self.host),), "typestr": "<f8", "data": data, "version": 2}
 
     def read(self):
         call("cuMemcpyDtoH_v2", ctypes.c_void_p(self.host.buffer_info()[0]), self.address, self.bytes)
