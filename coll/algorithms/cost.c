@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "coll/algorithms/task.h"
+#include "kernels/parameters.h"
 
 #define SMALLEST_CHUNK (16 * GYRE_KIB) /* unless the budgets force a smaller one */
 #define POLLED_LIMIT (64 * GYRE_KIB)   /* of a rank's largest buffer: flags beside the data double the traffic */
@@ -92,7 +93,10 @@ static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_
     latency += (demand->moves + load->shadows) * GYRE_COST_LAUNCH + demand->messages * (double)shape->net_latency;
     latency += demand->posts * GYRE_COST_POST;
     double issue = (demand->lane_moves + load->shadows) * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
-    double time = pipeline(chunks, plan->depth, latency, gyre_larger(busy, issue));
+    /* Where the host moves the bytes too, it does so between its launches. */
+    bool by_host = shape->node_count > 1 && gyre_cost_staging(shape) > 0;
+    double interval = by_host ? busy + issue + demand->messages * GYRE_COST_ISSUE : gyre_larger(busy, issue);
+    double time = pipeline(chunks, plan->depth, latency, interval);
     /* Round a ring, every stage uses the same link, which serves the other chunks while one waits for a launch. */
     if (demand->circles)
         time -= gyre_smaller((demand->lane_moves - 1) * GYRE_COST_LAUNCH, (plan->depth - 1) * busy) / 2;
@@ -136,6 +140,15 @@ static bool can_fuse(const gyre_shape_t *shape, const gyre_question_t *question,
            load->host_units == 0 && !gyre_traits[question->collective].varies;
 }
 
+/* A fused program must fit in its launch parameters. An estimate will do: the driver steps through one that does not.
+ */
+static bool fits_one_launch(const gyre_shape_t *shape, const gyre_demand_t *demand, bool flags_in_data)
+{
+    enum { FLAG_WORDS = 4 }; /* of a signal and a wait */
+    int move = 2 + 2 * shape->seats + (flags_in_data ? 0 : FLAG_WORDS);
+    return demand->lanes * (demand->lane_moves * move + FLAG_WORDS) <= GYRE_LONG_PROGRAM;
+}
+
 bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
                    gyre_plan_t *plan)
 {
@@ -154,7 +167,8 @@ bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, c
         fused.flags_in_data = plan->recipe.pushes && bytes <= POLLED_LIMIT / blocks &&
                               2 * gyre_round_up(bytes, units * GYRE_UNIT_ALIGNMENT) <= room;
         choose_chunk(&load, shape, bytes, room, &fused);
-        if (gyre_shape_is_one_gpu(shape) || fused.microseconds < plan->microseconds * FUSED_FAVOUR)
+        if (fits_one_launch(shape, demand, fused.flags_in_data) &&
+            (gyre_shape_is_one_gpu(shape) || fused.microseconds < plan->microseconds * FUSED_FAVOUR))
             *plan = fused;
     }
     for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
