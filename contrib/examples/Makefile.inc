@@ -15,6 +15,8 @@ CLEANFILES += $(EXAMPLES)
 .PHONY: examples
 examples: $(EXAMPLES)
 test-programs: $(EXAMPLES)
+# `all` runs a second make, which would race with this one if both built the emulator.
+$(EXAMPLES): | all
 
 contrib/examples/conjugate_gradient: contrib/examples/conjugate_gradient.cu
 	@$(MKDIR_P) $(@D)
@@ -22,13 +24,13 @@ contrib/examples/conjugate_gradient: contrib/examples/conjugate_gradient.cu
 	    $(srcdir)/contrib/examples/conjugate_gradient.cu $(MPI_LIBS) -o $@
 
 contrib/examples/conjugate_gradient-emulated: contrib/examples/conjugate_gradient.cu tests/emulator/cpu/compile \
-    tests/emulator/cpu/cuda_runtime.h tests/emulator/libcuda.la
+    tests/emulator/cpu/cuda_runtime.h tests/emulator/cpu/gyre_emulator.h
 	@$(MKDIR_P) $(@D)
 	$(AM_V_GEN)CXX="$(CXX)" $(srcdir)/tests/emulator/cpu/compile $(srcdir)/contrib/examples/conjugate_gradient.cu \
 	    -DOMPI_SKIP_MPICXX $(GYRE_WARNINGS) $(CXXFLAGS) $(MPI_CFLAGS) $(LDFLAGS) -Ltests/emulator/.libs $(MPI_LIBS) -o $@
 
 # It is linked against the emulator, and runs on whichever libcuda.so.1 the loader finds.
-contrib/examples/allreduce: contrib/examples/allreduce.f90 tests/emulator/libcuda.la
+contrib/examples/allreduce: contrib/examples/allreduce.f90
 	@$(MKDIR_P) $(@D)
 	$(AM_V_GEN)$(MPIFORT) $(LDFLAGS) $(srcdir)/contrib/examples/allreduce.f90 \
 	    -Ltests/emulator/.libs -lcuda -o $@
