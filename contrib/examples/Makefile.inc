@@ -23,11 +23,8 @@ contrib/examples/conjugate_gradient: contrib/examples/conjugate_gradient.cu
 	$(AM_V_GEN)$(NVCC) -O2 -forward-unknown-to-host-compiler -DOMPI_SKIP_MPICXX $(NVCC_ARCH_FLAGS) $(MPI_CFLAGS) \
 	    $(srcdir)/contrib/examples/conjugate_gradient.cu $(MPI_LIBS) -o $@
 
-contrib/examples/conjugate_gradient-emulated: contrib/examples/conjugate_gradient.cu tests/emulator/cpu/compile \
-    tests/emulator/cpu/cuda_runtime.h tests/emulator/cpu/gyre_emulator.h
-	@$(MKDIR_P) $(@D)
-	$(AM_V_GEN)CXX="$(CXX)" $(srcdir)/tests/emulator/cpu/compile $(srcdir)/contrib/examples/conjugate_gradient.cu \
-	    -DOMPI_SKIP_MPICXX $(GYRE_WARNINGS) $(CXXFLAGS) $(MPI_CFLAGS) $(LDFLAGS) -Ltests/emulator/.libs $(MPI_LIBS) -o $@
+contrib/examples/conjugate_gradient-emulated: contrib/examples/conjugate_gradient.cu $(CPU_PROGRAM_TOOLS)
+	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)
 
 # It is linked against the emulator, and runs on whichever libcuda.so.1 the loader finds.
 contrib/examples/allreduce: contrib/examples/allreduce.f90

@@ -1,4 +1,4 @@
-"""The examples, and those settings of the emulator that only a job with gyre can show."""
+"""The examples, and those parts of the emulator that only an MPI job can show."""
 
 from runner.case import ANY_GPU, EMULATOR, GPU, Case
 from runner.expect import native, never, prints
@@ -19,6 +19,13 @@ CASES = [
         needs="ls {source}/contrib/examples/allreduce.py && python3 -c 'import mpi4py'",
         expect=[RIGHT, native("allreduce")],
         modes=EMULATOR | GPU,
+    ),
+    Case(
+        "emulator/runtime",
+        "tests/unit/emulator/runtime",
+        ranks=3,
+        mca={"coll": "^gyre"},
+        expect=[prints("ok runtime", times=3)],
     ),
     Case(
         "emulator/count-and-fail",

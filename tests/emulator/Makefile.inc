@@ -33,6 +33,17 @@ emulatorcpudir = $(emulatordir)/cpu
 dist_emulatorcpu_SCRIPTS = tests/emulator/cpu/compile
 dist_emulatorcpu_DATA = tests/emulator/cpu/cuda_runtime.h tests/emulator/cpu/gyre_emulator.h
 
+# Builds the MPI+CUDA program that is the rule's first prerequisite.
+CPU_PROGRAM_TOOLS = $(dist_emulatorcpu_SCRIPTS) $(dist_emulatorcpu_DATA)
+BUILD_CPU_PROGRAM = $(MKDIR_P) $(@D) && CXX="$(CXX)" $(srcdir)/tests/emulator/cpu/compile $< -I$(srcdir) \
+    -DOMPI_SKIP_MPICXX $(GYRE_WARNINGS) $(CXXFLAGS) $(MPI_CFLAGS) $(LDFLAGS) -Ltests/emulator/.libs $(MPI_LIBS) -o $@
+
+EXTRA_DIST += tests/unit/emulator/runtime.cu
+CLEANFILES += tests/unit/emulator/runtime
+test-programs: tests/unit/emulator/runtime
+tests/unit/emulator/runtime: tests/unit/emulator/runtime.cu $(CPU_PROGRAM_TOOLS) | all
+	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)
+
 TESTS += tests/unit/emulator/agrees-with-toolkit
 EXTRA_DIST += tests/unit/emulator/agrees-with-toolkit
 
