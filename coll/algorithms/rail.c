@@ -109,6 +109,7 @@ static gyre_place_t buffer_place(const gyre_rail_t *rail, int buffer, int part)
     int share = rail->lanes * rail->parts, index = b->lane * rail->parts + part;
     if (buffer != GYRE_RAIL_KEPT)
         return gyre_work(b, b->rank, GYRE_SLOT_NET, index + (buffer == GYRE_RAIL_SECOND ? share : 0));
+    index = wrap(part - rail->node, rail->parts);
     if (gyre_tasks_relay(b->shape, b->recipe) && b->recipe->pushes)
         index += count_mailboxes(b->shape, b->recipe->collective, share);
     return gyre_work(b, b->rank, GYRE_SLOT_SCRATCH, index);
@@ -214,7 +215,7 @@ void gyre_rail_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, co
                               .messages = passes * rail->messages,
                               .lane_moves = passes * rail->lane_moves + 2 * relay};
     gyre_tasks_demand(shape, recipe, count_mailboxes(shape, recipe->collective, units), demand);
-    demand->work[GYRE_SLOT_SCRATCH] += rail->keeps ? units : 0;
+    demand->work[GYRE_SLOT_SCRATCH] += rail->kept;
 
     double share = vector ? 1.0 / shape->fewest : passes * shape->node_count;
     double within = phases * (shape->most - 1) * share;

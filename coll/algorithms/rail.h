@@ -67,7 +67,7 @@ typedef struct {
     int lanes;
     int parts;
     bool second; /* uses GYRE_RAIL_SECOND */
-    bool keeps;  /* uses GYRE_RAIL_KEPT */
+    int kept;    /* parts in GYRE_RAIL_KEPT, from the node's own on */
     int moves;
     int messages;
     int lane_moves;

@@ -67,7 +67,7 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
     double volume = (double)halves * (nodes - 1) / nodes * (traits->varies ? GYRE_COST_PADDING : 1);
     gyre_rail_demand_t rail = {.lanes = 1,
                                .parts = nodes,
-                               .keeps = traits->reduces && steps > 1,
+                               .kept = traits->reduces ? (1 << steps) / 4 : 0,
                                .moves = moves,
                                .messages = halves * steps,
                                .lane_moves = moves,

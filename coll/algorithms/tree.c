@@ -5,6 +5,7 @@
  *      0   2            1   3          Reduce and broadcast hang each tree from the root's member.
  *
  * Up and down are separate lanes, so that a fused kernel sends the next chunk up while this one comes down.
+ * For an allreduce in rank order, both trees are the line from the first member up to the last.
  */
 #include "coll/algorithms/cost.h"
 #include "coll/algorithms/task.h"
@@ -23,6 +24,8 @@ static tree_t find_tree(const gyre_shape_t *shape, const gyre_recipe_t *recipe, 
 {
     tree_t tree = {.half = half};
     memcpy(tree.parent, shape->fabric->tree_parent[half], sizeof tree.parent);
+    for (int member = 0; recipe->in_order && member < shape->size; member++)
+        tree.parent[member] = (int8_t)(member + 1 < shape->size ? member + 1 : -1);
     int8_t member = (int8_t)(gyre_traits[recipe->collective].rooted ? shape->member_of[recipe->root] : -1);
     for (int8_t below = -1; member >= 0;) {
         int8_t above = tree.parent[member];
@@ -68,10 +71,10 @@ static void up(gyre_builder_t *b, const tree_t *tree)
     for (int child = 0; child < b->members; child++)
         if (tree->parent[child] == b->member)
             gyre_build_wait(b, child, edge(tree, child, b->member));
-    gyre_build_from_inputs(b, b->member, 0, tree->half);
     for (int child = 0; child < b->members; child++)
         if (tree->parent[child] == b->member)
             gyre_build_from(b, gyre_mailbox(b, child, b->member, edge(tree, child, b->member)));
+    gyre_build_from_inputs(b, b->member, 0, tree->half);
     if (parent >= 0) {
         gyre_build_to(b, gyre_mailbox(b, b->member, parent, edge(tree, b->member, parent)));
         gyre_build_move(b, gyre_slice(b, tree->half, 1));
@@ -149,7 +152,9 @@ static double one_way_pace(const gyre_shape_t *shape, const tree_t *trees)
 
 static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
 {
-    if (!gyre_is_spread_or_sum(recipe->collective) || recipe->in_order || gyre_shape_members(shape) == 1)
+    if (!gyre_is_spread_or_sum(recipe->collective) || gyre_shape_members(shape) == 1)
+        return false;
+    if (recipe->in_order && (recipe->collective != GYRE_ALLREDUCE || shape->seats > 1))
         return false;
     int size = shape->fabric->size, height = 0;
     double slowest = 0; /* of the ways from a leaf to the top */
@@ -168,8 +173,8 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
         }
     }
     int ways = recipe->collective == GYRE_ALLREDUCE ? 2 : 1;
-    if (ways == 1 && shape->crowd == 1)
-        edges.pace = one_way_pace(shape, trees);
+    if (recipe->in_order || (ways == 1 && shape->crowd == 1))
+        edges.pace = gyre_shape_is_one_gpu(shape) ? 0 : ways * one_way_pace(shape, trees);
     int mailboxes = TREES * (size <= NEIGHBOURS ? size - 1 : NEIGHBOURS);
     bool lands = !recipe->pushes && !edges.through_host && recipe->collective != GYRE_REDUCE;
     bool uses_scratch = edges.direct && (recipe->pushes || recipe->collective != GYRE_BCAST);

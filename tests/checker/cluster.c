@@ -2,6 +2,7 @@
 #include "tests/checker/cluster.h"
 
 #include "base/numbers.h"
+#include "tests/mpi/support/random.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -61,9 +62,9 @@ int cluster_member(const cluster_t *cluster, int rank)
 /* A random reach need not be the same both ways. */
 static bool reaches(reach_t reach, int a, int b, int count)
 {
-    int pair[] = {a, b, count};
+    random_t random = random_from((uint64_t)count, a * count + b);
     if (reach == REACH_RANDOM)
-        return (gyre_hash(GYRE_HASH_SEED, pair, sizeof pair) >> 32) % 4 != 0;
+        return !random_one_in(&random, 4);
     return reach == REACH_HALVES && (2 * a < count) == (2 * b < count);
 }
 

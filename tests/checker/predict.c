@@ -66,7 +66,7 @@ static void judge_pick(const cluster_t *cluster, gyre_question_t question, picks
 {
     gyre_plan_t pick, plan;
     double picked = simulate(cluster, &question, &pick), best = picked;
-    for (int algorithm = GYRE_ALGORITHM_DIRECT; algorithm <= GYRE_ALGORITHM_TREE; algorithm++) {
+    for (int algorithm = GYRE_ALGORITHM_DIRECT; algorithm < GYRE_ALGORITHMS; algorithm++) {
         question.algorithm = (gyre_algorithm_t)algorithm;
         if (algorithm != pick.recipe.algorithm)
             best = gyre_smaller(best, simulate(cluster, &question, &plan));
@@ -146,6 +146,22 @@ static void many_nodes(const gyre_machine_t *machine, int most_for_large)
     }
 }
 
+static void price_of_order(const char *name, int nodes)
+{
+    gyre_machine_t *machine = cluster_read_machine(name);
+    cluster_t *cluster = cluster_of_machines(machine, nodes);
+    printf("in rank order on %d x %s:", nodes, name);
+    for (int large = 0; large <= 1; large++) {
+        gyre_question_t question = cluster_question(GYRE_ALLREDUCE, large ? LARGE : SMALL);
+        gyre_plan_t plan;
+        double usual = simulate(cluster, &question, &plan);
+        question.in_order = true;
+        printf(" %.2f times at %s", simulate(cluster, &question, &plan) / usual, large ? "1 GiB\n" : "64 B,");
+    }
+    cluster_free(cluster);
+    gyre_machine_free(machine);
+}
+
 static void beside_published(gyre_machine_t *machine)
 {
     enum { A100 = 80, A100_LINKS = 12, NODES = 32, NIC_RATE = 25 };
@@ -197,6 +213,12 @@ int main(int argc, char **argv)
     gyre_machine_t *machine = cluster_read_machine("nvswitch8");
     many_nodes(machine, longer ? 1024 : 32);
     puts("");
+    price_of_order("nvswitch8", 1);
+    price_of_order("dgx1", 1);
+    price_of_order("pcie8", 1);
+    price_of_order("nvswitch8", 2);
+    price_of_order("nvswitch8", 8);
+    price_of_order("nvswitch8", 32);
     planning(machine, 1024);
     planning(machine, 10240);
     beside_published(machine);
