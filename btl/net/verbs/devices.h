@@ -1,0 +1,35 @@
+/* The machine's verbs devices. The process opens each at most once, and all its networks share it. */
+#ifndef GYRE_BTL_NET_VERBS_DEVICES_H
+#define GYRE_BTL_NET_VERBS_DEVICES_H
+
+#include "btl/net/verbs/library.h"
+
+#include <stdbool.h>
+
+/* As it was when its device was opened. */
+typedef struct {
+    struct ibv_port_attr attributes;
+    struct ibv_gid_entry *gids; /* the entries of its table that are in use */
+    int gid_count;
+} gyre_verbs_port_t;
+
+typedef struct {
+    const char *name;
+    struct ibv_device *handle;
+    bool tried;
+    const char *fault;
+    struct ibv_context *context;
+    struct ibv_pd *domain;
+    gyre_verbs_port_t *ports; /* port n is ports[n - 1] */
+    int port_count;
+} gyre_verbs_device_t;
+
+/* Lists the devices without opening any. Returns why there are none, or NULL. */
+const char *gyre_verbs_devices_list(gyre_verbs_device_t **devices, int *count);
+
+/* Returns why the device is of no use, or NULL. */
+const char *gyre_verbs_device_open(gyre_verbs_device_t *device);
+
+void gyre_verbs_devices_close(void);
+
+#endif

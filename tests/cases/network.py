@@ -1,0 +1,49 @@
+"""The transports of btl/net: over Open MPI here, and over Soft-RoCE in a virtual machine."""
+
+from runner.case import EVERYWHERE, Case, Expectation
+from runner.expect import prints
+
+TRANSPORTS = "tests/net/transports"
+VM = "{source}/tests/testbeds/rxe-vm"
+
+HAS_VERBS = "grep -q '^HAVE_VERBS_FALSE=.#' {build}/config.log || ! echo gyre was built without verbs"
+NO_DEVICES = "! ls /sys/class/infiniband/* >/dev/null 2>&1 || ! echo this machine has verbs devices"
+
+FAILOVER = r"gyre \[rank 0 .* the rail from rxe\d:1 to rank \d .* failed"
+FAULTS = ("link_down", "silent_drops", "lost_acknowledgement", "late_write", "all_rails_dead")
+
+
+def messages(job: str, times: int) -> Expectation:
+    return prints(rf"^{job}\| gyre \[", times)
+
+
+# The jobs of tests/net/in-vm. Booting is slow, so they are all one case.
+JOBS = {
+    "suite": [prints(r"^suite\| passed every_size on plain"), messages("suite", 0)],
+    "wires": [
+        *(prints(rf"^wires\| {FAILOVER}.*\nwires\| passed {name} ") for name in FAULTS),
+        prints(r"^wires\| .*rank 1 expects \d+ bytes"),
+        messages("wires", len(FAULTS) + 1),
+    ],
+}
+
+CASES = [
+    Case("network/pml", f"{TRANSPORTS} pml suite host-suite device suite", ranks=3, modes=EVERYWHERE),
+    Case("network/silent-without-verbs", f"{TRANSPORTS} auto every_size", ranks=2, needs=NO_DEVICES),
+    Case(
+        "network/says-why-without-verbs",
+        f"{TRANSPORTS} verbs every_pair every_pair",
+        ranks=2,
+        needs=NO_DEVICES,
+        talks=True,
+        expect=[prints(r"using pml, not verbs: \w+", times=2)],
+    ),
+    Case(
+        "network/soft-roce",
+        f"{VM} {{source}}/tests/net/in-vm {' '.join(JOBS)}",
+        ranks=0,
+        needs=f"({HAS_VERBS}) && {VM} --check",
+        expect=[expectation for expectations in JOBS.values() for expectation in expectations],
+        timeout=600,
+    ),
+]
