@@ -9,7 +9,7 @@ libnet_la_SOURCES += \
     btl/net/verbs/library.c btl/net/verbs/library.h \
     btl/net/verbs/path.c btl/net/verbs/path.h \
     btl/net/verbs/protocol.h btl/net/verbs/notices.c btl/net/verbs/receive.c btl/net/verbs/send.c \
-    btl/net/verbs/rails.c btl/net/verbs/rails.h \
+    btl/net/verbs/rails.c btl/net/verbs/rails.h btl/net/verbs/pairing.c \
     btl/net/verbs/registry.c btl/net/verbs/registry.h \
     btl/net/verbs/verbs.c
 else

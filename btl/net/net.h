@@ -35,7 +35,7 @@ typedef struct gyre_region {
     size_t bytes;
     uint64_t id; /* differs for memory that was freed and allocated again at the same address */
     /* The rest is for device memory, and NULL for host memory. A dma-buf starts at the page that holds `base`. A copy
-     * is complete when it returns. */
+     * is complete when it returns. The functions are called on whichever thread makes progress. */
     void *device;
     int (*export_dmabuf)(const struct gyre_region *region);   /* a new descriptor, or -1 */
     gyre_status_t (*flush)(const struct gyre_region *region); /* make the NIC's writes visible to kernels */
@@ -71,7 +71,7 @@ gyre_status_t gyre_net_receive(gyre_net_t *net, int peer, int tag, const gyre_re
 /* Unless the answer is GYRE_PENDING, the transfer is gone and *transfer is NULL. */
 gyre_status_t gyre_net_test(gyre_transfer_t **transfer);
 
-/* Give a transfer up, after an error elsewhere. */
+/* Give a transfer up, after an error elsewhere. Its network's other transfers with that peer may fail from then on. */
 void gyre_net_cancel(gyre_transfer_t **transfer);
 
 /* Advance every network of the process. Returns whether it should be called even while no transfer is in flight. */

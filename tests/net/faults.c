@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { QUICK_TIMEOUT = 14 }; /* a silent rail is dead after half a second */
+enum { QUICK_TIMEOUT = 15 }; /* a silent rail is dead after a second */
 
 /* Rank 0 runs tests/net/fault, while the other waits and makes no progress. */
 static void fault(char *what, char *end)

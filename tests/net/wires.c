@@ -28,6 +28,8 @@ static void use_wires(const setup_t *given, bool spare)
 {
     enum { PACKETS = COUNT * BYTES / 4096 };
     setup_t setup = on_both_wires(given, spare);
+    if (test_rank == 1)
+        setup.settings.devices = "rxe3,rxe1"; /* not in rank 0's order: the subnets must pair them */
     setup.settings.service_level = 3;
     setup.settings.traffic_class = 104;
     long before[] = {packets(0), packets(1)};

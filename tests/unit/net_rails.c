@@ -130,7 +130,7 @@ static void rails_are_ordered_and_the_rest_are_spares(void **state)
     assert_string_equal(order(&machine, "", "mlx5_11"), "11|2 3 5 6 7 8 9");
 }
 
-/* Rails are digits, which name their fabrics. */
+/* Each digit of the code is a rail, and names its fabric. */
 static gyre_verbs_card_t card_of(unsigned code)
 {
     enum { FABRICS = 3 };
@@ -170,6 +170,25 @@ static void both_ends_pair_alike_and_waste_no_rail(void **state)
             gyre_verbs_card_t a = card_of(i), b = card_of(j);
             check_pairs(&a, &b);
         }
+}
+
+/* Each rail has its own subnet, and the two GPUs are nearest to different ones. */
+static void a_spare_stays_within_its_subnet(void **state)
+{
+    (void)state;
+    const char *addresses[2][2] = {{"::ffff:192.0.2.1", "::ffff:192.0.2.129"},
+                                   {"::ffff:192.0.2.2", "::ffff:192.0.2.130"}};
+    machine_t machines[2] = {0};
+    for (int i = 0; i < 4; i++) {
+        gyre_verbs_port_t *port = add_port(&machines[i / 2], IBV_LINK_LAYER_ETHERNET, HDR);
+        add_ip(port, addresses[i / 2][i % 2]);
+        port->subnet_bits[1] = 96 + 25;
+    }
+    assert_string_equal(order(&machines[0], "", "mlx5_0"), "0|1");
+    assert_string_equal(order(&machines[1], "", "mlx5_1"), "1|0");
+    gyre_verbs_pairing_t pairs[GYRE_VERBS_RAILS];
+    assert_int_equal(gyre_verbs_rails_pair(&machines[0].rails.card, &machines[1].rails.card, true, pairs), 3);
+    assert_memory_equal(pairs, ((gyre_verbs_pairing_t[]){{0, 0}, {1, 0}, {0, 1}}), 3 * sizeof pairs[0]);
 }
 
 static struct ibv_qp_attr transitions[IBV_QPS_RTS + 1];
@@ -218,6 +237,7 @@ int main(void)
         cmocka_unit_test(infiniband_survives_an_index_meant_for_roce),
         cmocka_unit_test(rails_are_ordered_and_the_rest_are_spares),
         cmocka_unit_test(both_ends_pair_alike_and_waste_no_rail),
+        cmocka_unit_test(a_spare_stays_within_its_subnet),
         cmocka_unit_test(routes_carry_the_settings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,9 +3,13 @@
 
 #include "base/numbers.h"
 
+#include <ifaddrs.h>
+#include <limits.h>
+#include <netinet/in.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { MAX_GIDS = 256 }; /* a queue pair names its GID in 8 bits */
+enum { FULL_MEMBER = 0x8000 };
 
 static struct ibv_device **handles;
 static gyre_verbs_device_t *known;
@@ -13,6 +17,8 @@ static int known_count;
 
 static void list(void)
 {
+    /* Before Linux 5.12, a fork would take pinned pages away from the NIC. This fails, harmlessly, if it comes late. */
+    gyre_ibv.fork_init();
     int count = 0;
     handles = gyre_ibv.get_device_list(&count);
     if (!handles || count == 0)
@@ -35,6 +41,48 @@ const char *gyre_verbs_devices_list(gyre_verbs_device_t **devices, int *count)
     return known_count > 0 ? NULL : "this machine has no verbs device";
 }
 
+/* Two limited members of a partition cannot talk to each other. */
+static uint16_t find_partition(struct ibv_context *context, int number, const gyre_verbs_port_t *port)
+{
+    for (uint16_t index = 0; index < port->attributes.pkey_tbl_len; index++) {
+        __be16 key = 0;
+        if (gyre_ibv.query_pkey(context, (uint8_t)number, index, &key) == 0 && ntohs(key) > FULL_MEMBER)
+            return index;
+    }
+    return 0;
+}
+
+/* A RoCE GID is an IPv6 address, or ends in an IPv4 address. */
+static uint8_t subnet_bits_of(const struct ibv_gid_entry *gid, const struct ifaddrs *interface)
+{
+    if (!interface->ifa_addr || !interface->ifa_netmask)
+        return 0;
+    int family = interface->ifa_addr->sa_family;
+    size_t at = family == AF_INET ? offsetof(struct sockaddr_in, sin_addr) : offsetof(struct sockaddr_in6, sin6_addr);
+    size_t bytes = family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+    size_t skipped = sizeof gid->gid.raw - bytes;
+    if ((family != AF_INET && family != AF_INET6) ||
+        memcmp(gid->gid.raw + skipped, (const char *)interface->ifa_addr + at, bytes) != 0)
+        return 0;
+    size_t bits = skipped * CHAR_BIT;
+    for (size_t i = 0; i < bytes; i++)
+        bits += (size_t)__builtin_popcount(((const uint8_t *)interface->ifa_netmask)[at + i]);
+    return (uint8_t)bits;
+}
+
+static void find_subnets(gyre_verbs_port_t *port)
+{
+    struct ifaddrs *interfaces = NULL;
+    if (!port->gids || getifaddrs(&interfaces) != 0)
+        return;
+    for (int i = 0; i < port->gid_count; i++) {
+        uint8_t *bits = &port->subnet_bits[port->gids[i].gid_index];
+        for (const struct ifaddrs *interface = interfaces; interface && *bits == 0; interface = interface->ifa_next)
+            *bits = subnet_bits_of(&port->gids[i], interface);
+    }
+    freeifaddrs(interfaces);
+}
+
 /* A port that cannot be described is left as if it were down. */
 static void describe_port(struct ibv_context *context, int number, gyre_verbs_port_t *port)
 {
@@ -42,12 +90,17 @@ static void describe_port(struct ibv_context *context, int number, gyre_verbs_po
         port->attributes.state = IBV_PORT_DOWN;
     if (port->attributes.state != IBV_PORT_ACTIVE)
         return;
-    size_t length = gyre_min((size_t)port->attributes.gid_tbl_len, MAX_GIDS);
+    size_t length = gyre_min((size_t)port->attributes.gid_tbl_len, GYRE_VERBS_GIDS);
     port->gids = calloc(length, sizeof *port->gids);
-    for (uint32_t index = 0; port->gids && index < length; index++)
-        if (gyre_ibv.query_gid(context, (uint32_t)number, index, &port->gids[port->gid_count], 0, sizeof *port->gids) ==
-            0)
+    for (uint32_t index = 0; port->gids && index < length; index++) {
+        struct ibv_gid_entry *entry = &port->gids[port->gid_count];
+        if (gyre_ibv.query_gid(context, (uint32_t)number, index, entry, 0, sizeof *entry) == 0)
             port->gid_count++;
+    }
+    if (port->attributes.link_layer == IBV_LINK_LAYER_ETHERNET)
+        find_subnets(port);
+    else
+        port->partition = find_partition(context, number, port);
 }
 
 static const char *open_device(gyre_verbs_device_t *device)

@@ -6,11 +6,15 @@
 
 #include <stdbool.h>
 
+enum { GYRE_VERBS_GIDS = 256 }; /* a queue pair names its GID in 8 bits */
+
 /* As it was when its device was opened. */
 typedef struct {
     struct ibv_port_attr attributes;
     struct ibv_gid_entry *gids; /* the entries of its table that are in use */
     int gid_count;
+    uint8_t subnet_bits[GYRE_VERBS_GIDS]; /* by index: how much of a RoCE GID names its IP subnet; 0 if not known */
+    uint16_t partition;                   /* an index in its table of partition keys */
 } gyre_verbs_port_t;
 
 typedef struct {

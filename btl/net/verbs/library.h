@@ -11,6 +11,7 @@
 /* X(member, symbol, version). The library also exports many of these as IBVERBS_1.0, for structures of another layout,
  * so each is asked for by the version that the header describes. */
 #define GYRE_VERBS_FUNCTIONS(X)                                                                                        \
+    X(fork_init, ibv_fork_init, "1.1")                                                                                 \
     X(get_device_list, ibv_get_device_list, "1.1")                                                                     \
     X(free_device_list, ibv_free_device_list, "1.1")                                                                   \
     X(get_device_name, ibv_get_device_name, "1.1")                                                                     \
@@ -18,6 +19,7 @@
     X(close_device, ibv_close_device, "1.1")                                                                           \
     X(query_device, ibv_query_device, "1.1")                                                                           \
     X(query_port, ibv_query_port, "1.1")                                                                               \
+    X(query_pkey, ibv_query_pkey, "1.1")                                                                               \
     X(query_gid, _ibv_query_gid_ex, "1.11")                                                                            \
     X(alloc_pd, ibv_alloc_pd, "1.1")                                                                                   \
     X(dealloc_pd, ibv_dealloc_pd, "1.1")                                                                               \

@@ -64,8 +64,10 @@ const char *gyre_path_open(gyre_path_t *path)
     const char *fault = create(path);
     if (fault)
         return fault;
-    struct ibv_qp_attr initial = {
-        .qp_state = IBV_QPS_INIT, .port_num = rail->address.port, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
+    struct ibv_qp_attr initial = {.qp_state = IBV_QPS_INIT,
+                                  .port_num = rail->address.port,
+                                  .pkey_index = rail->device->ports[rail->address.port - 1].partition,
+                                  .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
     int error = gyre_ibv.modify_qp(path->queue_pair, &initial,
                                    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     for (int i = 0; i < RECEIVE_DEPTH && error == 0; i++)

@@ -1,4 +1,4 @@
-/* Rails: choose and order this rank's, and pair them with a peer's. */
+/* Rails: choose and order this rank's. */
 #include "btl/net/verbs/rails.h"
 
 #include "base/log.h"
@@ -14,7 +14,6 @@
 enum {
     DEFAULT_ACK_TIMEOUT = 18, /* 1.07 s for each of 7 tries: congestion must not be taken for a dead rail */
     LETTER_BYTES = 1024,      /* up to here, one letter with the data costs less than the two that a write needs */
-    SUBNET_PREFIX_BYTES = 8,
     IPV4_IN_GID = 12,
     UNLISTED = INT_MAX,
 };
@@ -145,6 +144,7 @@ static const char *consider(const gyre_net_settings_t *settings, gyre_verbs_devi
     gyre_verbs_address_t *address = &candidate.rail.address;
     memcpy(address->gid, gid->gid.raw, sizeof address->gid);
     address->lid = port->attributes.lid;
+    address->subnet_bits = port->subnet_bits[gid->gid_index];
     address->kind = (uint8_t)kind_of(port, gid);
     address->mtu = (uint8_t)port->attributes.active_mtu;
     address->global = address->kind != GYRE_VERBS_INFINIBAND || (port->attributes.flags & IBV_QPF_GRH_REQUIRED);
@@ -187,8 +187,9 @@ static void adopt(const gyre_net_settings_t *settings, const ranking_t *ranking,
             (uint32_t)gyre_min(card->largest, rail->device->ports[rail->address.port - 1].attributes.max_msg_sz);
         if (card->width == i && is_on_a_par(&ranking->best[0], &ranking->best[i]))
             card->width++;
-        gyre_log(GYRE_LOG_SETUP, "verbs: %s:%d with GID %d is %s", rail->device->name, rail->address.port,
-                 rail->gid_index, i < card->width ? "a rail" : "a spare");
+        gyre_log(GYRE_LOG_SETUP, "verbs: %s:%d with GID %d (a subnet of %d bits) is %s", rail->device->name,
+                 rail->address.port, rail->gid_index, rail->address.subnet_bits,
+                 i < card->width ? "a rail" : "a spare");
     }
 }
 
@@ -211,44 +212,4 @@ bool gyre_verbs_rails_choose(const gyre_net_settings_t *settings, gyre_verbs_dev
         gyre_log(GYRE_LOG_SETUP, "verbs: %s", fault);
     adopt(settings, &ranking, rails);
     return true;
-}
-
-/* Within InfiniBand, a LID means nothing on another subnet. */
-static bool can_talk(const gyre_verbs_address_t *a, const gyre_verbs_address_t *b)
-{
-    return a->kind == b->kind && (a->kind != GYRE_VERBS_INFINIBAND || memcmp(a->gid, b->gid, SUBNET_PREFIX_BYTES) == 0);
-}
-
-/* The best rail that can talk to this address and is not taken; failing that, one that is taken; failing that, -1. */
-static int find_partner(const gyre_verbs_address_t *address, const gyre_verbs_card_t *card, const bool *taken)
-{
-    int shared = -1;
-    for (int i = 0; i < card->count; i++) {
-        if (!can_talk(address, &card->addresses[i]))
-            continue;
-        if (!taken[i])
-            return i;
-        if (shared < 0)
-            shared = i;
-    }
-    return shared;
-}
-
-/* First the leader's rails get partners, then those of the other rank that are left over. */
-int gyre_verbs_rails_pair(const gyre_verbs_card_t *ours, const gyre_verbs_card_t *theirs, bool we_lead,
-                          gyre_verbs_pairing_t pairs[GYRE_VERBS_RAILS])
-{
-    const gyre_verbs_card_t *cards[2] = {we_lead ? ours : theirs, we_lead ? theirs : ours};
-    bool taken[2][GYRE_VERBS_RAILS] = {{false}};
-    int count = 0;
-    for (int side = 0; side < 2; side++)
-        for (int i = 0; i < cards[side]->count && count < GYRE_VERBS_RAILS; i++) {
-            int partner = find_partner(&cards[side]->addresses[i], cards[!side], taken[!side]);
-            if (taken[side][i] || partner < 0)
-                continue;
-            taken[side][i] = taken[!side][partner] = true;
-            bool is_ours = (side == 0) == we_lead;
-            pairs[count++] = is_ours ? (gyre_verbs_pairing_t){i, partner} : (gyre_verbs_pairing_t){partner, i};
-        }
-    return count;
 }

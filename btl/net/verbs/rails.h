@@ -19,9 +19,10 @@ typedef enum {
 typedef struct {
     uint8_t gid[16];
     uint16_t lid;
-    uint8_t kind;   /* a gyre_verbs_kind_t */
-    uint8_t mtu;    /* an enum ibv_mtu */
-    uint8_t global; /* its packets need a global route header */
+    uint16_t subnet_bits; /* of the GID; 0 if not known */
+    uint8_t kind;         /* a gyre_verbs_kind_t */
+    uint8_t mtu;          /* an enum ibv_mtu */
+    uint8_t global;       /* its packets need a global route header */
     uint8_t port;
 } gyre_verbs_address_t;
 
