@@ -16,6 +16,9 @@ GYRE_WARNINGS="-Wall -Wextra -Wshadow"
 AS_IF([test "$enable_werror" = yes], [GYRE_WARNINGS="$GYRE_WARNINGS -Werror"])
 AC_SUBST([GYRE_WARNINGS])
 
+AC_SUBST([GYRE_VERSION_FLAGS], ['m4_bpatsubst(AC_PACKAGE_VERSION, [^\(.*\)\.\(.*\)\.\(.*\)$],
+    [-DGYRE_MAJOR=\1 -DGYRE_MINOR=\2 -DGYRE_RELEASE=\3])'])
+
 GYRE_FIND_OMPI
 GYRE_FIND_CUDA
 GYRE_FIND_VERBS

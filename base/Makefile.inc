@@ -1,2 +1,7 @@
 noinst_LTLIBRARIES += libbase.la
-libbase_la_SOURCES = base/clock.h base/log.c base/log.h base/numbers.h base/status.c base/status.h
+libbase_la_SOURCES = \
+    base/clock.h \
+    base/log.c base/log.h \
+    base/numbers.h \
+    base/settings.c base/settings.h \
+    base/status.c base/status.h

@@ -1,0 +1,29 @@
+componentdir = $(libdir)/openmpi
+component_LTLIBRARIES = mca_coll_gyre.la
+mca_coll_gyre_la_SOURCES = \
+    component/arguments.h \
+    component/blocking.c \
+    component/cards.c \
+    component/chain.c component/chain.h \
+    component/compat.h \
+    component/component.c \
+    component/courier.c \
+    component/datatype.c component/datatype.h \
+    component/describe.c component/describe.h \
+    component/entry.c \
+    component/keep.c component/keep.h \
+    component/module.c component/module.h \
+    component/parameters.c component/parameters.h \
+    component/persistent.c \
+    component/previous.c \
+    component/progress.c component/progress.h \
+    component/record.c component/record.h \
+    component/reductions.c \
+    component/request.c component/request.h \
+    component/rules.c \
+    component/stage.c component/stage.h \
+    component/stand-in/ompi/mpi/fortran/base/fint_2_int.h
+mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/stand-in $(GYRE_VERSION_FLAGS)
+mca_coll_gyre_la_LDFLAGS = -module -avoid-version
+mca_coll_gyre_la_LIBADD = \
+    libengine.la libalgorithms.la libbtl.la libnet.la libkernels.la libdriver.la libtopo.la libbase.la $(OMPI_LIBS)

@@ -21,20 +21,15 @@ GYRE_DEVICE bool gives_up(const gyre_fused_head_t &head, unsigned &polls)
     return ++polls % POLLS_PER_ABORT_CHECK == 0 && gyre_load_flag(head.abort) != 0;
 }
 
-/* How a chunk is cut. */
-struct cut_t {
-    uint64_t unit, slice;
-};
-
-GYRE_DEVICE cut_t cut(uint64_t length, unsigned units)
+/* Rounded up to whole cache lines. */
+GYRE_DEVICE uint64_t share(uint64_t length, unsigned parts)
 {
     auto lines = uint32_t((length + LINE - 1) / LINE);
-    uint32_t unit = (lines + units - 1) / units;
-    return {uint64_t{unit} * LINE, uint64_t{(unit + gyre_grid_x() - 1) / gyre_grid_x()} * LINE};
+    return uint64_t{(lines + parts - 1) / parts} * LINE;
 }
 
-/* The places of this block's slice of one unit. Scratch is always cut like a full chunk, so that a short last chunk
- * does not stray into another block's slice. */
+/* The places of this block's slice of one unit. Slices, and the units of scratch, are always those of a full chunk, so
+ * that a short last chunk does not stray into another block's scratch. */
 struct slice_places {
     const uint64_t *operands;
     uint64_t data_at, data_unit;
@@ -122,24 +117,24 @@ GYRE_DEVICE void move_flagged(const gyre_fused_head_t &head, const slice_places 
 /* One chunk, as this block sees it. */
 struct chunk_t {
     unsigned index;
-    uint64_t length, scratch_at;
-    cut_t data, scratch;
+    uint64_t length, unit, slice;
+    uint64_t scratch_at, scratch_unit;
 };
 
 GYRE_DEVICE void run_move(const gyre_fused_head_t &head, const chunk_t &chunk, const uint64_t *words)
 {
     gyre_instruction_t step = {words[0]};
     move_t move = {unsigned(step.is.sources), unsigned(step.is.targets), head.reduction};
-    uint64_t within = gyre_block_x() * chunk.data.slice;
-    for (unsigned u = 0; u < step.is.units && within < chunk.data.unit; u++) {
-        uint64_t begin = (step.is.first + u) * chunk.data.unit + within;
+    uint64_t within = gyre_block_x() * chunk.slice;
+    for (unsigned u = 0; u < step.is.units && within < chunk.unit; u++) {
+        uint64_t begin = (step.is.first + u) * chunk.unit + within;
         if (begin >= chunk.length)
             break;
-        uint64_t bytes = chunk.data.unit - within < chunk.data.slice ? chunk.data.unit - within : chunk.data.slice;
+        uint64_t bytes = chunk.unit - within < chunk.slice ? chunk.unit - within : chunk.slice;
         bytes = chunk.length - begin < bytes ? chunk.length - begin : bytes;
-        slice_places places = {words + 1, chunk.index * head.chunk + u * chunk.data.unit + within, chunk.data.unit,
-                               chunk.scratch_at + u * chunk.scratch.unit + gyre_block_x() * chunk.scratch.slice,
-                               chunk.scratch.unit};
+        slice_places places = {words + 1, chunk.index * head.chunk + u * chunk.unit + within, chunk.unit,
+                               chunk.scratch_at + u * chunk.scratch_unit,
+                               chunk.scratch_unit};
         if (head.flags_in_data)
             move_flagged(head, places, move, bytes, uint32_t(head.epoch + chunk.index));
         else
@@ -173,12 +168,12 @@ GYRE_DEVICE void run_lane(const gyre_fused_head_t &head, const uint64_t *word)
 {
     unsigned lane = gyre_block_y(), spread = head.flags_in_data ? 2 : 1;
     chunk_t chunk = {};
-    chunk.scratch = cut(head.chunk, head.units);
-    chunk.scratch = {chunk.scratch.unit * spread, chunk.scratch.slice * spread};
+    chunk.slice = share(share(head.chunk, head.units), gyre_grid_x());
+    chunk.scratch_unit = share(head.chunk, head.units) * spread;
     for (uint64_t begin = 0; begin < head.block_bytes; begin += head.chunk, chunk.index++) {
         chunk.length = head.block_bytes - begin < head.chunk ? head.block_bytes - begin : head.chunk;
-        chunk.data = cut(chunk.length, head.units);
-        chunk.scratch_at = chunk.index % head.depth * head.scratch_stride;
+        chunk.unit = share(chunk.length, head.units);
+        chunk.scratch_at = chunk.index % head.depth * head.scratch_stride + gyre_block_x() * chunk.slice * spread;
         for (unsigned at = lane ? head.lane_end[lane - 1] : 0; at < head.lane_end[lane];) {
             gyre_instruction_t step = {word[at]};
             if (step.is.kind == GYRE_FUSED_MOVE) {

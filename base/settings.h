@@ -1,0 +1,48 @@
+/* What the user asked for. The component fills this once; docs/parameters.md explains each. */
+#ifndef GYRE_BASE_SETTINGS_H
+#define GYRE_BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { GYRE_DRIVER_AUTO, GYRE_DRIVER_STEPPED, GYRE_DRIVER_FUSED };
+enum { GYRE_PROTOCOL_AUTO, GYRE_PROTOCOL_SIMPLE, GYRE_PROTOCOL_LL };
+
+typedef struct {
+    int priority;
+    bool native;
+    bool share_launch;
+    bool stream_order;
+    bool copy_engines;
+    bool progress_thread;
+    bool p2p;
+    bool reproducible;
+    bool check;
+    int max_blocks;
+    int algorithm; /* a gyre_algorithm_t */
+    int driver;
+    int protocol;
+    const char *rules;
+    const char *topology_file;
+    size_t mapping_budget;
+    size_t scratch_size;
+    size_t host_scratch_size;
+    size_t pinned_limit;
+    size_t network_threshold;
+    int btl; /* a gyre_btl_t */
+    const char *verbs_devices;
+    int verbs_service_level;
+    int verbs_traffic_class;
+    int verbs_gid_index;
+    int verbs_ack_timeout;
+    int verbs_gpudirect_distance; /* the farthest gyre_link_kind_t */
+    double warn_after;
+    double timeout;
+    double idle_release;
+    const char *report;
+    bool timed; /* someone wants to know how long calls take */
+} gyre_settings_t;
+
+extern gyre_settings_t gyre_settings;
+
+#endif

@@ -1,0 +1,124 @@
+/* Turn the slots of the node's ranks into addresses that this rank's kernels can use. */
+#include "coll/line.h"
+
+static const gyre_listed_block_t *listed(const gyre_line_t *line, int local, const gyre_place_t *place)
+{
+    return &line->boards[local]->table[place->slot * line->group->courier.size + place->block];
+}
+
+size_t gyre_area_block_bytes(const gyre_line_t *line, const gyre_place_t *place)
+{
+    int local = line->state->shape.local_of[place->rank];
+    const gyre_view_t *view = &line->peers[local].views[place->slot];
+    return view->listed ? listed(line, local, place)->bytes : view->bytes;
+}
+
+uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit)
+{
+    int local = line->state->shape.local_of[place->rank];
+    const gyre_plan_t *plan = &line->job.plan;
+    const gyre_area_t *area = &line->peers[local].areas[place->slot];
+    uint64_t address = area->base + (size_t)place->unit * unit;
+    if (area->recycled)
+        return address + ((size_t)(chunk % (uint32_t)plan->depth) * area->blocks + place->block) * plan->chunk;
+    const gyre_view_t *view = &line->peers[local].views[place->slot];
+    int64_t block = view->listed ? listed(line, local, place)->offset : place->block * view->stride;
+    return address + (uint64_t)block + chunk * plan->chunk;
+}
+
+/* Where a rank's memory starts, as seen from here. Where it is out of reach the address is 0, and no schedule uses it. */
+typedef struct {
+    uint64_t buffer[2], device, host;
+} bases_t;
+
+static gyre_status_t find_own(gyre_line_t *line, bases_t *bases)
+{
+    const gyre_job_t *job = &line->job;
+    for (int slot = 0; slot < 2; slot++) {
+        const gyre_buffer_t *buffer = &line->call->buffer[slot];
+        bases->buffer[slot] = buffer->blocks ? buffer->low : buffer->first.address;
+    }
+    if (job->device_claim.pool)
+        bases->device = (uintptr_t)gyre_pool_region(job->device_claim.pool)->base;
+    return job->host_claim.pool ? gyre_segment_pin(gyre_segment_own(), job->device, &bases->host) : GYRE_OK;
+}
+
+/* A launcher maps all that it can reach, whether this schedule uses it or not: then one stamp covers every later call. */
+static gyre_status_t find_peer(gyre_line_t *line, int local, bases_t *bases)
+{
+    const gyre_placement_t *placement = line->placement;
+    const gyre_peer_t *peer = &line->peers[local];
+    gyre_imports_t *imports = placement->peer[local].imports;
+    gyre_status_t status = GYRE_OK;
+    if (line->job.plan.blocks[GYRE_SLOT_HOST])
+        status = gyre_segment_pin(line->state->segments[local], placement->device, &bases->host);
+    if (!(placement->peer[line->state->local].reach >> local & 1))
+        return status;
+    for (int slot = 0; slot < 2 && status == GYRE_OK; slot++) {
+        if (peer->views[slot].export.serial) {
+            status = gyre_import_map(imports, peer->views[slot].export, false, &bases->buffer[slot]);
+            bases->buffer[slot] += peer->views[slot].offset;
+        }
+    }
+    if (status == GYRE_OK && line->job.claimed && peer->claimed.scratch.serial)
+        status = gyre_import_map(imports, peer->claimed.scratch, false, &bases->device);
+    return status;
+}
+
+static void set_areas(gyre_line_t *line, gyre_peer_t *peer, const bases_t *bases)
+{
+    const gyre_job_t *job = &line->job;
+    const gyre_traits_t *traits = &gyre_traits[line->call->ask.collective];
+    uint64_t device = bases->device + peer->claimed.device_offset, host = bases->host + peer->claimed.host_offset;
+    for (int slot = 0; slot < 2; slot++) {
+        bool many = slot == GYRE_INPUT ? traits->many_inputs : traits->many_outputs;
+        peer->areas[slot] = peer->shadowed[slot]
+                                ? (gyre_area_t){device + job->device_at[slot], true, many ? line->group->courier.size : 1}
+                                : (gyre_area_t){bases->buffer[slot], false, 0};
+    }
+    for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS && job->claimed; slot++) {
+        bool on_device = slot == GYRE_SLOT_SCRATCH || (slot == GYRE_SLOT_NET && job->net_on_device);
+        peer->areas[slot] = (gyre_area_t){on_device ? device + job->device_at[slot] : host + job->host_at[slot], true,
+                                          job->plan.blocks[slot]};
+    }
+}
+
+static gyre_status_t find_all(gyre_line_t *line)
+{
+    bool launches = gyre_line_launches(line);
+    for (int local = 0; local < line->state->local_size; local++) {
+        bases_t bases = {0};
+        if (local != line->state->local && !launches)
+            continue;
+        gyre_status_t status = local == line->state->local ? find_own(line, &bases) : find_peer(line, local, &bases);
+        if (status != GYRE_OK)
+            return status;
+        set_areas(line, &line->peers[local], &bases);
+    }
+    return GYRE_OK;
+}
+
+static gyre_status_t mapped(gyre_line_t *line)
+{
+    if (gyre_vote_refused(line))
+        return GYRE_OK;
+    const gyre_job_t *job = &line->job;
+    gyre_export_stamp(job->offers[GYRE_INPUT], line->placement->stamp);
+    gyre_export_stamp(job->offers[GYRE_OUTPUT], line->placement->stamp);
+    if (job->claimed)
+        gyre_export_stamp(line->peers[line->state->local].claimed.scratch, line->placement->stamp);
+    return gyre_run(line);
+}
+
+gyre_status_t gyre_map(gyre_line_t *line)
+{
+    gyre_status_t status = find_all(line);
+    if (!line->job.fresh) {
+        line->job.run.status = status;
+        return gyre_run(line);
+    }
+    gyre_vote_prepare(line, status == GYRE_OK            ? GYRE_REASON_NONE
+                            : status == GYRE_ERR_MEMORY ? GYRE_REASON_NO_MEMORY
+                                                        : GYRE_REASON_NO_MAPPING);
+    return gyre_vote_open(line, mapped);
+}

@@ -1,0 +1,168 @@
+/* A call's own vote: what each rank was asked to do, what it can do, and where its buffers are. */
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "base/settings.h"
+#include "coll/line.h"
+
+static uint64_t asks; /* tells one call's offers from the next's */
+
+/* The first vote of a call is over, cold or warm. */
+static gyre_status_t judge(gyre_line_t *line)
+{
+    gyre_job_t *job = &line->job;
+    job->asked = line->tally;
+    if (job->asked_at)
+        line->call->waited_ns += gyre_clock_ns() - job->asked_at;
+    if (line->tally.says & GYRE_SAYS_DISAGREE)
+        return gyre_line_go(line, gyre_dispute);
+    for (int local = 0; line->group->warm && local < line->state->local_size; local++)
+        memcpy(line->peers[local].views, gyre_vote_ballot(line, local)->views, sizeof line->peers[local].views);
+    bool check = gyre_settings.check && gyre_traits[line->call->ask.collective].varies && line->tally.reason < GYRE_FIRST_FAULT;
+    return gyre_line_go(line, check ? gyre_check_counts : gyre_decide);
+}
+
+static gyre_status_t open_vote(gyre_line_t *line)
+{
+    line->job.asked_at = gyre_settings.timed ? gyre_clock_ns() : 0;
+    return gyre_vote_open(line, judge);
+}
+
+static gyre_status_t ask_cold(gyre_line_t *line)
+{
+    gyre_group_t *group = line->group;
+    if (!group->ranks_are_alike(group)) {
+        group->never = GYRE_REASON_STRANGER;
+        return gyre_line_hand_back(line, group->never, -1);
+    }
+    gyre_ballot_t *ballot = gyre_vote_prepare(line, line->call->obstacle);
+    ballot->tally.says = (gyre_driver_open() ? GYRE_SAYS_DRIVER : 0) | (group->saw_device ? GYRE_SAYS_DEVICE : 0);
+    return open_vote(line);
+}
+
+gyre_status_t gyre_begin(gyre_line_t *line)
+{
+    gyre_call_t *call = line->call;
+    if (gyre_call_poll_order(call) == GYRE_PENDING)
+        return GYRE_PENDING;
+    if (line->broken)
+        return gyre_line_finish(line, GYRE_FAILED, line->broken);
+    if (!call->must_vote && !gyre_policy_votes(line->group, call))
+        return gyre_line_hand_back(line, call->reason, -1);
+    return line->group->warm ? gyre_ask(line) : gyre_line_exchange(line, ask_cold);
+}
+
+/* A rank with nothing to move takes part from wherever it was last, or from its current context. */
+static gyre_reason_t find_device(gyre_line_t *line)
+{
+    const gyre_call_t *call = line->call;
+    const gyre_buffer_t *buffer = &call->buffer[call->buffer[GYRE_INPUT].bytes ? GYRE_INPUT : GYRE_OUTPUT];
+    gyre_device_t *device = NULL;
+    if (buffer->bytes)
+        device = gyre_device_find(buffer->context, &buffer->memory);
+    else if (line->placement && gyre_device_is_alive(line->placement->device))
+        device = line->placement->device;
+    else if (gyre_pointer_cuda_is_up())
+        device = gyre_device_find(gyre_pointer_current_context(), NULL);
+    if (!device)
+        return buffer->bytes ? GYRE_REASON_NO_MEMORY : GYRE_REASON_NO_CONTEXT;
+    gyre_status_t status = gyre_device_arm(device);
+    line->job.device = device;
+    return status == GYRE_OK ? GYRE_REASON_NONE : device->unarmable ? GYRE_REASON_NO_KERNELS : GYRE_REASON_NO_MEMORY;
+}
+
+/* In place, these would overwrite what another rank has yet to read, so one side goes through scratch. */
+static bool overlaps(const gyre_call_t *call, int slot)
+{
+    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    if (!call->in_place)
+        return false;
+    if (traits->many_inputs)
+        return traits->reduces ? slot == GYRE_OUTPUT : traits->many_outputs && slot == GYRE_INPUT;
+    return slot == GYRE_INPUT && (call->ask.collective == GYRE_SCAN || call->ask.collective == GYRE_EXSCAN);
+}
+
+static void list_blocks(gyre_line_t *line, int slot)
+{
+    const gyre_buffer_t *buffer = &line->call->buffer[slot];
+    gyre_listed_block_t *table = line->boards[line->state->local]->table + (size_t)slot * line->group->courier.size;
+    for (int i = 0; i < buffer->count; i++)
+        table[i] = (gyre_listed_block_t){(int64_t)(buffer->blocks[i].address - buffer->low), buffer->blocks[i].bytes};
+}
+
+static void show(gyre_line_t *line, int slot, gyre_view_t *view, uint32_t *says)
+{
+    gyre_job_t *job = &line->job;
+    const gyre_buffer_t *buffer = &line->call->buffer[slot];
+    *view = (gyre_view_t){.kind = GYRE_VIEW_EMPTY};
+    if (buffer->bytes == 0)
+        return;
+    view->stride = buffer->stride;
+    view->bytes = buffer->first.bytes;
+    view->listed = buffer->blocks != NULL;
+    if (view->listed)
+        list_blocks(line, slot);
+    if (buffer->derived || overlaps(line->call, slot)) {
+        view->kind = GYRE_VIEW_PACKED;
+        *says |= GYRE_SAYS_PACKED << slot;
+        return;
+    }
+    bool alone = line->state->local_size == 1;
+    if (!alone && gyre_settings.p2p && buffer->memory.kind == GYRE_MEMORY_PLAIN && !buffer->scattered)
+        job->offers[slot] = gyre_export_offer(job->device, &buffer->memory, buffer->bytes, asks);
+    view->export = job->offers[slot];
+    view->offset = (view->listed ? buffer->low : buffer->first.address) - buffer->memory.base;
+    view->kind = alone || view->export.serial ? GYRE_VIEW_MAPPED : GYRE_VIEW_HIDDEN;
+    if (view->kind == GYRE_VIEW_HIDDEN)
+        *says |= GYRE_SAYS_HIDDEN << slot;
+    else if (!alone && !(line->placement && gyre_export_is_stamped(view->export, line->placement->stamp)))
+        *says |= GYRE_SAYS_FRESH;
+}
+
+gyre_status_t gyre_ask(gyre_line_t *line)
+{
+    const gyre_call_t *call = line->call;
+    gyre_reason_t reason = call->ask.collective == GYRE_BARRIER ? GYRE_REASON_EMPTY : call->obstacle;
+    if (!reason)
+        reason = find_device(line);
+    gyre_ballot_t *ballot = gyre_vote_prepare(line, reason);
+    if (!reason) {
+        asks++;
+        gyre_tally_t *tally = &ballot->tally;
+        show(line, GYRE_INPUT, &ballot->views[GYRE_INPUT], &tally->says);
+        show(line, GYRE_OUTPUT, &ballot->views[GYRE_OUTPUT], &tally->says);
+        if (!line->placement || line->placement->device != line->job.device)
+            tally->says |= GYRE_SAYS_MOVED;
+        tally->most[0] = gyre_max(call->buffer[GYRE_INPUT].longest, call->buffer[GYRE_OUTPUT].longest);
+        tally->most[1] = gyre_shadow_table_bytes(call);
+    }
+    return open_vote(line);
+}
+
+static gyre_status_t decide_cold(gyre_line_t *line)
+{
+    uint32_t says = line->tally.says;
+    if (says & GYRE_SAYS_DEVICE && line->tally.reason < GYRE_FIRST_FAULT && !line->group->never)
+        return gyre_line_go(line, gyre_warm_up);
+    if (!(says & GYRE_SAYS_DRIVER) && !gyre_settings.check)
+        line->group->never = GYRE_REASON_NO_DRIVER;
+    return gyre_vote_refused(line) ? GYRE_OK : gyre_line_hand_back(line, GYRE_REASON_EMPTY, -1);
+}
+
+gyre_status_t gyre_decide(gyre_line_t *line)
+{
+    if (!line->group->warm)
+        return decide_cold(line);
+    if (gyre_vote_refused(line))
+        return GYRE_OK;
+    const gyre_traits_t *traits = &gyre_traits[line->call->ask.collective];
+    size_t longest = line->tally.most[0];
+    size_t blocks = traits->many_inputs || traits->many_outputs ? (size_t)line->group->courier.size : 1;
+    if (longest == 0)
+        return gyre_line_hand_back(line, GYRE_REASON_EMPTY, -1);
+    if (gyre_policy_is_small_remote(line->group, longest * blocks))
+        return gyre_line_hand_back(line, GYRE_REASON_SMALL_REMOTE, -1);
+    if (line->call->opens)
+        return gyre_open_line(line);
+    line->job.fresh = line->tally.says & (GYRE_SAYS_FRESH | GYRE_SAYS_MOVED);
+    return line->tally.says & GYRE_SAYS_MOVED ? gyre_place(line) : gyre_prepare(line);
+}

@@ -1,0 +1,277 @@
+/* The engine's lock, and the list of lines that have calls. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "coll/line.h"
+#include "kernels/copy.h"
+
+#include <pthread.h>
+
+gyre_process_t gyre_process;
+
+/* Recursive, because the courier may run Open MPI's progress, which may free a communicator. */
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static atomic_int knocking; /* threads that wait for the lock; pollers let them in */
+static bool advancing;
+
+static gyre_line_t *busy_lines;
+static atomic_bool has_work;
+static bool network_lingers;
+static _Atomic unsigned visits; /* by threads inside MPI */
+static uint64_t submissions;
+static int ended;
+
+static void lock(void)
+{
+    if (pthread_mutex_trylock(&mutex) == 0)
+        return;
+    knocking++;
+    pthread_mutex_lock(&mutex);
+    knocking--;
+}
+
+static bool try_lock(void)
+{
+    return atomic_load_explicit(&knocking, memory_order_relaxed) == 0 && pthread_mutex_trylock(&mutex) == 0;
+}
+
+static void unlock(void)
+{
+    pthread_mutex_unlock(&mutex);
+}
+
+/* Outside MPI, a line stops short of all that needs the courier. */
+static bool can_advance(const gyre_line_t *line, bool inside_mpi)
+{
+    return line->call && (inside_mpi || !(line->needs_courier || line->group->many_nodes));
+}
+
+static void advance(gyre_line_t *line, bool inside_mpi)
+{
+    while (can_advance(line, inside_mpi)) {
+        const gyre_call_t *call = line->call;
+        gyre_status_t status = line->phase(line);
+        bool waiting = status == GYRE_PENDING;
+        if (waiting && inside_mpi)
+            status = gyre_watch_poll(&line->job.watch, line->group, line, call);
+        if (status > GYRE_PENDING)
+            gyre_line_break(line, status);
+        else if (waiting)
+            return;
+        ended += line->call != call;
+    }
+}
+
+static void advance_all(bool inside_mpi)
+{
+    if (advancing)
+        return;
+    advancing = true;
+    for (gyre_line_t **link = &busy_lines, *line; (line = *link);) {
+        advance(line, inside_mpi);
+        if (line->call)
+            link = &line->next_busy;
+        else
+            *link = line->next_busy;
+        network_lingers |= line->state->net != NULL;
+    }
+    if (inside_mpi)
+        gyre_rolls_hang_up();
+    if (inside_mpi && network_lingers)
+        network_lingers = gyre_net_progress();
+    atomic_store_explicit(&has_work, busy_lines || network_lingers || gyre_rolls_are_open(), memory_order_relaxed);
+    advancing = false;
+}
+
+bool gyre_group_admit(gyre_group_t *group, gyre_call_t *call)
+{
+    call->number = atomic_load_explicit(&group->entered, memory_order_relaxed) + 1;
+    atomic_store_explicit(&group->entered, call->number, memory_order_relaxed);
+    /* Behind a vote in flight, the answer has to wait for its result. */
+    if (atomic_load_explicit(&group->queued, memory_order_acquire) > 0)
+        return true;
+    return call->must_vote = gyre_policy_votes(group, call);
+}
+
+static void enqueue(gyre_line_t *line, gyre_call_t *call)
+{
+    if (line->serial) {
+        call->must_vote = true;
+        call->number = ++line->entered;
+    } else {
+        line->group->queued++;
+    }
+    call->next = NULL;
+    if (line->call) {
+        line->last_call->next = call;
+    } else {
+        line->call = call;
+        line->phase = gyre_begin;
+    }
+    line->last_call = call;
+    gyre_line_t **link = &busy_lines;
+    while (*link && *link != line)
+        link = &(*link)->next_busy;
+    if (!*link) {
+        *link = line;
+        line->next_busy = NULL;
+    }
+}
+
+/* Ranks mostly enter within microseconds of each other. Waiting that long gets the kernel launched from the call
+ * itself, which is far sooner than the keeper could wake. */
+static void linger(const gyre_line_t *line, const gyre_call_t *call)
+{
+    enum { LINGER_NS = 8000 };
+    uint64_t until = gyre_clock_ns() + LINGER_NS;
+    while (line->call == call && call->outcome == GYRE_UNDECIDED && line->phase != gyre_begin &&
+           can_advance(line, false) && gyre_clock_ns() < until) {
+        gyre_relax();
+        advance_all(false);
+    }
+}
+
+void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *call)
+{
+    atomic_store_explicit(&call->outcome, GYRE_UNDECIDED, memory_order_relaxed);
+    bool background = call->ask.form != GYRE_BLOCKING && !call->opens, on_device = gyre_call_on_device(call);
+    lock();
+    if (!line && gyre_group_state(group))
+        line = group->state->line;
+    if (line) {
+        submissions += on_device;
+        enqueue(line, call);
+        advance_all(true);
+        if (background && on_device)
+            linger(line, call);
+        background = background && line->call && group->warm && !group->many_nodes;
+    } else {
+        call->status = GYRE_ERR_MEMORY;
+        call->outcome = GYRE_FAILED;
+    }
+    unlock();
+    if (on_device || background)
+        gyre_keeper_rouse(background);
+}
+
+int gyre_engine_progress(void)
+{
+    if (!atomic_load_explicit(&has_work, memory_order_relaxed))
+        return 0;
+    atomic_store_explicit(&visits, atomic_load_explicit(&visits, memory_order_relaxed) + 1, memory_order_relaxed);
+    if (!try_lock())
+        return 0;
+    ended = 0;
+    advance_all(true);
+    int count = ended;
+    unlock();
+    return count;
+}
+
+gyre_demand_t gyre_engine_background(void)
+{
+    static unsigned visits_seen;
+    unsigned seen = visits_seen;
+    visits_seen = atomic_load_explicit(&visits, memory_order_relaxed);
+    if (!atomic_load_explicit(&has_work, memory_order_relaxed))
+        return GYRE_NOTHING_TO_DO;
+    if (seen != visits_seen || !try_lock())
+        return GYRE_ATTENDED;
+    advance_all(false);
+    bool more = false;
+    for (const gyre_line_t *line = busy_lines; line; line = line->next_busy)
+        more |= can_advance(line, false);
+    unlock();
+    return more ? GYRE_ADVANCING : GYRE_NOTHING_TO_DO;
+}
+
+void gyre_engine_tidy(void)
+{
+    gyre_imports_close_stale();
+}
+
+bool gyre_engine_keep_house(void)
+{
+    static uint64_t submissions_seen, idle_since;
+    lock();
+    if (submissions != submissions_seen || busy_lines)
+        idle_since = gyre_clock_ns();
+    submissions_seen = submissions;
+    bool idle = gyre_settings.idle_release > 0 && gyre_seconds_since(idle_since) >= gyre_settings.idle_release;
+    gyre_exports_check_all();
+    if (idle)
+        gyre_exports_withdraw_idle();
+    gyre_pool_t *pool = idle ? gyre_pools_trim() : NULL;
+    gyre_imports_sweep();
+    bool more = gyre_exports_any() || gyre_imports_any() || (gyre_settings.idle_release > 0 && (!idle || pool));
+    unlock();
+
+    gyre_imports_close_stale();
+    if (pool)
+        gyre_pool_destroy(pool);
+    if (idle)
+        gyre_pinned_trim();
+    return more;
+}
+
+gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const gyre_call_t *call)
+{
+    if (!try_lock())
+        return GYRE_OK;
+    bool nested = advancing;
+    advancing = true;
+    gyre_status_t status = nested ? GYRE_OK : gyre_watch_poll(watch, group, NULL, call);
+    advancing = nested;
+    unlock();
+    return status;
+}
+
+void gyre_engine_unwatch(gyre_watch_t *watch, gyre_group_t *group)
+{
+    if (!watch->listening)
+        return;
+    lock();
+    gyre_watch_stop(watch, group);
+    gyre_rolls_hang_up();
+    unlock();
+}
+
+void gyre_engine_close_line(gyre_line_t *line)
+{
+    lock();
+    gyre_line_free(line);
+    unlock();
+}
+
+void gyre_group_close(gyre_group_t *group)
+{
+    if (!group->state)
+        return;
+    lock();
+    gyre_group_state_free(group);
+    unlock();
+}
+
+gyre_totals_t gyre_engine_totals(void)
+{
+    lock();
+    gyre_totals_t totals = gyre_totals;
+    gyre_net_traffic_t traffic = gyre_net_traffic();
+    unlock();
+    totals.verbs = traffic.verbs;
+    totals.pml = traffic.pml;
+    return totals;
+}
+
+void gyre_engine_finalize(void)
+{
+    gyre_keeper_stop();
+    gyre_imports_finalize();
+    gyre_pools_finalize();
+    gyre_net_finalize();
+    gyre_exports_finalize();
+    gyre_pinned_trim();
+    gyre_segment_finalize();
+    gyre_device_finalize();
+    gyre_placement_finalize();
+}

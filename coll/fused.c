@@ -1,0 +1,213 @@
+/* The fused driver: compile a schedule into a program that one kernel runs for all chunks.
+ *
+ * Counters become rows of flags in the waiting rank's control area. The host is not there to keep a chunk's scratch
+ * from being reused too early, so each wait gains a credit that goes back to the signaller at the end of the chunk.
+ *
+ *     control area:  reserved │ a row per counter │ a row of credits per (member, counter) │ scratch with flags in it
+ */
+#include "base/numbers.h"
+#include "base/settings.h"
+#include "coll/line.h"
+
+enum {
+    MOST_BLOCKS = 128, /* in a lane */
+    ROW_BYTES = MOST_BLOCKS * sizeof(uint64_t),
+    MEMBERS = 16,
+    SIGNALS_AT = GYRE_CONTROL_RESERVED,
+    CREDITS_AT = SIGNALS_AT + GYRE_MAX_COUNTERS * ROW_BYTES,
+    FLAGGED_AT = CREDITS_AT + MEMBERS * GYRE_MAX_COUNTERS * ROW_BYTES,
+    MOST_UNITS = 1 << 14,
+    /* What a block should have of a unit at least; less only adds blocks to launch and to count. */
+    SMALLEST_SLICE = GYRE_THREADS * 16,
+};
+
+#define ADDRESS_LIMIT ((uint64_t)1 << 49)
+#define LAST_FLAGGED_EPOCH 0xF0000000U /* a flag in the data has 32 bits, and must never come round again */
+
+typedef struct {
+    const gyre_line_t *line;
+    gyre_long_program_t *program; /* NULL only to count the words */
+    int words;
+    bool possible;
+    uint16_t signals[MEMBERS][GYRE_MAX_COUNTERS];
+} compiler_t;
+
+static size_t scratch_stride(const gyre_job_t *job)
+{
+    return (size_t)job->plan.blocks[GYRE_SLOT_SCRATCH] * job->plan.chunk * (job->flags_in_data ? 2 : 1);
+}
+
+bool gyre_fused_takes_flags_in_data(const gyre_line_t *line)
+{
+    const gyre_plan_t *plan = &line->job.plan;
+    size_t bytes = 2 * (size_t)plan->depth * (size_t)plan->blocks[GYRE_SLOT_SCRATCH] * plan->chunk;
+    return plan->flags_in_data && gyre_settings.protocol != GYRE_PROTOCOL_SIMPLE &&
+           bytes <= GYRE_CONTROL_BYTES - FLAGGED_AT;
+}
+
+static void emit(compiler_t *compiler, uint64_t word)
+{
+    if (compiler->program && compiler->words < GYRE_LONG_PROGRAM)
+        compiler->program->word[compiler->words] = word;
+    compiler->words++;
+}
+
+static int local_of(const compiler_t *compiler, int rank)
+{
+    return compiler->line->state->shape.local_of[rank];
+}
+
+static int member_of(const compiler_t *compiler, int rank)
+{
+    return compiler->line->placement->member_of[local_of(compiler, rank)];
+}
+
+static uint64_t control_of(const compiler_t *compiler, int rank)
+{
+    return compiler->line->placement->peer[local_of(compiler, rank)].control;
+}
+
+static void emit_flag(compiler_t *compiler, int kind, uint64_t row, int value, int lag)
+{
+    compiler->possible &= value < GYRE_FUSED_TICK;
+    emit(compiler, (gyre_instruction_t){.is = {.kind = kind, .value = value, .lag = lag}}.word);
+    emit(compiler, row);
+}
+
+static void emit_place(compiler_t *compiler, const gyre_place_t *place)
+{
+    const gyre_job_t *job = &compiler->line->job;
+    bool scratch = place->slot == GYRE_SLOT_SCRATCH;
+    uint64_t address = 0;
+    compiler->possible &= place->slot <= GYRE_SLOT_SCRATCH && place->unit < MOST_UNITS;
+    if (scratch && job->flags_in_data)
+        address = control_of(compiler, place->rank) + FLAGGED_AT + 2 * (size_t)place->block * job->plan.chunk;
+    else if (compiler->program)
+        address = gyre_area_address(compiler->line, place, 0, 0);
+    compiler->possible &= address < ADDRESS_LIMIT;
+    emit(compiler, (gyre_operand_t){.is = {.address = address, .scratch = scratch, .unit = place->unit}}.word);
+}
+
+static void emit_move(compiler_t *compiler, const gyre_step_t *step)
+{
+    const gyre_place_t *places = compiler->line->job.prepared->schedule.places + step->places;
+    compiler->possible &= step->span.start.slot < GYRE_SLOT_SCRATCH;
+    for (int i = 0; i < step->sources + step->targets; i++) {
+        /* A root that keeps its own block in place has nowhere to put it. */
+        if (places[i].slot < GYRE_SLOT_SCRATCH && gyre_area_block_bytes(compiler->line, &places[i]) == 0)
+            return;
+    }
+    emit(compiler, (gyre_instruction_t){.is = {.kind = GYRE_FUSED_MOVE,
+                                               .sources = step->sources,
+                                               .targets = step->targets,
+                                               .first = step->span.start.unit,
+                                               .units = step->span.units}}
+                       .word);
+    for (int i = 0; i < step->sources + step->targets; i++)
+        emit_place(compiler, &places[i]);
+}
+
+static void emit_step(compiler_t *compiler, const gyre_step_t *step)
+{
+    int self = compiler->line->group->courier.rank;
+    size_t row = SIGNALS_AT + (size_t)step->counter * ROW_BYTES;
+    if (step->kind == GYRE_STEP_MOVE)
+        emit_move(compiler, step);
+    else if (step->kind >= GYRE_STEP_SEND || step->peer < 0)
+        compiler->possible = false;
+    else if (compiler->line->job.flags_in_data)
+        return;
+    else if (step->kind == GYRE_STEP_WAIT)
+        emit_flag(compiler, GYRE_FUSED_WAIT, control_of(compiler, self) + row, step->value, 0);
+    else
+        emit_flag(compiler, GYRE_FUSED_SIGNAL, control_of(compiler, step->peer) + row,
+                  ++compiler->signals[member_of(compiler, step->peer)][step->counter], 0);
+}
+
+/* For each counter that the lane signals, wait for its credit; or for each that it waits on, grant one. */
+static void emit_credits(compiler_t *compiler, const gyre_lane_t *lane, gyre_step_kind_t kind)
+{
+    int self = compiler->line->group->courier.rank;
+    uint64_t seen[MEMBERS] = {0};
+    for (const gyre_step_t *step = lane->steps; step < lane->steps + lane->count; step++) {
+        if (step->kind != kind || step->peer < 0 || seen[member_of(compiler, step->peer)] >> step->counter & 1)
+            continue;
+        seen[member_of(compiler, step->peer)] |= (uint64_t)1 << step->counter;
+        int signaller = kind == GYRE_STEP_SIGNAL ? self : step->peer, waiter = self + step->peer - signaller;
+        uint64_t row = control_of(compiler, signaller) + CREDITS_AT +
+                       ((size_t)member_of(compiler, waiter) * GYRE_MAX_COUNTERS + step->counter) * ROW_BYTES;
+        if (kind == GYRE_STEP_SIGNAL)
+            emit_flag(compiler, GYRE_FUSED_WAIT, row, 1, compiler->line->job.plan.depth);
+        else
+            emit_flag(compiler, GYRE_FUSED_SIGNAL, row, 1, 0);
+    }
+}
+
+/* A kernel takes a stage's steps one after another, so its waits go last: no peer is kept from what it needs. */
+static void emit_lane(compiler_t *compiler, const gyre_lane_t *lane, bool credits)
+{
+    if (credits)
+        emit_credits(compiler, lane, GYRE_STEP_SIGNAL);
+    for (int first = 0, end = 1; first < lane->count; first = end++) {
+        while (end < lane->count && !lane->steps[end].opens_stage)
+            end++;
+        for (int waits = 0; waits < 2; waits++)
+            for (int i = first; i < end; i++)
+                if ((lane->steps[i].kind == GYRE_STEP_WAIT) == waits)
+                    emit_step(compiler, &lane->steps[i]);
+    }
+    if (credits)
+        emit_credits(compiler, lane, GYRE_STEP_WAIT);
+}
+
+static uint64_t chunks_of(const gyre_job_t *job)
+{
+    return gyre_divide_up(job->asked.most[0], job->plan.chunk);
+}
+
+/* Returns the number of words, or -1. */
+static int compile(const gyre_line_t *line, gyre_long_program_t *program)
+{
+    const gyre_schedule_t *schedule = &line->job.prepared->schedule;
+    compiler_t compiler = {.line = line, .program = program, .possible = schedule->units < MOST_UNITS};
+    for (int i = 0; i < schedule->lane_count; i++) {
+        emit_lane(&compiler, &schedule->lanes[i], chunks_of(&line->job) > (uint64_t)line->job.plan.depth);
+        if (program)
+            program->head.lane_end[i] = (uint16_t)compiler.words;
+    }
+    return compiler.possible && compiler.words <= GYRE_LONG_PROGRAM ? compiler.words : -1;
+}
+
+int gyre_fused_capacity(const gyre_line_t *line)
+{
+    const gyre_job_t *job = &line->job;
+    if (compile(line, NULL) < 0 || (job->flags_in_data && job->device->epoch > LAST_FLAGGED_EPOCH))
+        return 0;
+    /* Under MPS, any rank of the node may have a waiting kernel on this GPU, for this communicator or another. */
+    size_t sharers = job->device->mps ? gyre_max(gyre_process.node_ranks, line->state->local_size) : 1;
+    size_t blocks = (size_t)job->device->fused_blocks / sharers;
+    if (gyre_settings.max_blocks > 0)
+        blocks = gyre_min(blocks, gyre_settings.max_blocks);
+    size_t useful = gyre_divide_up(job->plan.chunk / (size_t)job->prepared->schedule.units, SMALLEST_SLICE);
+    return (int)gyre_min(blocks / gyre_max(job->prepared->schedule.lane_count, 1), gyre_min(useful, MOST_BLOCKS));
+}
+
+void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch)
+{
+    gyre_job_t *job = &line->job;
+    const gyre_schedule_t *schedule = &job->prepared->schedule;
+    gyre_long_program_t program;
+    program.head = (gyre_fused_head_t){.epoch = job->epoch + 1,
+                                       .block_bytes = job->asked.most[0],
+                                       .chunk = job->plan.chunk,
+                                       .scratch_stride = scratch_stride(job),
+                                       .depth = (uint32_t)job->plan.depth,
+                                       .units = (uint32_t)schedule->units,
+                                       .flags_in_data = job->flags_in_data};
+    job->device->epoch = job->epoch + chunks_of(job);
+    int words = batch->status == GYRE_OK ? compile(line, &program) : -1;
+    if (words < 0)
+        batch->status = GYRE_ERR_UNSUPPORTED;
+    else if (words > 0)
+        gyre_batch_fuse(batch, &program, words, schedule->lane_count, job->fused_blocks);
+}

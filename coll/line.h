@@ -1,0 +1,254 @@
+/* The engine's insides. Everything here needs the engine's lock.
+ *
+ * The call at the head of a line goes through phases. A phase does what it can without waiting and names the next,
+ * mostly by opening a vote. All ranks take the same phases, because they choose them from the tallies alone.
+ *
+ *     begin ─▶ (cold vote ─▶ warm up) ─▶ ask ─▶ (place) ─▶ plan ─▶ (claim) ─▶ (map) ─▶ run
+ *
+ * Those in brackets are skipped by a call that repeats an earlier one, which takes one vote and one launch.
+ */
+#ifndef GYRE_COLL_LINE_H
+#define GYRE_COLL_LINE_H
+
+#include "btl/imports.h"
+#include "btl/scratch.h"
+#include "coll/exchange.h"
+#include "coll/watch.h"
+#include "kernels/launch.h"
+
+/* GYRE_PENDING to be called again; an error ends the call, and the line for good. */
+typedef gyre_status_t gyre_phase_t(gyre_line_t *line);
+
+/* Which GPUs a line's ranks are on, and what follows from that. It never changes, and lines share it. */
+typedef struct {
+    int references;
+    uint64_t stamp;
+    gyre_device_t *device;
+    gyre_shape_t shape;
+    bool may_fuse;
+    bool gpudirect;
+    int member; /* that launches for this rank */
+    int32_t member_rank[GYRE_NODE_RANKS], member_of[GYRE_NODE_RANKS];
+    struct {
+        gyre_introduction_t introduction;
+        uint64_t reach; /* a bit for each rank of the node whose memory it can map */
+        gyre_imports_t *imports;
+        uint64_t control; /* its control area, as mapped here */
+    } peer[GYRE_NODE_RANKS];
+    gyre_fabric_t fabric;
+} gyre_placement_t;
+
+/* What a group has once a call has voted. */
+typedef struct gyre_group_state {
+    gyre_line_t *line;
+    gyre_line_t *persistent; /* a list */
+    uint64_t lines_opened;
+    gyre_roll_t *roll;
+    /* Once it is warm. */
+    gyre_shape_t shape;
+    int local, local_size; /* on this node */
+    const int32_t *local_ranks;
+    gyre_segment_t *segments[GYRE_NODE_RANKS];
+    gyre_net_t *net;
+} gyre_group_state_t;
+
+/* Where a slot of one of the node's ranks is, for this rank's kernels. */
+typedef struct {
+    uint64_t base;
+    bool recycled; /* it holds `depth` chunks that take turns, not the whole buffer */
+    int blocks;    /* in each of those */
+} gyre_area_t;
+
+/* What this rank knows about one of the node's ranks during a call. */
+typedef struct {
+    gyre_view_t views[2];
+    gyre_claimed_t claimed;
+    bool shadowed[2];
+    gyre_area_t areas[GYRE_SLOTS];
+} gyre_peer_t;
+
+typedef struct {
+    gyre_recipe_t recipe;
+    gyre_schedule_t schedule;
+    bool built;
+    int widest; /* the most sends and receives in a stage */
+    bool waits;
+} gyre_prepared_t;
+
+/* A lane within one chunk. */
+typedef struct {
+    int first, end; /* the steps of the stage in flight */
+    uint64_t ticket;
+} gyre_cursor_t;
+
+/* Chunks are counted from 0; each number says how many have got that far. */
+typedef struct {
+    uint32_t chunks, packed, ready, started, done, unpacked;
+    uint64_t pack_tickets[GYRE_MAX_DEPTH];
+    uint64_t ticket; /* the last of this run */
+    bool finishing, stream_dead;
+    unsigned polls;
+    size_t host_bytes;
+    gyre_status_t network;
+    gyre_status_t status; /* after a failure the run goes on without kernels, so that no peer hangs */
+} gyre_run_state_t;
+
+/* The state of the call at the head of a line. */
+typedef struct {
+    gyre_device_t *device;
+    gyre_export_t offers[2];
+    gyre_tally_t asked; /* the result of the call's own vote */
+    void *gathered;
+    gyre_placement_t *placing;
+    gyre_line_t *opening;
+    gyre_plan_t plan;
+    gyre_prepared_t *prepared;
+    bool claimed, fresh, fused, flags_in_data, holds_fusing, net_on_device;
+    int contests, fused_blocks;
+    uint64_t patience_ends, asked_at, epoch;
+    size_t device_at[GYRE_SLOTS], tables_at, host_at[GYRE_SLOTS]; /* offsets within the claims */
+    gyre_claim_t device_claim, host_claim;
+    gyre_run_state_t run;
+    gyre_watch_t watch;
+} gyre_job_t;
+
+enum { GYRE_CACHED_PLANS = 8, GYRE_CACHED_SCHEDULES = 24 };
+
+typedef struct {
+    struct {
+        gyre_question_t question;
+        gyre_plan_t plan;
+    } plans[GYRE_CACHED_PLANS];
+    gyre_prepared_t schedules[GYRE_CACHED_SCHEDULES];
+    unsigned plans_added, schedules_added;
+} gyre_cache_t;
+
+struct gyre_line {
+    gyre_group_t *group;
+    gyre_group_state_t *state;
+    gyre_line_t *next_busy, *next_persistent;
+    uint64_t serial; /* 0 for the group's own */
+    uint64_t entered;
+    gyre_status_t broken;
+
+    gyre_call_t *call, *last_call;
+    gyre_phase_t *phase, *after_vote;
+    bool needs_courier; /* for its next phase */
+    gyre_job_t job;
+
+    gyre_ballot_t ballot; /* this rank's next */
+    gyre_tally_t tally;   /* the last vote's result */
+    uint64_t round;
+    int counted;
+    gyre_exchange_t exchange;
+
+    /* Once it is warm. By place on the node: */
+    gyre_board_t *boards[GYRE_NODE_RANKS];
+    gyre_peer_t *peers;
+    uint64_t runs;
+    gyre_placement_t *placement;
+    gyre_cache_t *cache;
+    gyre_cursor_t (*cursors)[GYRE_MAX_LANES]; /* by chunk in flight */
+    gyre_transfer_t **transfers;              /* by chunk in flight, lane, and step of the stage */
+    size_t transfer_room;
+};
+
+extern gyre_totals_t gyre_totals;
+
+/* line.c: the life of a line. */
+gyre_group_state_t *gyre_group_state(gyre_group_t *group); /* made if need be; NULL if out of memory */
+gyre_line_t *gyre_line_new(gyre_group_t *group);
+size_t gyre_line_make_board(gyre_line_t *line); /* its offset, or 0 */
+void gyre_line_attach(gyre_line_t *line, int local, size_t offset);
+void gyre_line_free(gyre_line_t *line);
+void gyre_group_state_free(gyre_group_t *group);
+gyre_status_t gyre_line_finish(gyre_line_t *line, gyre_outcome_t outcome, gyre_status_t status);
+gyre_status_t gyre_line_hand_back(gyre_line_t *line, gyre_reason_t reason, int culprit);
+void gyre_line_break(gyre_line_t *line, gyre_status_t status);
+
+static inline int gyre_line_index(const gyre_line_t *line)
+{
+    return line->serial ? (int)((line->serial - 1) % (GYRE_NETWORK_LINES - 1)) + 1 : 0;
+}
+
+static inline gyre_status_t gyre_line_go(gyre_line_t *line, gyre_phase_t *phase)
+{
+    line->phase = phase;
+    return GYRE_OK;
+}
+
+/* policy.c: does this call vote? If not, it has its reason. Asked once for each call, in order. */
+bool gyre_policy_votes(gyre_group_t *group, gyre_call_t *call);
+bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes);
+
+/* vote.c: clear the ballot, fill it, and open the vote; `next` then finds the tally and the node's ballots. */
+gyre_ballot_t *gyre_vote_prepare(gyre_line_t *line, gyre_reason_t reason);
+gyre_status_t gyre_vote_open(gyre_line_t *line, gyre_phase_t *next);
+gyre_status_t gyre_line_exchange(gyre_line_t *line, gyre_phase_t *phase); /* start a phase that uses the courier */
+bool gyre_vote_has_posted(const gyre_line_t *line, int local);
+
+static inline const gyre_ballot_t *gyre_vote_ballot(const gyre_line_t *line, int local)
+{
+    return &line->boards[local]->posted[line->round % 2].ballot;
+}
+
+/* If the last vote gave a reason, ends the call accordingly and returns true. */
+bool gyre_vote_refused(gyre_line_t *line);
+
+/* The phases that other files lead to. */
+gyre_phase_t gyre_begin, gyre_ask, gyre_decide; /* ask.c */
+gyre_phase_t gyre_dispute, gyre_check_counts;   /* dispute.c */
+gyre_phase_t gyre_warm_up, gyre_open_line;      /* warm.c */
+gyre_phase_t gyre_place;                        /* placement.c */
+gyre_phase_t gyre_prepare;                      /* prepare.c */
+gyre_phase_t gyre_claim;                        /* claim.c */
+gyre_phase_t gyre_map;                          /* areas.c */
+gyre_phase_t gyre_run;                          /* run.c */
+
+/* placement.c */
+void gyre_placement_release(gyre_placement_t *placement);
+void gyre_placement_finalize(void);
+
+static inline bool gyre_line_launches(const gyre_line_t *line)
+{
+    return line->placement->member_rank[line->placement->member] == line->group->courier.rank;
+}
+
+/* prepare.c */
+void gyre_cache_free(gyre_cache_t *cache);
+
+/* areas.c: the length of a user's block, and the address of a place in a chunk whose units have `unit` bytes. */
+size_t gyre_area_block_bytes(const gyre_line_t *line, const gyre_place_t *place);
+uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit);
+
+/* shadow.c */
+size_t gyre_shadow_table_bytes(const gyre_call_t *call);
+void gyre_shadow_upload_tables(gyre_line_t *line, gyre_batch_t *batch);
+void gyre_shadow_copy(gyre_line_t *line, gyre_batch_t *batch, int slot, uint32_t chunk, bool outward);
+
+/* stepped.c: start a chunk's lanes; advance them, which returns whether they are all through; and after the batch is
+ * flushed, tell them its ticket. */
+void gyre_lanes_start(gyre_line_t *line, uint32_t chunk);
+bool gyre_lanes_advance(gyre_line_t *line, gyre_batch_t *batch, uint32_t chunk);
+void gyre_lanes_launched(gyre_line_t *line, uint32_t chunk, uint64_t ticket);
+
+static inline bool gyre_line_ticket_is_done(const gyre_line_t *line, uint64_t ticket)
+{
+    return line->job.run.stream_dead || gyre_ticket_is_done(line->job.device, ticket);
+}
+
+/* fused.c: blocks for each lane, or 0 if this rank cannot run the call in one kernel; and the launch. */
+int gyre_fused_capacity(const gyre_line_t *line);
+bool gyre_fused_takes_flags_in_data(const gyre_line_t *line);
+void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch);
+
+/* keeper.c: the thread that advances nonblocking calls and gives idle memory back. These two need no lock. */
+void gyre_keeper_rouse(bool advance);
+void gyre_keeper_stop(void);
+
+/* engine.c, for the keeper. Each takes the lock. */
+typedef enum { GYRE_NOTHING_TO_DO, GYRE_ATTENDED, GYRE_ADVANCING } gyre_demand_t;
+gyre_demand_t gyre_engine_background(void);
+bool gyre_engine_keep_house(void); /* true while there is something to look after */
+
+#endif

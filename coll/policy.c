@@ -1,0 +1,49 @@
+/* Which calls vote. Every rank must give the same answer, so this uses only what MPI makes equal on all of them, the
+ * count of earlier calls, and the results of earlier votes. */
+#include "base/numbers.h"
+#include "base/settings.h"
+#include "coll/line.h"
+
+/* From here on a vote, a few microseconds, is under a tenth of the call on host memory, and the call makes its ranks
+ * wait for each other anyway. */
+#define LARGE_BYTES (64 * GYRE_KIB)
+
+/* A cold communicator's 1st, 2nd, 4th, ... call of each kind votes, and then every 64th. */
+enum { LONGEST_GAP = 64 };
+
+bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes)
+{
+    return group->many_nodes && gyre_settings.btl == GYRE_BTL_AUTO && bytes < gyre_settings.network_threshold;
+}
+
+static bool is_due(gyre_group_t *group, gyre_collective_t collective)
+{
+    uint32_t count = ++group->cold_calls[collective];
+    return (count & (count - 1)) == 0 || count % LONGEST_GAP == 0;
+}
+
+static gyre_reason_t reason_not_to_vote(gyre_group_t *group, const gyre_call_t *call)
+{
+    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    if (group->courier.size == 1)
+        return group->never ? group->never : gyre_call_on_device(call) ? GYRE_REASON_NONE : GYRE_REASON_HOST_MEMORY;
+    if (group->never)
+        return group->never;
+    if (gyre_settings.check)
+        return GYRE_REASON_NONE;
+    size_t bytes = call->ask.bytes;
+    if (!traits->varies && (traits->many_inputs || traits->many_outputs))
+        bytes *= (size_t)group->courier.size;
+    if (group->warm)
+        return (bytes || !traits->varies) && gyre_policy_is_small_remote(group, bytes) ? GYRE_REASON_SMALL_REMOTE
+                                                                                       : GYRE_REASON_NONE;
+    bool votes = call->opens || bytes >= LARGE_BYTES || (traits->meets && is_due(group, call->ask.collective));
+    return votes ? GYRE_REASON_NONE : GYRE_REASON_COLD;
+}
+
+bool gyre_policy_votes(gyre_group_t *group, gyre_call_t *call)
+{
+    group->saw_device |= gyre_call_on_device(call);
+    call->reason = reason_not_to_vote(group, call);
+    return call->reason == GYRE_REASON_NONE;
+}

@@ -1,0 +1,51 @@
+/* Why a call did not run natively, and what the user can do about it. */
+#ifndef GYRE_COLL_REASON_H
+#define GYRE_COLL_REASON_H
+
+/* X(name, cause, remedy). When ranks have different reasons, the later one in this list is reported. */
+/* clang-format off */
+#define GYRE_REASONS(X) \
+    X(NONE, "nothing stood in the way", "") \
+    X(EMPTY, "there is no data to move", "") \
+    X(NO_CONTEXT, "a rank with nothing to move has no CUDA context", "make a context current on every rank") \
+    X(HOST_MEMORY, "a rank passed host memory", "pass device memory on every rank") \
+    X(NESTED, "Open MPI made the call for itself", "") \
+    X(COLD, "no vote has seen device memory on this communicator yet", \
+      "make one early allreduce on device memory, or set coll_gyre_check=1") \
+    X(TINY, "tiny nonblocking calls do not vote", "use the blocking or the persistent form") \
+    X(NEIGHBOURS, "neighbourhood collectives do not vote", "") \
+    X(INTERCOMMUNICATOR, "intercommunicators do not vote", "") \
+    X(SMALL_REMOTE, "small calls between nodes are quicker through host memory", "see coll_gyre_network_threshold") \
+    X(DISABLED, "coll_gyre_native is 0", "set coll_gyre_native=1") \
+    X(NO_DRIVER, "no rank has a CUDA driver", "") \
+    X(OPERATION, "the kernels lack this operation or type", "use a predefined operation, on a type other than long double") \
+    X(UNEVEN, "a rank's send and receive blocks differ in size", "pass matching counts and types") \
+    X(MIXED, "a rank's buffers lie in several contexts, or in host and device memory", \
+      "keep a call's buffers in one context") \
+    X(NO_PLAN, "no algorithm fits the scratch memory", "raise coll_gyre_scratch_size and coll_gyre_host_scratch_size") \
+    X(BUSY, "other calls hold the scratch memory or the network's tags", \
+      "raise coll_gyre_scratch_size, or keep fewer requests") \
+    X(NO_MEMORY, "a rank is out of device, pinned or shared memory", "leave 64 MiB of each GPU free") \
+    X(NO_MAPPING, "a rank could not map another's memory", \
+      "with Slurm, use --gres-flags=allow-task-sharing or --gpu-bind=none") \
+    X(NO_KERNELS, "a rank could not load the kernels", "build gyre --with-cuda, for this GPU") \
+    X(NO_SHARED_MEMORY, "the ranks of a node could not share memory", \
+      "run them as one user in one PID namespace, at most 64 to a node") \
+    X(STRANGER, "a rank lacks gyre, or has another version or other settings", "start all ranks alike") \
+    X(COUNTS, "send and receive counts do not match", "") \
+    X(CUDA_ERROR, "CUDA reported an error", "") \
+    X(RANGE, "a count runs past the end of its allocation", "")
+/* clang-format on */
+
+typedef enum {
+#define GYRE_NAME(name, cause, remedy) GYRE_REASON_##name,
+    GYRE_REASONS(GYRE_NAME)
+#undef GYRE_NAME
+        GYRE_REASON_COUNT,
+    GYRE_FIRST_FAULT = GYRE_REASON_COUNTS /* from here on the call fails */
+} gyre_reason_t;
+
+extern const char *const gyre_reason_causes[GYRE_REASON_COUNT];
+extern const char *const gyre_reason_remedies[GYRE_REASON_COUNT]; /* "" where there is nothing to do */
+
+#endif

@@ -1,0 +1,90 @@
+/* The life of a blocking call. */
+#include "component/chain.h"
+#include "component/describe.h"
+#include "component/progress.h"
+#include "component/record.h"
+#include "component/stage.h"
+
+static int run_chain(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
+{
+    gyre_chain_t *chain = gyre_chain_new(module, arguments, false);
+    gyre_status_t status = GYRE_ERR_MEMORY;
+    for (gyre_wait_t wait = {0}; chain && (status = gyre_chain_advance(chain)) == GYRE_PENDING;)
+        gyre_progress_wait(&wait);
+    gyre_chain_free(chain);
+    return status == GYRE_OK ? MPI_SUCCESS : gyre_error_of(module, call, status);
+}
+
+static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
+{
+    /* Where all ranks must enter before any leaves, those that do not answer a roll call are missing. */
+    bool watched = module->group.warm && call->number && !call->must_vote && gyre_traits[arguments->collective].meets;
+    if (watched)
+        gyre_progress_watch(module, call);
+    int result = gyre_settings.reproducible && gyre_chain_applies(module, call) ? run_chain(module, arguments, call)
+                                                                                 : gyre_previous_blocking(module, arguments);
+    if (watched)
+        gyre_progress_watch(module, NULL);
+    return result;
+}
+
+/* After a failed copy the rank still takes part, so that the others do not hang. */
+static int run_staged(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
+{
+    gyre_stage_t stage;
+    int result = MPI_SUCCESS;
+    gyre_status_t status = gyre_stage_open(&stage, arguments, call, false);
+    if (status == GYRE_OK) {
+        status = gyre_stage_in(&stage, call);
+        result = run_on_host(module, &stage.arguments, call);
+    }
+    if (status == GYRE_OK && result == MPI_SUCCESS)
+        status = gyre_stage_out(&stage, call);
+    gyre_stage_close(&stage);
+    return status == GYRE_OK ? result : gyre_error_of(module, call, status);
+}
+
+static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
+{
+    /* The previous module may make nonblocking calls of its own, which must come after the program's. */
+    gyre_wait_t wait = {0};
+    while (gyre_call_poll_order(call) == GYRE_PENDING || (module->deferred && gyre_previous_depth == 0))
+        gyre_progress_wait(&wait);
+    if (call->obstacle >= GYRE_FIRST_FAULT)
+        return gyre_error_of(module, call, gyre_fault_status(call->obstacle));
+    bool passes = gyre_stage_is_needless(call);
+    int result = passes ? run_on_host(module, arguments, call) : run_staged(module, arguments, call);
+    gyre_record_end(module, call, passes ? GYRE_PATH_PASSED : GYRE_PATH_STAGED, began);
+    return result;
+}
+
+static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
+{
+    gyre_call_locate(call);
+    call->reason = gyre_describe_abstention(arguments, call);
+    if (call->reason || !gyre_group_admit(&module->group, call))
+        return fall_back(module, arguments, call, began);
+
+    gyre_progress_start();
+    gyre_engine_submit(&module->group, NULL, call);
+    gyre_outcome_t outcome = GYRE_UNDECIDED;
+    for (gyre_wait_t wait = {0}; (outcome = atomic_load_explicit(&call->outcome, memory_order_acquire)) <= GYRE_RUNNING;)
+        gyre_progress_wait(&wait);
+    if (outcome == GYRE_HANDED_BACK)
+        return fall_back(module, arguments, call, began);
+    if (outcome == GYRE_FAILED)
+        return gyre_error_of(module, call, call->status);
+    gyre_engine_tidy();
+    gyre_record_end(module, call, GYRE_PATH_NATIVE, began);
+    return MPI_SUCCESS;
+}
+
+int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
+{
+    uint64_t began = gyre_record_begin();
+    gyre_call_t call;
+    int result = gyre_describe(arguments, GYRE_BLOCKING, &call) ? run(module, arguments, &call, began)
+                                                                : gyre_error_of(module, &call, GYRE_ERR_MEMORY);
+    gyre_describe_forget(&call);
+    return result;
+}

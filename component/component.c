@@ -1,0 +1,69 @@
+/* The component that Open MPI loads: opening and closing. */
+#include "component/module.h"
+
+#include "base/log.h"
+#include "base/numbers.h"
+#include "component/parameters.h"
+#include "component/progress.h"
+#include "component/record.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool in_a_job;
+
+static void *hwloc_topology(void)
+{
+    return opal_hwloc_topology;
+}
+
+/* Processes are on one node if they can open each other's shared memory, which takes one PID namespace. */
+static uint64_t node_key(void)
+{
+    struct stat about = {0};
+    stat("/proc/self/ns/pid", &about);
+    const char *host = opal_process_info.nodename ? opal_process_info.nodename : "";
+    return gyre_hash(gyre_hash(GYRE_HASH_SEED, host, strlen(host)), &about.st_ino, sizeof about.st_ino);
+}
+
+/* The card must be out before MPI_Init's fence, which comes before init_query. */
+static int open_component(void)
+{
+    in_a_job = gyre_ompi_has_pmix();
+    if (!in_a_job)
+        return OMPI_SUCCESS;
+    gyre_log_identify((int)OPAL_PROC_MY_NAME.vpid, opal_process_info.nodename);
+    gyre_process = (gyre_process_t){.node = node_key(),
+                                    .node_ranks = (int)opal_process_info.num_local_peers + 1,
+                                    .hwloc_topology = hwloc_topology,
+                                    .rule = gyre_rules_apply};
+    gyre_cards_publish();
+    gyre_record_open();
+    return OMPI_SUCCESS;
+}
+
+static int close_component(void)
+{
+    if (!in_a_job)
+        return OMPI_SUCCESS;
+    gyre_progress_stop();
+    gyre_record_close((int)OPAL_PROC_MY_NAME.vpid);
+    gyre_engine_finalize();
+    return OMPI_SUCCESS;
+}
+
+static int init_query(bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads;
+    (void)mpi_threads;
+    return OMPI_SUCCESS;
+}
+
+__attribute__((visibility("default"))) gyre_ompi_component_t mca_coll_gyre_component = {
+    .collm_version = {GYRE_COLL_API_VERSION, .mca_component_name = "gyre",
+                      MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE),
+                      .mca_open_component = open_component, .mca_close_component = close_component,
+                      .mca_register_component_params = gyre_parameters_register},
+    .collm_init_query = init_query,
+    .collm_comm_query = gyre_module_query,
+};

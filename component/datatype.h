@@ -1,0 +1,21 @@
+/* Open MPI's datatypes and operations in the kernels' terms. */
+#ifndef GYRE_COMPONENT_DATATYPE_H
+#define GYRE_COMPONENT_DATATYPE_H
+
+#include "component/compat.h"
+
+#include "kernels/layout.h"
+
+/* GYRE_OP_NONE for a user's own. */
+gyre_op_t gyre_op_of(const ompi_op_t *op);
+
+/* GYRE_TYPE_NONE for what the kernels cannot combine. */
+gyre_type_t gyre_type_of(const ompi_datatype_t *type);
+
+/* For a pair with padding in it: the layout that keeps the padding in place, as the kernels want it. Otherwise NULL. */
+const gyre_layout_t *gyre_layout_of_pair(gyre_type_t type);
+
+/* Lives as long as the type. NULL if out of memory. */
+const gyre_layout_t *gyre_layout_of(ompi_datatype_t *type);
+
+#endif

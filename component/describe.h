@@ -1,0 +1,30 @@
+/* From a collective's arguments to the engine's description of the call. */
+#ifndef GYRE_COMPONENT_DESCRIBE_H
+#define GYRE_COMPONENT_DESCRIBE_H
+
+#include "component/arguments.h"
+
+/* Which arguments mean something on this rank. */
+typedef struct {
+    int sends, receives; /* blocks; 0 if that side is not significant */
+    bool in_place;
+} gyre_roles_t;
+
+gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments);
+
+/* Fills the whole call but for what gyre_call_locate adds. False if out of memory. Either way, forget it afterwards. */
+bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
+
+static inline void gyre_describe_forget(gyre_call_t *call)
+{
+    if (gyre_traits[call->ask.collective].varies) {
+        free(call->buffer[GYRE_INPUT].blocks);
+        free(call->buffer[GYRE_OUTPUT].blocks);
+    }
+}
+
+/* Why the call may never vote, or GYRE_REASON_NONE. Open MPI's bindings skip some calls on some ranks only, and make
+ * tiny nonblocking calls of their own at times that differ between ranks: such calls must not vote, nor even count. */
+gyre_reason_t gyre_describe_abstention(const gyre_arguments_t *arguments, const gyre_call_t *call);
+
+#endif

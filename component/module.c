@@ -1,0 +1,66 @@
+/* Make, enable and destroy a communicator's module. None of it communicates or blocks. */
+#include "component/module.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+
+static void construct(gyre_module_t *module)
+{
+    memset(&module->comm, 0, offsetof(gyre_module_t, previous) - offsetof(gyre_module_t, comm));
+}
+
+static void destruct(gyre_module_t *module)
+{
+    gyre_group_close(&module->group);
+}
+
+static OBJ_CLASS_INSTANCE(gyre_module_t, mca_coll_base_module_t, construct, destruct);
+
+static const char *name_of(gyre_group_t *group)
+{
+    const char *name = GYRE_MODULE_OF(group, group)->comm->c_name;
+    return name && *name ? name : "an unnamed communicator";
+}
+
+static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    gyre_module_t *module = (gyre_module_t *)base;
+    module->previous = *comm->c_coll;
+    if (!module->previous.coll_allreduce) {
+        if (ompi_comm_rank(comm) == 0)
+            gyre_warn("gyre hands calls on to Open MPI's other collective components, and none is selected. Leave the "
+                      "coll parameter unset, or use --mca coll gyre,basic,libnbc,self");
+        return OMPI_ERR_NOT_FOUND;
+    }
+    module->comm = comm;
+    module->group.name = name_of;
+    module->group.ranks_are_alike = gyre_cards_match;
+    module->group.never = gyre_settings.native ? GYRE_REASON_NONE : GYRE_REASON_DISABLED;
+    gyre_courier_init(module);
+    gyre_entry_install(module);
+    return OMPI_SUCCESS;
+}
+
+/* This is called once for each slot. */
+static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    gyre_module_t *module = (gyre_module_t *)base;
+    if (!module->disabled && comm == module->comm) {
+        module->disabled = true;
+        gyre_group_close(&module->group);
+        gyre_previous_disable(module);
+    }
+    return OMPI_SUCCESS;
+}
+
+mca_coll_base_module_t *gyre_module_query(ompi_communicator_t *comm, int *priority)
+{
+    (void)comm;
+    *priority = gyre_settings.priority;
+    gyre_module_t *module = *priority < 0 ? NULL : OBJ_NEW(gyre_module_t);
+    if (!module)
+        return NULL;
+    module->super.coll_module_enable = enable;
+    module->super.coll_module_disable = disable;
+    return &module->super;
+}

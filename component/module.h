@@ -1,0 +1,53 @@
+/* gyre on one communicator, and the way down to the modules that it stands on. */
+#ifndef GYRE_COMPONENT_MODULE_H
+#define GYRE_COMPONENT_MODULE_H
+
+#include "component/arguments.h"
+
+#include "coll/engine.h"
+
+typedef struct {
+    mca_coll_base_module_t super;
+    ompi_communicator_t *comm;
+    gyre_group_t group;
+    _Atomic int acquaintance; /* with the other ranks' cards */
+    int first_tag;
+    bool disabled;
+    _Atomic int deferred; /* nonblocking calls that may yet go to the previous module, which must get them in order */
+    uint64_t held_in_pass;
+    uint64_t chains[2]; /* made so far: for single calls, and for persistent requests */
+    mca_coll_base_comm_coll_t previous;
+} gyre_module_t;
+
+extern gyre_ompi_component_t mca_coll_gyre_component;
+
+#define GYRE_MODULE_OF(pointer, member) ((gyre_module_t *)((char *)(pointer)-offsetof(gyre_module_t, member)))
+
+mca_coll_base_module_t *gyre_module_query(ompi_communicator_t *comm, int *priority);
+
+/* entry.c: take every slot that has a previous function. */
+void gyre_entry_install(gyre_module_t *module);
+
+/* blocking.c and request.c: where the entry points lead. */
+int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments);
+int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request);
+int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
+                         ompi_request_t **request);
+
+/* previous.c. While a thread is in there, the calls that it makes are Open MPI's own. */
+int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *arguments);
+int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request);
+int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
+                             ompi_request_t **request);
+void gyre_previous_disable(gyre_module_t *module);
+extern _Thread_local int gyre_previous_depth;
+
+/* courier.c */
+void gyre_courier_init(gyre_module_t *module);
+
+/* cards.c. Do all ranks run this gyre, with these settings? If so, the courier has its tags from then on. Asked before a
+ * communicator's first vote and before its first nonblocking call. */
+void gyre_cards_publish(void);
+bool gyre_cards_match(gyre_group_t *group);
+
+#endif

@@ -1,0 +1,92 @@
+/* The progress callback, and how a blocking call waits. */
+#include "component/progress.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "coll/watch.h"
+
+#include <sched.h>
+
+enum {
+    ROUNDS_PER_PROGRESS = 32, /* Open MPI's progress takes longer than a look at the boards, and may yield */
+    YIELD_AFTER_NS = 100000,  /* from then on, whoever is awaited may need this core */
+};
+
+static atomic_bool registered;
+
+static _Thread_local struct {
+    gyre_module_t *module;
+    const gyre_call_t *call;
+    gyre_watch_t watch;
+} watched;
+
+void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call)
+{
+    if (!call)
+        gyre_engine_unwatch(&watched.watch, &module->group);
+    watched.module = module;
+    watched.call = call;
+    watched.watch = (gyre_watch_t){0};
+}
+
+static int progress(void)
+{
+    int events = gyre_engine_progress() + gyre_requests_progress();
+    /* The previous module cannot be made to return, so a time-out in there can only end the job. */
+    if (watched.call && gyre_engine_watch(&watched.watch, &watched.module->group, watched.call) != GYRE_OK) {
+        int error = gyre_error_of(watched.module, watched.call, GYRE_ERR_TIMEOUT);
+        watched.call = NULL;
+        ompi_mpi_abort(watched.module->comm, error);
+    }
+    return events;
+}
+
+void gyre_progress_start(void)
+{
+    if (!atomic_load_explicit(&registered, memory_order_relaxed) && !atomic_exchange(&registered, true))
+        opal_progress_register(progress);
+}
+
+void gyre_progress_stop(void)
+{
+    if (atomic_exchange(&registered, false))
+        opal_progress_unregister(progress);
+}
+
+void gyre_progress_wait(gyre_wait_t *wait)
+{
+    if (++wait->rounds % ROUNDS_PER_PROGRESS != 0) {
+        gyre_engine_progress();
+        gyre_relax();
+        return;
+    }
+    opal_progress();
+    uint64_t now = gyre_clock_ns();
+    if (!wait->since)
+        wait->since = now;
+    if (now - wait->since > YIELD_AFTER_NS)
+        sched_yield();
+}
+
+int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status)
+{
+    char name[GYRE_CALL_NAME_BYTES];
+    const char *comm = module->group.name(&module->group);
+    if (status == GYRE_ERR_TIMEOUT)
+        gyre_warn("%s on %s timed out (coll_gyre_timeout)", gyre_call_name(&call->ask, name), comm);
+    else if (call->reason >= GYRE_FIRST_FAULT && call->culprit >= 0)
+        gyre_log(call->reason == GYRE_REASON_CUDA_ERROR ? GYRE_LOG_WARNING : GYRE_LOG_PATHS, "%s on %s failed: %s on rank %d",
+                 gyre_call_name(&call->ask, name), comm, gyre_reason_causes[call->reason], call->culprit);
+    else if (status != GYRE_ERR_MISMATCH && status != GYRE_ERR_RANGE)
+        gyre_warn("%s on %s failed: %s", gyre_call_name(&call->ask, name), comm, gyre_status_text(status));
+    switch (status) {
+    case GYRE_ERR_MISMATCH:
+        return call->reason == GYRE_REASON_COUNTS ? MPI_ERR_COUNT : MPI_ERR_ARG;
+    case GYRE_ERR_RANGE:
+        return MPI_ERR_BUFFER;
+    case GYRE_ERR_MEMORY:
+        return MPI_ERR_NO_MEM;
+    default:
+        return MPI_ERR_OTHER;
+    }
+}

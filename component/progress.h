@@ -1,0 +1,29 @@
+/* gyre's place in Open MPI's progress engine, and waiting. */
+#ifndef GYRE_COMPONENT_PROGRESS_H
+#define GYRE_COMPONENT_PROGRESS_H
+
+#include "component/module.h"
+
+/* From now on, Open MPI's progress also advances gyre's calls. Cheap once it does. */
+void gyre_progress_start(void);
+void gyre_progress_stop(void);
+
+/* Zeroed at the start of a wait. */
+typedef struct {
+    unsigned rounds;
+    uint64_t since;
+} gyre_wait_t;
+
+/* One round of a wait inside a blocking call. */
+void gyre_progress_wait(gyre_wait_t *wait);
+
+/* Watch the blocking call that this thread is about to make in the previous module; NULL when it is over. */
+void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call);
+
+/* request.c: advance the nonblocking calls. Returns how many completed. */
+int gyre_requests_progress(void);
+
+/* The MPI error class for a failed call, after saying what is not yet said. */
+int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status);
+
+#endif

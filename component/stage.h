@@ -1,0 +1,35 @@
+/* Staging: host copies of a call's device buffers, laid out like them, so that the previous module gets the same counts
+ * and types as the other ranks give theirs. */
+#ifndef GYRE_COMPONENT_STAGE_H
+#define GYRE_COMPONENT_STAGE_H
+
+#include "component/arguments.h"
+
+typedef struct {
+    void *memory;
+    size_t bytes;
+    bool pinned;
+    int64_t shift; /* from a byte of the program's to its twin */
+} gyre_mirror_t;
+
+/* Zeroed, it holds nothing. */
+typedef struct {
+    gyre_mirror_t mirrors[2];
+    int mirror_of[2];           /* by slot */
+    gyre_arguments_t arguments; /* for the previous module */
+} gyre_stage_t;
+
+/* Can the previous module take this call as it is? */
+bool gyre_stage_is_needless(const gyre_call_t *call);
+
+/* A lasting stage is pageable: pinned memory is scarce, and dies with its context. */
+gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call,
+                              bool lasting);
+
+/* These wait for their copies. */
+gyre_status_t gyre_stage_in(const gyre_stage_t *stage, const gyre_call_t *call);
+gyre_status_t gyre_stage_out(const gyre_stage_t *stage, const gyre_call_t *call);
+
+void gyre_stage_close(gyre_stage_t *stage);
+
+#endif

@@ -1,0 +1,34 @@
+/* Copy between the program's buffers and host memory, for staging. Safe on any thread. */
+#ifndef GYRE_KERNELS_COPY_H
+#define GYRE_KERNELS_COPY_H
+
+#include "kernels/device.h"
+#include "kernels/layout.h"
+
+/* After a failure, `result` keeps it and nothing more is copied. */
+typedef struct {
+    gyre_visit_t visit;
+    CUstream stream;
+    CUresult result;
+    bool to_host;
+    bool all_device; /* false if some of the program's bytes may be host memory */
+    int64_t shift;   /* from a byte of the program's to its twin in host memory */
+} gyre_copier_t;
+
+/* Finish only after a success. */
+gyre_status_t gyre_copier_start(gyre_copier_t *copier, CUcontext context, bool to_host, bool all_device, int64_t shift);
+
+/* `bytes` packed bytes of the elements at `address`. A NULL layout is contiguous. Gaps are not touched. */
+void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout);
+
+/* Waits for the copies, and for no other work. */
+gyre_status_t gyre_copier_finish(gyre_copier_t *copier);
+
+/* Pinned memory for a while, within coll_gyre_pinned_limit; NULL if there is none to be had. */
+void *gyre_pinned_take(gyre_device_t *device, size_t bytes);
+void gyre_pinned_give_back(void *memory);
+
+/* Free what nobody has taken. Waits for the process's running kernels. */
+void gyre_pinned_trim(void);
+
+#endif

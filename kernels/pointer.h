@@ -1,0 +1,42 @@
+/* What kind of memory is at an address. Needs no context, never initialises CUDA, and is safe on any thread. */
+#ifndef GYRE_KERNELS_POINTER_H
+#define GYRE_KERNELS_POINTER_H
+
+#include "kernels/cuda_api.h"
+
+#include <stdbool.h>
+
+typedef enum {
+    GYRE_MEMORY_HOST,
+    GYRE_MEMORY_PLAIN,  /* device memory that other processes can map */
+    GYRE_MEMORY_HIDDEN, /* pool, VMM or managed memory */
+} gyre_memory_kind_t;
+
+typedef struct {
+    gyre_memory_kind_t kind;
+    int ordinal;
+    CUcontext context; /* NULL for pool and VMM memory */
+    uint64_t base;     /* of the allocation */
+    size_t bytes;
+    uint64_t id; /* never reused within the process; 0 if CUDA does not know the address */
+} gyre_memory_t;
+
+/* False as long as the program has not initialised CUDA, when all memory is host memory. */
+bool gyre_pointer_cuda_is_up(void);
+
+/* Only once CUDA is up. */
+void gyre_pointer_classify(uint64_t address, gyre_memory_t *memory);
+
+/* Is the allocation that once had this id still there? */
+bool gyre_pointer_is_live(uint64_t address, uint64_t id);
+
+/* How many of `bytes` bytes from `address` on lie in `memory`, or in VMM mappings that continue it. */
+size_t gyre_pointer_room(const gyre_memory_t *memory, uint64_t address, size_t bytes);
+
+/* A context that can use this device memory, or NULL. Creates none. */
+CUcontext gyre_pointer_context(const gyre_memory_t *memory);
+
+/* The calling thread's context, or NULL. */
+CUcontext gyre_pointer_current_context(void);
+
+#endif
