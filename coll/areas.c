@@ -19,14 +19,15 @@ uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, u
     const gyre_plan_t *plan = &line->job.plan;
     const gyre_area_t *area = &line->peers[local].areas[place->slot];
     uint64_t address = area->base + (size_t)place->unit * unit;
-    if (area->recycled)
-        return address + ((size_t)(chunk % (uint32_t)plan->depth) * area->blocks + place->block) * plan->chunk;
+    if (area->stride)
+        return address + chunk % (uint32_t)plan->depth * area->stride + (size_t)place->block * plan->chunk;
     const gyre_view_t *view = &line->peers[local].views[place->slot];
     int64_t block = view->listed ? listed(line, local, place)->offset : place->block * view->stride;
     return address + (uint64_t)block + chunk * plan->chunk;
 }
 
-/* Where a rank's memory starts, as seen from here. Where it is out of reach the address is 0, and no schedule uses it. */
+/* Where a rank's memory starts, as seen from here. Where it is out of reach the address is 0, and no schedule uses it.
+ */
 typedef struct {
     uint64_t buffer[2], device, host;
 } bases_t;
@@ -43,7 +44,8 @@ static gyre_status_t find_own(gyre_line_t *line, bases_t *bases)
     return job->host_claim.pool ? gyre_segment_pin(gyre_segment_own(), job->device, &bases->host) : GYRE_OK;
 }
 
-/* A launcher maps all that it can reach, whether this schedule uses it or not: then one stamp covers every later call. */
+/* A launcher maps all that it can reach, whether this schedule uses it or not: then one stamp covers every later call.
+ */
 static gyre_status_t find_peer(gyre_line_t *line, int local, bases_t *bases)
 {
     const gyre_placement_t *placement = line->placement;
@@ -68,18 +70,15 @@ static gyre_status_t find_peer(gyre_line_t *line, int local, bases_t *bases)
 static void set_areas(gyre_line_t *line, gyre_peer_t *peer, const bases_t *bases)
 {
     const gyre_job_t *job = &line->job;
-    const gyre_traits_t *traits = &gyre_traits[line->call->ask.collective];
     uint64_t device = bases->device + peer->claimed.device_offset, host = bases->host + peer->claimed.host_offset;
-    for (int slot = 0; slot < 2; slot++) {
-        bool many = slot == GYRE_INPUT ? traits->many_inputs : traits->many_outputs;
+    for (int slot = 0; slot < 2; slot++)
         peer->areas[slot] = peer->shadowed[slot]
-                                ? (gyre_area_t){device + job->device_at[slot], true, many ? line->group->courier.size : 1}
-                                : (gyre_area_t){bases->buffer[slot], false, 0};
-    }
+                                ? (gyre_area_t){device + job->device_at[slot], gyre_shadow_bytes(line, slot)}
+                                : (gyre_area_t){bases->buffer[slot], 0};
     for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS && job->claimed; slot++) {
         bool on_device = slot == GYRE_SLOT_SCRATCH || (slot == GYRE_SLOT_NET && job->net_on_device);
-        peer->areas[slot] = (gyre_area_t){on_device ? device + job->device_at[slot] : host + job->host_at[slot], true,
-                                          job->plan.blocks[slot]};
+        peer->areas[slot] =
+            (gyre_area_t){on_device ? device + job->device_at[slot] : host + job->host_at[slot], job->plan.bytes[slot]};
     }
 }
 
@@ -117,7 +116,7 @@ gyre_status_t gyre_map(gyre_line_t *line)
         line->job.run.status = status;
         return gyre_run(line);
     }
-    gyre_vote_prepare(line, status == GYRE_OK            ? GYRE_REASON_NONE
+    gyre_vote_prepare(line, status == GYRE_OK           ? GYRE_REASON_NONE
                             : status == GYRE_ERR_MEMORY ? GYRE_REASON_NO_MEMORY
                                                         : GYRE_REASON_NO_MAPPING);
     return gyre_vote_open(line, mapped);

@@ -17,7 +17,8 @@ static gyre_status_t judge(gyre_line_t *line)
         return gyre_line_go(line, gyre_dispute);
     for (int local = 0; line->group->warm && local < line->state->local_size; local++)
         memcpy(line->peers[local].views, gyre_vote_ballot(line, local)->views, sizeof line->peers[local].views);
-    bool check = gyre_settings.check && gyre_traits[line->call->ask.collective].varies && line->tally.reason < GYRE_FIRST_FAULT;
+    bool check =
+        gyre_settings.check && gyre_traits[line->call->ask.collective].varies && line->tally.reason < GYRE_FIRST_FAULT;
     return gyre_line_go(line, check ? gyre_check_counts : gyre_decide);
 }
 

@@ -14,33 +14,33 @@ typedef struct {
     size_t device, host;
 } need_t;
 
-/* Append `blocks` blocks for each chunk in flight. Every rank of the node lays its claim out alike. */
-static void append(const gyre_job_t *job, size_t *end, size_t *at, int blocks)
+/* Append `bytes` for each chunk in flight. Every rank of the node lays its claim out alike. */
+static void append(const gyre_job_t *job, size_t *end, size_t *at, size_t bytes)
 {
     *at = *end;
-    *end += (size_t)job->plan.depth * (size_t)blocks * job->plan.chunk;
+    *end += (size_t)job->plan.depth * bytes;
 }
 
 static need_t lay_out(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
-    const gyre_traits_t *traits = &gyre_traits[line->call->ask.collective];
     const gyre_peer_t *self = &line->peers[line->state->local];
     bool launches = gyre_line_launches(line);
     size_t device = 0, host = 0;
-    append(job, &device, &job->device_at[GYRE_SLOT_SCRATCH], job->flags_in_data ? 0 : job->plan.blocks[GYRE_SLOT_SCRATCH]);
-    append(job, &host, &job->host_at[GYRE_SLOT_HOST], job->plan.blocks[GYRE_SLOT_HOST]);
+    append(job, &device, &job->device_at[GYRE_SLOT_SCRATCH],
+           job->flags_in_data ? 0 : job->plan.bytes[GYRE_SLOT_SCRATCH]);
+    append(job, &host, &job->host_at[GYRE_SLOT_HOST], job->plan.bytes[GYRE_SLOT_HOST]);
     need_t need = {device, host};
     for (int slot = 0; slot < 2; slot++) {
-        bool any = false, many = slot == GYRE_INPUT ? traits->many_inputs : traits->many_outputs;
+        bool any = false;
         for (int local = 0; local < line->state->local_size; local++)
             any |= line->peers[local].shadowed[slot];
-        append(job, &device, &job->device_at[slot], any ? (many ? line->group->courier.size : 1) : 0);
+        append(job, &device, &job->device_at[slot], any ? gyre_shadow_bytes(line, slot) : 0);
         if (self->shadowed[slot])
             need.device = device;
     }
     /* The rest is private. */
-    int net = launches ? job->plan.blocks[GYRE_SLOT_NET] : 0;
+    size_t net = launches ? job->plan.bytes[GYRE_SLOT_NET] : 0;
     append(job, job->net_on_device ? &need.device : &need.host,
            job->net_on_device ? &job->device_at[GYRE_SLOT_NET] : &job->host_at[GYRE_SLOT_NET], net);
     job->tables_at = gyre_round_up(need.device, TABLE_ALIGNMENT);
@@ -125,7 +125,8 @@ static void take_fusing(gyre_line_t *line, gyre_tally_t *tally)
 static void offer_scratch(gyre_line_t *line, gyre_ballot_t *ballot)
 {
     gyre_job_t *job = &line->job;
-    ballot->claimed = (gyre_claimed_t){.device_offset = job->device_claim.offset, .host_offset = job->host_claim.offset};
+    ballot->claimed =
+        (gyre_claimed_t){.device_offset = job->device_claim.offset, .host_offset = job->host_claim.offset};
     if (line->state->local_size == 1)
         return;
     if (job->plan.blocks[GYRE_SLOT_HOST])

@@ -23,7 +23,8 @@ static inline void gyre_exchange_start(gyre_exchange_t *exchange, gyre_courier_t
 /* Folds every rank's tally into this one. */
 gyre_status_t gyre_exchange_tally(gyre_exchange_t *exchange, gyre_tally_t *tally);
 
-/* `items` has room for one from each rank, and starts with this rank's. gyre_exchange_index tells where each ends up. */
+/* `items` has room for one from each rank, and starts with this rank's. gyre_exchange_index tells where each ends up.
+ */
 gyre_status_t gyre_exchange_gather(gyre_exchange_t *exchange, void *items, size_t item_bytes);
 
 static inline int gyre_exchange_index(const gyre_courier_t *courier, int rank)

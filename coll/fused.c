@@ -34,13 +34,13 @@ typedef struct {
 
 static size_t scratch_stride(const gyre_job_t *job)
 {
-    return (size_t)job->plan.blocks[GYRE_SLOT_SCRATCH] * job->plan.chunk * (job->flags_in_data ? 2 : 1);
+    return job->plan.bytes[GYRE_SLOT_SCRATCH] * (job->flags_in_data ? 2 : 1);
 }
 
 bool gyre_fused_takes_flags_in_data(const gyre_line_t *line)
 {
     const gyre_plan_t *plan = &line->job.plan;
-    size_t bytes = 2 * (size_t)plan->depth * (size_t)plan->blocks[GYRE_SLOT_SCRATCH] * plan->chunk;
+    size_t bytes = 2 * (size_t)plan->depth * plan->bytes[GYRE_SLOT_SCRATCH];
     return plan->flags_in_data && gyre_settings.protocol != GYRE_PROTOCOL_SIMPLE &&
            bytes <= GYRE_CONTROL_BYTES - FLAGGED_AT;
 }

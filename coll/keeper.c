@@ -17,10 +17,10 @@
 #define HOUSEKEEPING_SECONDS 0.25
 
 enum {
-    NAP_NS = 20000,          /* between polls on a core that the program needs */
+    NAP_NS = 20000,           /* between polls on a core that the program needs */
     LONGEST_NAP_NS = 1000000, /* naps grow to this while a call waits for a late rank */
-    LOOK_NS = 2000,          /* between polls on a spare core */
-    LINGER_NS = 1000000,     /* awake after the last call, since waking a thread costs its caller 5 us */
+    LOOK_NS = 2000,           /* between polls on a spare core */
+    LINGER_NS = 1000000,      /* awake after the last call, since waking a thread costs its caller 5 us */
     EAGER_NS = 20000000,
 };
 

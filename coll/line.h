@@ -55,8 +55,7 @@ typedef struct gyre_group_state {
 /* Where a slot of one of the node's ranks is, for this rank's kernels. */
 typedef struct {
     uint64_t base;
-    bool recycled; /* it holds `depth` chunks that take turns, not the whole buffer */
-    int blocks;    /* in each of those */
+    size_t stride; /* between the `depth` chunks that take turns in it; 0 if it is the user's whole buffer */
 } gyre_area_t;
 
 /* What this rank knows about one of the node's ranks during a call. */
@@ -222,6 +221,7 @@ size_t gyre_area_block_bytes(const gyre_line_t *line, const gyre_place_t *place)
 uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit);
 
 /* shadow.c */
+size_t gyre_shadow_bytes(const gyre_line_t *line, int slot); /* for one chunk */
 size_t gyre_shadow_table_bytes(const gyre_call_t *call);
 void gyre_shadow_upload_tables(gyre_line_t *line, gyre_batch_t *batch);
 void gyre_shadow_copy(gyre_line_t *line, gyre_batch_t *batch, int slot, uint32_t chunk, bool outward);

@@ -136,10 +136,11 @@ static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
         buffer->scattered = buffer->mixed = true;
     if (survey.needed) {
         char name[GYRE_CALL_NAME_BYTES];
-        gyre_warn("%s: the %s buffer runs past the end of its device allocation: it needs %zu bytes, and the allocation "
-                  "has %zu; check the count and the datatype",
-                  gyre_call_name(&call->ask, name), buffer == &call->buffer[GYRE_INPUT] ? "send" : "receive",
-                  survey.needed, survey.room);
+        gyre_warn(
+            "%s: the %s buffer runs past the end of its device allocation: it needs %zu bytes, and the allocation "
+            "has %zu; check the count and the datatype",
+            gyre_call_name(&call->ask, name), buffer == &call->buffer[GYRE_INPUT] ? "send" : "receive", survey.needed,
+            survey.room);
         gyre_call_obstruct(call, GYRE_REASON_RANGE);
     }
 }

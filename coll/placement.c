@@ -64,8 +64,8 @@ static int choose_members(const gyre_line_t *line, gyre_placement_t *placement, 
     int members = 0;
     for (int local = 0; local < line->state->local_size; local++) {
         int member = share ? 0 : members;
-        while (member < members &&
-               !(share_a_gpu(placement, member_local[member], local) && reaches(placement, member_local[member], local)))
+        while (member < members && !(share_a_gpu(placement, member_local[member], local) &&
+                                     reaches(placement, member_local[member], local)))
             member++;
         if (member == members) {
             member_local[members] = local;
@@ -141,13 +141,15 @@ static gyre_status_t open_network(gyre_line_t *line, gyre_placement_t *placement
                                     .nearest = nearest,
                                     .service_level = gyre_settings.verbs_service_level,
                                     .traffic_class = gyre_settings.verbs_traffic_class,
-                                    .gid_index = gyre_settings.verbs_gid_index, .ack_timeout = gyre_settings.verbs_ack_timeout};
+                                    .gid_index = gyre_settings.verbs_gid_index,
+                                    .ack_timeout = gyre_settings.verbs_ack_timeout};
     gyre_status_t status = state->net ? GYRE_OK : gyre_net_open(&line->group->courier, &settings, &state->net);
     if (status != GYRE_OK)
         return status;
     bool verbs = gyre_net_has_verbs(state->net);
     float rate = placement->fabric.nic_rate[placement->member];
-    placement->gpudirect = verbs && (int)gyre_max(distance, GYRE_LINK_PCIE_SWITCH) <= gyre_settings.verbs_gpudirect_distance;
+    placement->gpudirect =
+        verbs && (int)gyre_max(distance, GYRE_LINK_PCIE_SWITCH) <= gyre_settings.verbs_gpudirect_distance;
     tally->least[1] = verbs && rate > 0 ? rate : UNKNOWN_NET_RATE;
     tally->most[0] = !verbs;
     return GYRE_OK;
@@ -186,11 +188,13 @@ static gyre_status_t probe(gyre_line_t *line)
             continue;
         gyre_imports_t *imports = gyre_imports_find(placement->device, state->segments[local]);
         placement->peer[local].imports = imports;
-        if (imports && gyre_import_map(imports, introduction->control, true, &placement->peer[local].control) == GYRE_OK)
+        if (imports &&
+            gyre_import_map(imports, introduction->control, true, &placement->peer[local].control) == GYRE_OK)
             reach |= (uint64_t)1 << local;
         else
-            gyre_log(GYRE_LOG_PATHS, "cannot map the GPU memory of rank %d, so data between us goes through shared host "
-                                     "memory; if the GPUs do have a link: %s",
+            gyre_log(GYRE_LOG_PATHS,
+                     "cannot map the GPU memory of rank %d, so data between us goes through shared host "
+                     "memory; if the GPUs do have a link: %s",
                      state->local_ranks[local], gyre_reason_remedies[GYRE_REASON_NO_MAPPING]);
     }
     gyre_vote_prepare(line, GYRE_REASON_NONE)->number = reach;

@@ -32,6 +32,7 @@ static void pose(const gyre_line_t *line, gyre_question_t *question)
     question->in_order = gyre_settings.reproducible && gyre_type_is_floating(ask->type);
     question->algorithm = ask->algorithm ? ask->algorithm : gyre_process.rule(ask->collective, tally->most[0]);
     question->device_budget = gyre_settings.scratch_size - gyre_min(tally->most[1], gyre_settings.scratch_size);
+    question->packs_work = true;
     question->host_budget = gyre_settings.host_scratch_size;
 }
 

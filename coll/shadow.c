@@ -37,6 +37,13 @@ size_t gyre_shadow_table_bytes(const gyre_call_t *call)
     return gyre_round_up(walk_tables(call, 2, NULL, 0).end, GYRE_UNIT_ALIGNMENT);
 }
 
+size_t gyre_shadow_bytes(const gyre_line_t *line, int slot)
+{
+    const gyre_traits_t *traits = &gyre_traits[line->call->ask.collective];
+    bool many = slot == GYRE_INPUT ? traits->many_inputs : traits->many_outputs;
+    return line->job.plan.chunk * (many ? (size_t)line->group->courier.size : 1);
+}
+
 static uint64_t table_area(const gyre_job_t *job)
 {
     return (uintptr_t)gyre_pool_region(job->device_claim.pool)->base + job->device_claim.offset + job->tables_at;

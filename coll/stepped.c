@@ -57,9 +57,9 @@ static void start_transfer(gyre_line_t *line, const gyre_step_t *step, uint32_t 
         return;
     const gyre_claim_t *claim = job->net_on_device ? &job->device_claim : &job->host_claim;
     const gyre_place_t *place = &job->prepared->schedule.places[step->places];
-    size_t offset = claim->offset + (job->net_on_device ? job->device_at : job->host_at)[GYRE_SLOT_NET] +
-                    (gyre_area_address(line, place, chunk, span.unit) -
-                     line->peers[line->state->local].areas[GYRE_SLOT_NET].base);
+    size_t offset =
+        claim->offset + (job->net_on_device ? job->device_at : job->host_at)[GYRE_SLOT_NET] +
+        (gyre_area_address(line, place, chunk, span.unit) - line->peers[line->state->local].areas[GYRE_SLOT_NET].base);
     int tag = (gyre_line_index(line) * GYRE_MAX_DEPTH + (int)(chunk % (uint32_t)job->plan.depth)) * GYRE_MAX_WIRES +
               step->counter;
     gyre_status_t status = (step->kind == GYRE_STEP_SEND ? gyre_net_send : gyre_net_receive)(

@@ -29,7 +29,8 @@ static gyre_status_t count_everywhere(gyre_line_t *line)
 
 bool gyre_vote_has_posted(const gyre_line_t *line, int local)
 {
-    return atomic_load_explicit(&line->boards[local]->posted[line->round % 2].round, memory_order_acquire) >= line->round;
+    return atomic_load_explicit(&line->boards[local]->posted[line->round % 2].round, memory_order_acquire) >=
+           line->round;
 }
 
 static gyre_status_t count_on_node(gyre_line_t *line)

@@ -182,7 +182,8 @@ static bool start_listening(gyre_watch_t *watch, gyre_group_t *group)
     return watch->listening = true;
 }
 
-gyre_status_t gyre_watch_poll(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line, const gyre_call_t *call)
+gyre_status_t gyre_watch_poll(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line,
+                              const gyre_call_t *call)
 {
     double time = now(), timeout = gyre_settings.timeout, patience = gyre_settings.warn_after;
     if (watch->since == 0)

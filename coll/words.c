@@ -22,8 +22,8 @@ const char *gyre_ask_text(const gyre_ask_t *ask, char text[GYRE_ASK_TEXT_BYTES])
 {
 #define TYPE_NAME(name, bytes) #name,
     static const char *const types[] = {GYRE_TYPES(TYPE_NAME) "other"};
-    static const char *const ops[] = {"MPI_SUM",  "MPI_PROD",   "MPI_MIN",    "MPI_MAX",     "MPI_LAND",
-                                      "MPI_LOR",  "MPI_LXOR",   "MPI_BAND",   "MPI_BOR",     "MPI_BXOR",
+    static const char *const ops[] = {"MPI_SUM",    "MPI_PROD",   "MPI_MIN",     "MPI_MAX", "MPI_LAND",
+                                      "MPI_LOR",    "MPI_LXOR",   "MPI_BAND",    "MPI_BOR", "MPI_BXOR",
                                       "MPI_MINLOC", "MPI_MAXLOC", "user-defined"};
     const gyre_traits_t *traits = &gyre_traits[ask->collective];
     char name[GYRE_CALL_NAME_BYTES], size[32] = "", reduction[64] = "", root[24] = "", algorithm[40] = "";

@@ -21,8 +21,9 @@ static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments,
     bool watched = module->group.warm && call->number && !call->must_vote && gyre_traits[arguments->collective].meets;
     if (watched)
         gyre_progress_watch(module, call);
-    int result = gyre_settings.reproducible && gyre_chain_applies(module, call) ? run_chain(module, arguments, call)
-                                                                                 : gyre_previous_blocking(module, arguments);
+    int result = gyre_settings.reproducible && gyre_chain_applies(module, call)
+                     ? run_chain(module, arguments, call)
+                     : gyre_previous_blocking(module, arguments);
     if (watched)
         gyre_progress_watch(module, NULL);
     return result;
@@ -68,7 +69,8 @@ static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_ca
     gyre_progress_start();
     gyre_engine_submit(&module->group, NULL, call);
     gyre_outcome_t outcome = GYRE_UNDECIDED;
-    for (gyre_wait_t wait = {0}; (outcome = atomic_load_explicit(&call->outcome, memory_order_acquire)) <= GYRE_RUNNING;)
+    for (gyre_wait_t wait = {0};
+         (outcome = atomic_load_explicit(&call->outcome, memory_order_acquire)) <= GYRE_RUNNING;)
         gyre_progress_wait(&wait);
     if (outcome == GYRE_HANDED_BACK)
         return fall_back(module, arguments, call, began);

@@ -41,8 +41,9 @@ static bool is_alike(gyre_module_t *module, int rank, char *difference, size_t b
         return true;
     card_t *card = NULL;
     size_t card_bytes = 0;
-    int result = gyre_ompi_look_up(&mca_coll_gyre_component.collm_version,
-                                   ompi_group_get_proc_name(module->comm->c_local_group, rank), (void **)&card, &card_bytes);
+    int result =
+        gyre_ompi_look_up(&mca_coll_gyre_component.collm_version,
+                          ompi_group_get_proc_name(module->comm->c_local_group, rank), (void **)&card, &card_bytes);
     *difference = 0;
     if (result != OPAL_SUCCESS || !card)
         snprintf(difference, bytes, "runs without gyre");

@@ -37,7 +37,8 @@ struct gyre_chain {
 bool gyre_chain_applies(gyre_module_t *module, const gyre_call_t *call)
 {
     return gyre_settings.reproducible && gyre_type_is_floating(call->ask.type) && call->ask.bytes &&
-           call->ask.collective != GYRE_REDUCE_LOCAL && module->group.courier.size > 2 && call->reason != GYRE_REASON_NESTED && gyre_cards_match(&module->group);
+           call->ask.collective != GYRE_REDUCE_LOCAL && module->group.courier.size > 2 &&
+           call->reason != GYRE_REASON_NESTED && gyre_cards_match(&module->group);
 }
 
 static bool scatters(const gyre_chain_t *chain)
@@ -64,7 +65,8 @@ gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *argu
     gyre_chain_t *chain = calloc(1, sizeof *chain);
     if (!chain)
         return NULL;
-    *chain = (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = GYRE_TAG_SPARE + 2 * pair};
+    *chain =
+        (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = GYRE_TAG_SPARE + 2 * pair};
     chain->output = arguments->receive.buffer;
     chain->input = gyre_roles_of(arguments).in_place ? chain->output : arguments->send.buffer;
     for (int rank = 0; rank < (scatters(chain) ? chain->courier->size : 1); rank++) {
@@ -148,7 +150,8 @@ static gyre_status_t advance_up(gyre_chain_t *chain)
         if (up->state == IDLE) {
             cut_piece(chain);
             if (courier->rank > 0)
-                status = courier->receive(courier, courier->rank - 1, chain->tag, chain->partial, up->bytes, &up->letter);
+                status =
+                    courier->receive(courier, courier->rank - 1, chain->tag, chain->partial, up->bytes, &up->letter);
         } else if (up->state == RECEIVING) {
             status = pass_on(chain);
         } else {
@@ -165,7 +168,8 @@ static gyre_status_t advance_down(gyre_chain_t *chain)
     gyre_courier_t *courier = chain->courier;
     stream_t *down = &chain->down;
     bool relay = chain->arguments.collective == GYRE_ALLREDUCE;
-    bool gets = scatters(chain) || relay || (chain->arguments.collective == GYRE_REDUCE && chain->arguments.root == courier->rank);
+    bool gets = scatters(chain) || relay ||
+                (chain->arguments.collective == GYRE_REDUCE && chain->arguments.root == courier->rank);
     size_t end = gets && courier->rank < courier->size - 1 ? chain->own_end - chain->own_begin : 0;
     gyre_status_t status = GYRE_OK;
     while (down->at < end && status == GYRE_OK && (status = courier->test(&down->letter)) == GYRE_OK) {

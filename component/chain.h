@@ -10,7 +10,8 @@ typedef struct gyre_chain gyre_chain_t;
 /* Does this call need a chain? The same on every rank. */
 bool gyre_chain_applies(gyre_module_t *module, const gyre_call_t *call);
 
-/* A chain has tags of its own, so this is called in call order. The arguments are host memory. NULL if out of memory. */
+/* A chain has tags of its own, so this is called in call order. The arguments are host memory. NULL if out of memory.
+ */
 gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *arguments, bool persistent);
 
 /* GYRE_PENDING until the result is there; the next call starts anew. Never blocks. */

@@ -7,6 +7,7 @@
 #include "mpi.h"
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/datatype/ompi_datatype_internal.h"
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/mca/coll/coll.h"
@@ -53,7 +54,8 @@ static inline int gyre_ompi_publish(const mca_base_component_t *key, void *data,
 }
 
 /* The caller frees *data. */
-static inline int gyre_ompi_look_up(const mca_base_component_t *key, opal_process_name_t name, void **data, size_t *bytes)
+static inline int gyre_ompi_look_up(const mca_base_component_t *key, opal_process_name_t name, void **data,
+                                    size_t *bytes)
 {
     int result = OPAL_SUCCESS;
     OPAL_MODEX_RECV(result, key, &name, (uint8_t **)data, bytes);

@@ -30,7 +30,8 @@ gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments)
     int destinations = traits->reduces ? ompi_comm_size(comm) : sources;
     if (traits->neighbours)
         count_neighbours(comm, &sources, &destinations);
-    gyre_roles_t roles = {traits->many_inputs ? destinations : destinations > 0, traits->many_outputs ? sources : 1, false};
+    gyre_roles_t roles = {traits->many_inputs ? destinations : destinations > 0, traits->many_outputs ? sources : 1,
+                          false};
     if (traits->rooted) {
         bool root = arguments->root == (inter ? MPI_ROOT : ompi_comm_rank(comm));
         bool leaf = inter ? arguments->root >= 0 : !root || arguments->collective != GYRE_BCAST;

@@ -4,7 +4,8 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and member names */
 #define DECLARE(type, name, member) type name,
 #define STORE(type, name, member) .member = (__typeof__(((gyre_arguments_t *)0)->member))name,
-#define ARGUMENTS(which, signature) (&(gyre_arguments_t){.collective = which, GYRE_SIGNATURE_##signature(STORE).comm = comm})
+#define ARGUMENTS(which, signature)                                                                                    \
+    (&(gyre_arguments_t){.collective = which, GYRE_SIGNATURE_##signature(STORE).comm = comm})
 
 #define DEFINE(name, which, signature)                                                                                 \
     static int name(GYRE_SIGNATURE_##signature(DECLARE) ompi_communicator_t *comm, mca_coll_base_module_t *module)     \

@@ -26,10 +26,11 @@ static void copy_side(char **room, gyre_side_t *side, int blocks)
 
 static void hold(opal_object_t *object, bool retain)
 {
-    if (retain)
+    if (retain) {
         OBJ_RETAIN(object);
-    else
+    } else {
         OBJ_RELEASE(object);
+    }
 }
 
 static void hold_all(const gyre_kept_t *kept, bool retain)

@@ -45,8 +45,8 @@ extern _Thread_local int gyre_previous_depth;
 /* courier.c */
 void gyre_courier_init(gyre_module_t *module);
 
-/* cards.c. Do all ranks run this gyre, with these settings? If so, the courier has its tags from then on. Asked before a
- * communicator's first vote and before its first nonblocking call. */
+/* cards.c. Do all ranks run this gyre, with these settings? If so, the courier has its tags from then on. Asked before
+ * a communicator's first vote and before its first nonblocking call. */
 void gyre_cards_publish(void);
 bool gyre_cards_match(gyre_group_t *group);
 

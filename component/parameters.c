@@ -34,7 +34,11 @@ typedef struct {
 } parameter_t;
 
 #define S(member) &gyre_settings.member
-#define CHOICES(...) .choices = (const char *const[]){__VA_ARGS__, NULL}
+#define CHOICES(...)                                                                                                   \
+    .choices = (const char *const[])                                                                                   \
+    {                                                                                                                  \
+        __VA_ARGS__, NULL                                                                                              \
+    }
 
 /* clang-format off */
 static const parameter_t parameters[] = {
@@ -154,7 +158,9 @@ static void accept_text(const parameter_t *parameter, char *text)
         const char *wrong = parameter->check ? parameter->check(text) : NULL;
         if (wrong)
             gyre_warn("coll_gyre_%s cannot be '%s': %s. Going on without it", parameter->name, text, wrong);
-        *(const char **)parameter->value = wrong ? parameter->initial : text;
+        /* Open MPI frees its copy before it closes the component, which is when the report is written. */
+        const char *copy = wrong || !*text ? NULL : strdup(text);
+        *(const char **)parameter->value = copy ? copy : parameter->initial;
     } else if (!read_number(parameter, text)) {
         gyre_warn("coll_gyre_%s cannot be '%s': give %s from %.0f to %.0f. Going on with %s", parameter->name, text,
                   numbers[parameter->kind], parameter->least, parameter->most, parameter->initial);
@@ -223,8 +229,11 @@ const char *gyre_parameters_shared_name(int index)
 
 void gyre_parameters_fingerprint(uint16_t hashes[GYRE_SHARED_PARAMETERS])
 {
-    static const size_t sizes[] = {[FLAG] = sizeof(bool),    [CHOICE] = sizeof(int),    [INTEGER] = sizeof(int),
-                                   [BYTES] = sizeof(size_t), [SECONDS] = sizeof(double)};
+    static const size_t sizes[] = {[FLAG] = sizeof(bool),
+                                   [CHOICE] = sizeof(int),
+                                   [INTEGER] = sizeof(int),
+                                   [BYTES] = sizeof(size_t),
+                                   [SECONDS] = sizeof(double)};
     const parameter_t *parameter = NULL;
     for (int i = 0; i < GYRE_SHARED_PARAMETERS && (parameter = shared_parameter(i)); i++) {
         const char *text = parameter->kind == TEXT ? *(const char **)parameter->value : NULL;

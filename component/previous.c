@@ -19,8 +19,9 @@ int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *argume
     switch (arguments->collective) {
         GYRE_ENTRY_POINTS(BLOCKING)
     default:
-        result = previous->coll_reduce_local(arguments->send.buffer, arguments->receive.buffer, arguments->receive.count,
-                                             arguments->receive.type, arguments->op, previous->coll_reduce_local_module);
+        result =
+            previous->coll_reduce_local(arguments->send.buffer, arguments->receive.buffer, arguments->receive.count,
+                                        arguments->receive.type, arguments->op, previous->coll_reduce_local_module);
     }
     gyre_previous_depth--;
     return result;

@@ -75,8 +75,9 @@ int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t 
     if (status == GYRE_ERR_TIMEOUT)
         gyre_warn("%s on %s timed out (coll_gyre_timeout)", gyre_call_name(&call->ask, name), comm);
     else if (call->reason >= GYRE_FIRST_FAULT && call->culprit >= 0)
-        gyre_log(call->reason == GYRE_REASON_CUDA_ERROR ? GYRE_LOG_WARNING : GYRE_LOG_PATHS, "%s on %s failed: %s on rank %d",
-                 gyre_call_name(&call->ask, name), comm, gyre_reason_causes[call->reason], call->culprit);
+        gyre_log(call->reason == GYRE_REASON_CUDA_ERROR ? GYRE_LOG_WARNING : GYRE_LOG_PATHS,
+                 "%s on %s failed: %s on rank %d", gyre_call_name(&call->ask, name), comm,
+                 gyre_reason_causes[call->reason], call->culprit);
     else if (status != GYRE_ERR_MISMATCH && status != GYRE_ERR_RANGE)
         gyre_warn("%s on %s failed: %s", gyre_call_name(&call->ask, name), comm, gyre_status_text(status));
     switch (status) {

@@ -29,15 +29,16 @@ static void tell(gyre_module_t *module, const gyre_call_t *call, gyre_path_t pat
     const char *comm = module->group.name(&module->group), *remedy = gyre_reason_remedies[call->reason];
     gyre_call_name(&call->ask, name);
     if (path == GYRE_PATH_NATIVE) {
-        gyre_log_write("%s (%s) of %zu bytes on %s: native, by the %s algorithm, since every rank has device memory", name,
-                       gyre_traits[call->ask.collective].name, bytes, comm, gyre_algorithm_names[call->algorithm]);
+        gyre_log_write("%s (%s) of %zu bytes on %s: native, by the %s algorithm, since every rank has device memory",
+                       name, gyre_traits[call->ask.collective].name, bytes, comm,
+                       gyre_algorithm_names[call->algorithm]);
         return;
     }
     if (call->culprit >= 0)
         snprintf(culprit, sizeof culprit, " (rank %d)", call->culprit);
     bool advise = *remedy && gyre_call_on_device(call);
-    gyre_log_write("%s (%s) of %zu bytes on %s: %s, because %s%s%s%s", name, gyre_traits[call->ask.collective].name, bytes,
-                   comm, path_names[path], gyre_reason_causes[call->reason], culprit, advise ? "; " : "",
+    gyre_log_write("%s (%s) of %zu bytes on %s: %s, because %s%s%s%s", name, gyre_traits[call->ask.collective].name,
+                   bytes, comm, path_names[path], gyre_reason_causes[call->reason], culprit, advise ? "; " : "",
                    advise ? remedy : "");
 }
 
@@ -58,7 +59,8 @@ static void write_calls(FILE *file)
     for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
         for (int path = 0; path < GYRE_PATHS; path++) {
             for (int algorithm = 0; algorithm < GYRE_ALGORITHMS; algorithm++) {
-                uint64_t count = calls[collective][path][algorithm].count, bytes = calls[collective][path][algorithm].bytes;
+                uint64_t count = calls[collective][path][algorithm].count,
+                         bytes = calls[collective][path][algorithm].bytes;
                 if (count == 0)
                     continue;
                 fprintf(file,
@@ -91,7 +93,8 @@ void gyre_record_close(int rank)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/rank-%d.json", gyre_settings.report, rank);
     FILE *file = fopen(path, "we");
-    if (!file && errno == ENOENT && opal_os_dirpath_create(gyre_settings.report, S_IRWXU | S_IRGRP | S_IXGRP) == OPAL_SUCCESS)
+    if (!file && errno == ENOENT &&
+        opal_os_dirpath_create(gyre_settings.report, S_IRWXU | S_IRGRP | S_IXGRP) == OPAL_SUCCESS)
         file = fopen(path, "we");
     if (file) {
         gyre_totals_t totals = gyre_engine_totals();
@@ -101,7 +104,8 @@ void gyre_record_close(int rank)
         write_numbers(file, (const char *[]){"ipc", "shm", "verbs", "pml"},
                       (uint64_t[]){totals.ipc, totals.shm, totals.verbs, totals.pml}, 4);
         fprintf(file, "},\n  \"drivers\": {");
-        write_numbers(file, (const char *[]){"stepped", "fused", "ll"}, (uint64_t[]){totals.stepped, totals.fused, totals.ll}, 3);
+        write_numbers(file, (const char *[]){"stepped", "fused", "ll"},
+                      (uint64_t[]){totals.stepped, totals.fused, totals.ll}, 3);
         fprintf(file, "}\n}\n");
     }
     if (!file || fclose(file) != 0)

@@ -18,7 +18,10 @@ gyre_op_t gyre_op_of(const ompi_op_t *op)
 
 static gyre_type_t integer(size_t size, bool is_signed)
 {
-    gyre_type_t type = size == 1 ? GYRE_TYPE_INT8 : size == 2 ? GYRE_TYPE_INT16 : size == 4 ? GYRE_TYPE_INT32 : GYRE_TYPE_INT64;
+    gyre_type_t type = size == 1   ? GYRE_TYPE_INT8
+                       : size == 2 ? GYRE_TYPE_INT16
+                       : size == 4 ? GYRE_TYPE_INT32
+                                   : GYRE_TYPE_INT64;
     return size > sizeof(int64_t) ? GYRE_TYPE_NONE : type + !is_signed;
 }
 

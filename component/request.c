@@ -108,7 +108,7 @@ static void start_on_host(gyre_request_t *request)
     } else {
         if (request->staged)
             request->status = gyre_stage_in(&request->stage, &request->call);
-        if (request->inner)
+        if (request->inner && request->inner->req_start) /* one with nothing to do has none */
             request->result = request->inner->req_start(1, &request->inner);
     }
     request->on_host = request->result == MPI_SUCCESS;
@@ -175,7 +175,8 @@ static void complete(gyre_request_t *request)
         gyre_record_end(request->module, call, path, request->began);
     request->super.super.req_status.MPI_ERROR = request->result;
     if (request->kept.arguments.receive.types && request->super.super.req_complete_cb)
-        gyre_ompi_lend_types(&request->super, request->kept.arguments.send.types, request->kept.arguments.receive.types);
+        gyre_ompi_lend_types(&request->super, request->kept.arguments.send.types,
+                             request->kept.arguments.receive.types);
     ompi_request_complete(&request->super.super, true);
 }
 

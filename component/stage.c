@@ -42,7 +42,8 @@ static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buf
     mirror->memory = device ? gyre_pinned_take(device, mirror->bytes) : NULL;
     mirror->pinned = mirror->memory != NULL;
     if (!mirror->pinned) {
-        void *memory = mmap(NULL, mirror->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        void *memory =
+            mmap(NULL, mirror->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (memory == MAP_FAILED) {
             gyre_warn("out of host memory for a copy of %zu bytes of device memory", mirror->bytes);
             return GYRE_ERR_MEMORY;
@@ -58,17 +59,21 @@ static void *shifted(void *buffer, const gyre_mirror_t *mirror)
     return (void *)((uintptr_t)buffer + (uint64_t)mirror->shift);
 }
 
-gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call, bool lasting)
+gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call,
+                              bool lasting)
 {
     const gyre_buffer_t *input = &call->buffer[GYRE_INPUT], *output = &call->buffer[GYRE_OUTPUT];
     gyre_mirror_t *send = &stage->mirrors[GYRE_INPUT], *receive = &stage->mirrors[GYRE_OUTPUT];
     /* In place and in a bcast, the input too is behind the receive pointer. */
-    bool one_pointer = arguments->collective == GYRE_BCAST || (call->in_place && arguments->send.buffer == MPI_IN_PLACE);
-    *stage = (gyre_stage_t){.mirror_of = {one_pointer ? GYRE_OUTPUT : GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
+    bool one_pointer =
+        arguments->collective == GYRE_BCAST || (call->in_place && arguments->send.buffer == MPI_IN_PLACE);
+    *stage =
+        (gyre_stage_t){.mirror_of = {one_pointer ? GYRE_OUTPUT : GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
     gyre_status_t status = GYRE_OK;
     if (one_pointer) {
         const gyre_buffer_t *larger = input->bytes > output->bytes ? input : output;
-        status = open_mirror(receive, larger, gyre_min(input->low, output->low), gyre_max(input->high, output->high), lasting);
+        status = open_mirror(receive, larger, gyre_min(input->low, output->low), gyre_max(input->high, output->high),
+                             lasting);
     } else {
         if (gyre_buffer_on_device(input))
             status = open_mirror(send, input, input->low, input->high, lasting);

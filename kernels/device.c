@@ -60,7 +60,8 @@ static CUresult fill(gyre_device_t *device)
         (result = gyre_cuda.cuCtxGetStreamPriorityRange(&least, &greatest)) ||
         (result = gyre_cuda.cuStreamCreateWithPriority(&device->stream, CU_STREAM_NON_BLOCKING, greatest)) ||
         (result = gyre_cuda.cuStreamCreate(&device->copy_stream, CU_STREAM_NON_BLOCKING)) ||
-        (result = gyre_cuda.cuMemHostAlloc((void **)&device->flags, sizeof *device->flags, CU_MEMHOSTALLOC_DEVICEMAP)) ||
+        (result =
+             gyre_cuda.cuMemHostAlloc((void **)&device->flags, sizeof *device->flags, CU_MEMHOSTALLOC_DEVICEMAP)) ||
         (result = gyre_cuda.cuMemHostGetDevicePointer(&flags_address, device->flags, 0)))
         return result;
     atomic_init(&device->flags->finished, 0);
@@ -135,7 +136,8 @@ static CUresult load_kernels(gyre_device_t *device)
         int resident = 0;
         result = gyre_cuda.cuModuleGetFunction(&device->kernels[i], device->module, kernel_names[i]);
         if (result == CUDA_SUCCESS)
-            result = gyre_cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, device->kernels[i], GYRE_THREADS, 0);
+            result =
+                gyre_cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, device->kernels[i], GYRE_THREADS, 0);
         if (i >= GYRE_KERNEL_FUSED_SHORT && resident < fused)
             fused = resident;
     }

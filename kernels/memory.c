@@ -59,7 +59,8 @@ gyre_status_t gyre_memory_export(gyre_device_t *device, uint64_t base, CUipcMemH
 gyre_status_t gyre_memory_map(gyre_device_t *device, const CUipcMemHandle *handle, uint64_t *address)
 {
     CUdeviceptr mapped = 0;
-    CUresult result = INSIDE(device, gyre_cuda.cuIpcOpenMemHandle(&mapped, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    CUresult result =
+        INSIDE(device, gyre_cuda.cuIpcOpenMemHandle(&mapped, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     *address = mapped;
     return result == CUDA_ERROR_ALREADY_MAPPED ? GYRE_PENDING : check(result, "mapping another rank's memory");
 }
@@ -119,7 +120,8 @@ gyre_status_t gyre_memory_flush_remote_writes(gyre_device_t *device)
             CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER ||
         !(gyre_device_attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) & FLUSH_FROM_HOST))
         return GYRE_OK;
-    CUresult result = INSIDE(device, gyre_cuda.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                                                                          CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER));
+    CUresult result =
+        INSIDE(device, gyre_cuda.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER));
     return gyre_cuda_check(result, GYRE_LOG_WARNING, "flushing the network's writes");
 }

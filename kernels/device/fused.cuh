@@ -133,8 +133,7 @@ GYRE_DEVICE void run_move(const gyre_fused_head_t &head, const chunk_t &chunk, c
         uint64_t bytes = chunk.unit - within < chunk.slice ? chunk.unit - within : chunk.slice;
         bytes = chunk.length - begin < bytes ? chunk.length - begin : bytes;
         slice_places places = {words + 1, chunk.index * head.chunk + u * chunk.unit + within, chunk.unit,
-                               chunk.scratch_at + u * chunk.scratch_unit,
-                               chunk.scratch_unit};
+                               chunk.scratch_at + u * chunk.scratch_unit, chunk.scratch_unit};
         if (head.flags_in_data)
             move_flagged(head, places, move, bytes, uint32_t(head.epoch + chunk.index));
         else
