@@ -43,9 +43,9 @@ static answer_t answer(const gyre_emu_region_t *region, uint64_t address, int at
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
         return narrow(region->kind == GYRE_EMU_PLAIN);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-        return wide(region->address);
+        return wide(region->reservation ? region->reservation : region->address);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-        return wide(region->bytes);
+        return wide(region->reservation ? region->reserved_bytes : region->bytes);
     case CU_POINTER_ATTRIBUTE_MAPPED:
         return narrow(true);
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:

@@ -30,6 +30,8 @@ typedef struct gyre_emu_region {
     bool sync_memops;                /* only remembered */
     int opens;                       /* of imported memory */
     bool access[GYRE_EMU_MOST_GPUS]; /* to virtual memory, by device */
+    uint64_t reservation;            /* of virtual memory */
+    size_t reserved_bytes;
     struct gyre_emu_region *next;
 } gyre_emu_region_t;
 

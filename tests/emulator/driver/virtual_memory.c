@@ -130,13 +130,16 @@ GYRE_EMU_API cuMemMap(CUdeviceptr address, size_t bytes, size_t offset, CUmemGen
     GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
     const physical_t *physical = gyre_emu_object_find(GYRE_EMU_PHYSICAL_MEMORY, gyre_emu_pointer(handle));
     GYRE_EMU_REQUIRE(physical && address % GRANULARITY == 0 && flags == 0);
-    GYRE_EMU_REQUIRE(*find_reservation(address, bytes) && !gyre_emu_region_overlapping(address, bytes));
+    const reservation_t *reservation = *find_reservation(address, bytes);
+    GYRE_EMU_REQUIRE(reservation && !gyre_emu_region_overlapping(address, bytes));
     if (offset != 0 || bytes != physical->block.ticket.bytes)
         return CUDA_ERROR_NOT_SUPPORTED;
     gyre_emu_region_t region = {.kind = GYRE_EMU_VIRTUAL,
                                 .address = address,
                                 .bytes = bytes,
                                 .device = physical->device,
+                                .reservation = reservation->address,
+                                .reserved_bytes = reservation->bytes,
                                 .shown = gyre_emu_machine.peermem};
     GYRE_EMU_TRY(gyre_emu_block_open(&physical->block.ticket, &region.block));
     region.data = region.block.data;

@@ -99,6 +99,8 @@ static void virtual_mappings_join_up(void)
     CUdeviceptr address = map_virtual();
     OK(cuMemcpyHtoD(address + GRANULE - 4, words, sizeof words));
     assert_int_equal(word_at(address + GRANULE), 22);
+    assert_int_equal(attribute_of(address + GRANULE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR), address);
+    assert_int_equal(attribute_of(address, CU_POINTER_ATTRIBUTE_RANGE_SIZE), 2 * GRANULE);
     assert_int_equal(bytes_in_use(), 2 * GRANULE);
     FAILS(cuMemAddressFree(address, 2 * GRANULE), INVALID_VALUE);
     OK(cuMemUnmap(address, 2 * GRANULE));
