@@ -106,7 +106,7 @@ CASES = [
         gyre={"share_launch": 0},
         expect=[
             prints(r"^\[4/4\] bcast, 65536 B: +direct .* ring .* tree "),
-            prints(r"^coll_gyre_rules = allreduce:0-\S*-:\w+,bcast:0-\S*:(direct|ring|tree)$"),
+            prints(r"^coll_gyre_rules = allreduce:0-(64K:\w+,allreduce:64K-)?:\w+,bcast:0-(64K:\w+,bcast:64K-)?:\w+$"),
             *(native("allreduce", "bcast", algorithm=name) for name in ("direct", "ring", "tree")),
         ],
         modes=EVERYWHERE,
