@@ -40,6 +40,9 @@ typedef struct {
     double timeout;
     double idle_release;
     const char *report;
+    bool summary;
+    const char *timeline;
+    const char *prometheus;
     bool timed; /* someone wants to know how long calls take */
 } gyre_settings_t;
 

@@ -48,6 +48,12 @@ static const parameter_t parameters[] = {
      "1: print the path that each call takes, and why; 2: also devices, mappings and connections"},
     {"report", TEXT, 0, S(report), "", .help =
      "A folder in which each rank writes rank-N.json at the end, with its calls and the paths that they took"},
+    {"summary", FLAG, SHARED, S(summary), "0", .help =
+     "At the end, print one table for the whole job: its calls, their paths and times, fallbacks, and the slowest rank"},
+    {"timeline", TEXT, 0, S(timeline), "", .help =
+     "A folder in which each rank writes timeline-N.json, with every call's start and length, for ui.perfetto.dev"},
+    {"prometheus", TEXT, 0, S(prometheus), "", .help =
+     "A folder in which each rank keeps its counters as a Prometheus text file, for node_exporter to collect"},
     {"native", FLAG, SHARED, S(native), "1", .help =
      "Run collectives on gyre's own kernels; with 0, every call on device memory is staged through the host"},
     {"algorithm", CHOICE, SHARED | SETTABLE, S(algorithm), "auto", CHOICES("auto", "direct", "ring", "tree", "halving"), .help =
