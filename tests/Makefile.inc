@@ -9,7 +9,9 @@ libmpitest_la_LIBADD = libdriver.la
 libmpitest_la_SOURCES = \
     tests/mpi/support/buffer.c tests/mpi/support/buffer.h \
     tests/mpi/support/call.c tests/mpi/support/call.h \
+    tests/mpi/support/drill.c tests/mpi/support/drill.h \
     tests/mpi/support/harness.c tests/mpi/support/harness.h \
+    tests/mpi/support/levels.c tests/mpi/support/levels.h \
     tests/mpi/support/random.h
 
 check_PROGRAMS += tests/mpi/property
@@ -38,6 +40,12 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/memory.c \
     tests/mpi/scenario/requests.c \
     tests/mpi/scenario/threads.c
+
+check_PROGRAMS += tests/mpi/soak
+tests_mpi_soak_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_soak_LDFLAGS = -no-install
+tests_mpi_soak_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_soak_SOURCES = tests/mpi/soak.c
 
 # mpifort compiles the Fortran source as it links, so the rest of the build needs no Fortran.
 FORTRAN_TEST = $(srcdir)/tests/mpi/fortran/bindings.f90 $(srcdir)/tests/mpi/fortran/calls.inc

@@ -1,7 +1,7 @@
 /* Memory that comes and goes, and how much of it gyre holds. Those that read the GPU's free memory need it alone. */
 #include "tests/mpi/scenario/scenario.h"
+#include "tests/mpi/support/levels.h"
 
-#include <dirent.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
@@ -132,17 +132,6 @@ SCENARIO(pieces_of_an_arena, NEEDS_GPU)
     buffer_free(&arena);
 }
 
-static long count_entries(const char *path)
-{
-    DIR *folder = opendir(path);
-    CHECK(folder, "cannot read %s", path);
-    long count = 0;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        count += entry->d_name[0] != '.';
-    closedir(folder);
-    return count;
-}
-
 SCENARIO(split_sum_free, NEEDS_GPU)
 {
     enum { SETTLED = 50, HEAP_BYTES_PER_ROUND = 64, SLACK = 8 };
@@ -153,8 +142,8 @@ SCENARIO(split_sum_free, NEEDS_GPU)
         if (round == SETTLED) {
             device = used_device_memory();
             heap = (long)mallinfo2().uordblks;
-            files = count_entries("/proc/self/fd");
-            mappings = count_entries("/proc/self/map_files");
+            files = levels_count("/proc/self/fd");
+            mappings = levels_count("/proc/self/map_files");
         }
         MPI_Comm_split(MPI_COMM_WORLD, round % 2 * (test_rank % 2), -test_rank, &sum.comm);
         sum_run(&sum, BLOCKING);
@@ -162,8 +151,8 @@ SCENARIO(split_sum_free, NEEDS_GPU)
     }
     expect_growth(device, 0, "at the end");
     heap = (long)mallinfo2().uordblks - heap;
-    files = count_entries("/proc/self/fd") - files;
-    mappings = count_entries("/proc/self/map_files") - mappings;
+    files = levels_count("/proc/self/fd") - files;
+    mappings = levels_count("/proc/self/map_files") - mappings;
     CHECK(heap < rounds * HEAP_BYTES_PER_ROUND + 64 * (long)TEST_KIB && files < SLACK && mappings < SLACK,
           "%d rounds left %ld more bytes of heap, %ld open files and %ld mappings", rounds, heap, files, mappings);
     sum_destroy(&sum);
@@ -178,5 +167,5 @@ SCENARIO(host_only, NEEDS_NO_GPU)
     int count;
     CHECK(!gyre_driver_open() || gyre_cuda.cuDeviceGetCount(&count) == CUDA_ERROR_NOT_INITIALIZED,
           "something has initialised CUDA");
-    printf("rank %d has %ld threads\n", test_rank, count_entries("/proc/self/task"));
+    printf("rank %d has %ld threads\n", test_rank, levels_count("/proc/self/task"));
 }

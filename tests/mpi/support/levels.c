@@ -1,0 +1,54 @@
+/* Read the process's use of memory and files. */
+#include "tests/mpi/support/levels.h"
+
+#include "tests/mpi/support/harness.h"
+
+#include <dirent.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+long levels_count(const char *path)
+{
+    DIR *folder = opendir(path);
+    CHECK(folder, "cannot read %s", path);
+    long count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+static long resident_bytes(void)
+{
+    char text[256] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK(file && fgets(text, sizeof text, file), "cannot read /proc/self/statm");
+    fclose(file);
+    return strtol(text + strcspn(text, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+/* Not every sandbox has /proc/self/map_files. */
+static long file_mappings(void)
+{
+    char text[1024];
+    long count = 0;
+    FILE *file = fopen("/proc/self/maps", "r");
+    CHECK(file, "cannot read /proc/self/maps");
+    while (fgets(text, sizeof text, file))
+        count += strchr(text, '/') != NULL;
+    fclose(file);
+    return count;
+}
+
+levels_t levels_read(void)
+{
+    size_t free_bytes, total;
+    CUDA(cuMemGetInfo(&free_bytes, &total));
+    malloc_trim(0);
+    struct mallinfo2 heap = mallinfo2();
+    return (levels_t){(long)(total - free_bytes), resident_bytes(), (long)(heap.uordblks + heap.hblkhd),
+                      levels_count("/proc/self/fd"), file_mappings()};
+}

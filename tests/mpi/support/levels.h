@@ -1,0 +1,16 @@
+/* How much this process holds of each resource that could leak. */
+#ifndef GYRE_TESTS_MPI_LEVELS_H
+#define GYRE_TESTS_MPI_LEVELS_H
+
+typedef struct {
+    long device; /* bytes in use on the current context's GPU, by any process */
+    long resident, heap;
+    long descriptors, mappings; /* mappings of files */
+} levels_t;
+
+levels_t levels_read(void);
+
+/* The entries of a folder. */
+long levels_count(const char *path);
+
+#endif
