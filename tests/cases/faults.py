@@ -8,7 +8,7 @@ SOAK = "tests/mpi/soak"
 SOAKED = [prints("^ok soak"), native("allreduce", "bcast", "alltoallv"), ran(path="staged")]
 
 CASES = [
-    Case("soak/short", f"{SOAK} --seconds 3 --max-kib 128", ranks=3, expect=SOAKED, modes=EVERYWHERE, alone=True),
+    Case("soak/short", f"{SOAK} --rounds 240 --max-kib 128", ranks=3, expect=SOAKED, modes=EVERYWHERE, alone=True),
     Case("soak/long", f"{SOAK} --seconds 180", expect=SOAKED, modes=EVERYWHERE, alone=True, slow=True, timeout=400),
     Case(
         "soak/long-own-launch",

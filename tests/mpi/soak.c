@@ -5,6 +5,7 @@
 #include "tests/mpi/support/random.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,10 +15,10 @@ enum { EXIT_USAGE = 2, PAIRS = 6, COMMUNICATORS = 4, MOST_AT_ONCE = 3, ROUNDS_PE
 enum { FREE_EVERY = 6, SPLIT_EVERY = 24, DAWDLE_EVERY = 40, HOST_EVERY = 24, ODD_KIND_EVERY = 4, STRIDE_EVERY = 8 };
 
 static struct {
-    double seconds;
+    long seconds, rounds; /* whichever comes first */
     uint64_t seed;
     int most_words;
-} options = {.seconds = 60, .seed = 1, .most_words = 1 << 19};
+} options = {.seconds = 60, .rounds = LONG_MAX / 3, .seed = 1, .most_words = 1 << 19};
 
 /* All ranks draw the same from `shared`, and their own from `own`. */
 static random_t shared, own;
@@ -28,6 +29,7 @@ static long rounds, calls;
 static void parse(int argc, char **argv)
 {
     static const struct option known[] = {{"seconds", required_argument, NULL, 't'},
+                                          {"rounds", required_argument, NULL, 'r'},
                                           {"seed", required_argument, NULL, 's'},
                                           {"max-kib", required_argument, NULL, 'k'},
                                           {0}};
@@ -35,12 +37,14 @@ static void parse(int argc, char **argv)
         char *end = NULL;
         long value = option == '?' || option == -1 ? 0 : strtol(optarg, &end, 10);
         if (value <= 0 || *end || (option == 'k' && value > 1 << 16)) {
-            fprintf(stderr, "usage: mpirun soak [--seconds 60] [--seed 1] [--max-kib 2048]\n"
+            fprintf(stderr, "usage: mpirun soak [--seconds 60] [--rounds N] [--seed 1] [--max-kib 2048]\n"
                             "--max-kib is the largest block, up to 65536.\n");
             exit(EXIT_USAGE);
         }
         if (option == 't')
-            options.seconds = (double)value;
+            options.seconds = value;
+        else if (option == 'r')
+            options.rounds = value;
         else if (option == 's')
             options.seed = (uint64_t)value;
         else
@@ -151,13 +155,14 @@ static void run_round(void)
     calls += count;
 }
 
-static void run_for(double seconds)
+static void run_for(int thirds)
 {
-    double until = MPI_Wtime() + seconds;
+    double until = MPI_Wtime() + (double)options.seconds * thirds / 3;
+    long last = rounds + options.rounds / 3 * thirds;
     for (int more = 1; more; MPI_Bcast(&more, 1, MPI_INT, 0, MPI_COMM_WORLD)) {
         for (int i = 0; i < ROUNDS_PER_LOOK; i++)
             run_round();
-        more = MPI_Wtime() < until;
+        more = MPI_Wtime() < until && rounds < last;
     }
 }
 
@@ -198,9 +203,9 @@ int main(int argc, char **argv)
     for (int i = 0; i < COMMUNICATORS; i++)
         comms[i] = MPI_COMM_WORLD;
 
-    run_for(options.seconds / 3);
+    run_for(1);
     levels_t start = settle("at the start");
-    run_for(options.seconds * 2 / 3);
+    run_for(2);
     levels_t end = settle("at the end");
     MPI_Barrier(MPI_COMM_WORLD); /* all have printed before any fails */
 
