@@ -23,7 +23,7 @@ static uint32_t word(const drill_t *drill, int factor, size_t position)
     return (uint32_t)factor * (((uint32_t)position + drill->salt) * 0x9e3779b1U | 1);
 }
 
-static bool reduces(const drill_t *drill)
+bool drill_reduces(const drill_t *drill)
 {
     collective_t which = drill->collective;
     return which == ALLREDUCE || which == REDUCE || which == REDUCE_SCATTER_BLOCK || which == SCAN;
@@ -37,7 +37,7 @@ static bool deals(const drill_t *drill)
 
 static size_t stride(const drill_t *drill)
 {
-    return drill->strided && !reduces(drill) && drill->collective != BCAST ? 2 : 1;
+    return drill->strided && !drill_reduces(drill) && drill->collective != BCAST ? 2 : 1;
 }
 
 static int words_between(const drill_t *drill, int from, int to)
@@ -53,13 +53,13 @@ static int output_blocks(const drill_t *drill)
     collective_t which = drill->collective;
     if (which == BARRIER || ((which == REDUCE || which == GATHER || which == GATHERV) && drill->rank != drill->root))
         return 0;
-    return reduces(drill) || which == BCAST || which == SCATTER ? 1 : drill->size;
+    return drill_reduces(drill) || which == BCAST || which == SCATTER ? 1 : drill->size;
 }
 
 static int factor_of(const drill_t *drill, int block)
 {
     int summed = drill->collective == SCAN ? drill->rank + 1 : drill->size;
-    if (reduces(drill))
+    if (drill_reduces(drill))
         return summed * (summed + 1) / 2;
     return 1 + (drill->collective == BCAST || drill->collective == SCATTER ? drill->root : block);
 }

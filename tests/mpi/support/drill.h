@@ -6,6 +6,8 @@
 #include "tests/mpi/support/call.h"
 #include "tests/mpi/support/harness.h"
 
+#include <stdbool.h>
+
 enum { DRILL_COLLECTIVES = 13 };
 extern const collective_t drill_collectives[DRILL_COLLECTIVES];
 
@@ -24,6 +26,8 @@ typedef struct {
     int rank, size;
     int counts[2][TEST_MAX_RANKS], displacements[2][TEST_MAX_RANKS];
 } drill_t;
+
+bool drill_reduces(const drill_t *drill);
 
 /* Enough for either buffer of any drill. */
 size_t drill_bytes(int words, int ranks);
