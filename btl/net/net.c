@@ -40,7 +40,7 @@ static bool settings_are_valid(const gyre_net_settings_t *settings)
     return in_range("service_level", settings->service_level, 0, MAX_SERVICE_LEVEL) &&
            in_range("traffic_class", settings->traffic_class, 0, MAX_TRAFFIC_CLASS) &&
            in_range("gid_index", settings->gid_index, -1, MAX_GID_INDEX) &&
-           in_range("timeout", settings->ack_timeout, 0, MAX_ACK_TIMEOUT);
+           in_range("ack_timeout", settings->ack_timeout, 0, MAX_ACK_TIMEOUT);
 }
 
 gyre_status_t gyre_net_open(gyre_courier_t *courier, const gyre_net_settings_t *settings, gyre_net_t **net)

@@ -17,6 +17,18 @@ def messages(job: str, times: int) -> Expectation:
     return prints(rf"^{job}\| gyre \[", times)
 
 
+def reports(job: str, ranks: int, *transports: str) -> list[Expectation]:
+    """Every rank made native calls and staged none, and sent by these transports alone."""
+    report = rf"^{job}\| report .*"
+    unused = {"ipc", "shm", "verbs", "pml"} - set(transports)
+    return [
+        prints(rf'{report}"native"', ranks),
+        prints(rf'{report}"staged"', 0),
+        *(prints(rf'{report}"{name}": *[1-9]', ranks) for name in transports),
+        *(prints(rf'{report}"{name}": *[1-9]', 0) for name in unused),
+    ]
+
+
 # The jobs of tests/net/in-vm. Booting is slow, so they are all one case.
 JOBS = {
     "suite": [prints(r"^suite\| passed every_size on plain"), messages("suite", 0)],
@@ -25,6 +37,14 @@ JOBS = {
         prints(r"^wires\| .*rank 1 expects \d+ bytes"),
         messages("wires", len(FAULTS) + 1),
     ],
+    "host": [*reports("host", 3, "verbs"), messages("host", 0)],
+    "device": [
+        *reports("device", 3, "verbs"),
+        prints(r"^device\| .* device memory by peermem, for peers to write", 3),
+        prints(r"^device\| .* registered \d+ bytes of host memory", 0),
+    ],
+    "down": [*reports("down", 2, "verbs"), prints(rf"^down\| {FAILOVER}"), messages("down", 1)],
+    "drops": [*reports("drops", 2, "verbs", "pml"), prints(rf"^drops\| {FAILOVER}"), messages("drops", 1)],
 }
 
 CASES = [
