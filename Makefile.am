@@ -6,6 +6,7 @@ AM_CXXFLAGS = -std=c++17 -pthread -fvisibility=hidden $(GYRE_WARNINGS)
 
 bin_PROGRAMS =
 check_PROGRAMS =
+check_LTLIBRARIES =
 noinst_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =

@@ -1,6 +1,7 @@
 componentdir = $(libdir)/openmpi
 component_LTLIBRARIES = mca_coll_gyre.la
 mca_coll_gyre_la_SOURCES = \
+    component/abi.c \
     component/arguments.h \
     component/blocking.c \
     component/cards.c \
@@ -24,6 +25,7 @@ mca_coll_gyre_la_SOURCES = \
     component/stage.c component/stage.h \
     component/stand-in/ompi/mpi/fortran/base/fint_2_int.h
 mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/stand-in $(GYRE_VERSION_FLAGS)
-mca_coll_gyre_la_LDFLAGS = -module -avoid-version
+# Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so.
+mca_coll_gyre_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy
 mca_coll_gyre_la_LIBADD = \
     libengine.la libalgorithms.la libbtl.la libnet.la libkernels.la libdriver.la libtopo.la libbase.la $(OMPI_LIBS)

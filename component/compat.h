@@ -16,11 +16,26 @@
 #include "ompi/request/request.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/datatype/opal_convertor.h"
-#include "opal/mca/pmix/pmix.h"
 #include "opal/runtime/opal_params.h"
 #include "opal/runtime/opal_progress.h"
 
-/* The arguments of collectives. */
+#if OMPI_MAJOR_VERSION >= 5
+#include "opal/mca/accelerator/base/base.h"
+#include "opal/mca/pmix/pmix-internal.h"
+#else
+#include "opal/mca/pmix/pmix.h"
+#endif
+
+/* Data that only one series of Open MPI has is weak. The component then loads into the other too, where abi.c can say
+ * what is wrong. */
+#if OMPI_MAJOR_VERSION >= 5
+#pragma weak opal_accelerator_base_selected_component
+#pragma weak opal_get_proc_hostname
+#else
+#pragma weak opal_pmix
+#endif
+
+/* The arguments of collectives. Nothing else knows that counts are int, which they no longer are in Open MPI 6. */
 typedef int gyre_count_t;
 typedef const int *gyre_counts_t;
 typedef const int *gyre_displacements_t;
@@ -35,21 +50,36 @@ static inline ptrdiff_t gyre_displacement_at(gyre_displacements_t displacements,
     return displacements[index];
 }
 
+#if OMPI_MAJOR_VERSION >= 5
+typedef mca_coll_base_component_2_4_0_t gyre_ompi_component_t;
+#define GYRE_COLL_API_VERSION MCA_COLL_BASE_VERSION_2_4_0
+#define GYRE_OMPI_HOST_NAME_BYTES (OPAL_LOCAL_MAXHOSTNAMELEN + 1)
+#else
 typedef mca_coll_base_component_2_0_0_t gyre_ompi_component_t;
 #define GYRE_COLL_API_VERSION MCA_COLL_BASE_VERSION_2_0_0
+#define GYRE_OMPI_HOST_NAME_BYTES OPAL_MAXHOSTNAMELEN
+#endif
 
 extern struct hwloc_topology *opal_hwloc_topology;
 
 /* False in ompi_info, which opens components too. */
 static inline bool gyre_ompi_has_pmix(void)
 {
+#if OMPI_MAJOR_VERSION >= 5
+    return PMIx_Initialized() || opal_process_info.is_singleton;
+#else
     return opal_pmix.initialized && opal_pmix.initialized();
+#endif
 }
 
 static inline int gyre_ompi_publish(const mca_base_component_t *key, void *data, size_t bytes)
 {
     int result = OPAL_SUCCESS;
+#if OMPI_MAJOR_VERSION >= 5
+    OPAL_MODEX_SEND(result, PMIX_GLOBAL, key, data, bytes);
+#else
     OPAL_MODEX_SEND(result, OPAL_PMIX_GLOBAL, key, data, bytes);
+#endif
     return result;
 }
 
@@ -64,13 +94,21 @@ static inline int gyre_ompi_look_up(const mca_base_component_t *key, opal_proces
 
 static inline void gyre_ompi_host_name(ompi_proc_t *process, char *name, size_t bytes)
 {
-    snprintf(name, bytes, "%s", opal_get_proc_hostname(&process->super));
+    char *host = opal_get_proc_hostname(&process->super);
+    snprintf(name, bytes, "%s", host);
+#if OMPI_MAJOR_VERSION >= 5
+    free(host);
+#endif
 }
 
 /* Can the modules below move contiguous device data themselves? */
 static inline bool gyre_ompi_is_cuda_aware(void)
 {
+#if OMPI_MAJOR_VERSION >= 5
+    return strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name, "cuda") == 0;
+#else
     return OPAL_CUDA_SUPPORT && opal_cuda_support;
+#endif
 }
 
 static inline bool gyre_ompi_is_half(const ompi_datatype_t *type)
@@ -87,10 +125,15 @@ static inline bool gyre_ompi_is_half(const ompi_datatype_t *type)
 static inline void gyre_ompi_lend_types(ompi_coll_base_nbc_request_t *request, ompi_datatype_t *const *send,
                                         ompi_datatype_t *const *receive)
 {
-    if (request->data.vecs.stypes)
-        request->data.vecs.stypes = send;
-    if (request->data.vecs.rtypes)
-        request->data.vecs.rtypes = receive;
+#ifdef OMPI_REQ_NB_RELEASE_ARRAYS
+    __auto_type kept = &request->data.refcounted.vecs;
+#else
+    __auto_type kept = &request->data.vecs;
+#endif
+    if (kept->stypes)
+        kept->stypes = send;
+    if (kept->rtypes)
+        kept->rtypes = receive;
 }
 
 #endif

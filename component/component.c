@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
+#include "component/datatype.h"
 #include "component/parameters.h"
 #include "component/progress.h"
 #include "component/record.h"
@@ -49,7 +50,14 @@ static int close_component(void)
     gyre_progress_stop();
     gyre_record_close((int)OPAL_PROC_MY_NAME.vpid);
     gyre_engine_finalize();
+    gyre_layouts_close();
     return OMPI_SUCCESS;
+}
+
+/* This is the first that Open MPI asks of a component, and it drops one that is not available without a word. */
+static int register_parameters(void)
+{
+    return gyre_abi_matches() ? gyre_parameters_register() : OMPI_ERR_NOT_AVAILABLE;
 }
 
 static int init_query(bool progress_threads, bool mpi_threads)
@@ -63,7 +71,7 @@ __attribute__((visibility("default"))) gyre_ompi_component_t mca_coll_gyre_compo
     .collm_version = {GYRE_COLL_API_VERSION, .mca_component_name = "gyre",
                       MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE),
                       .mca_open_component = open_component, .mca_close_component = close_component,
-                      .mca_register_component_params = gyre_parameters_register},
+                      .mca_register_component_params = register_parameters},
     .collm_init_query = init_query,
     .collm_comm_query = gyre_module_query,
 };

@@ -62,7 +62,7 @@ static uint64_t process_of(gyre_courier_t *courier, int peer)
 
 static const char *host_of(gyre_courier_t *courier, int peer)
 {
-    static _Thread_local char name[OPAL_MAXHOSTNAMELEN];
+    static _Thread_local char name[GYRE_OMPI_HOST_NAME_BYTES];
     gyre_ompi_host_name(ompi_comm_peer_lookup(GYRE_MODULE_OF(courier, group.courier)->comm, peer), name, sizeof name);
     return name;
 }

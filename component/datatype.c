@@ -113,3 +113,12 @@ const gyre_layout_t *gyre_layout_of(ompi_datatype_t *type)
     pthread_mutex_unlock(&lock);
     return layout;
 }
+
+void gyre_layouts_close(void)
+{
+    key = MPI_KEYVAL_INVALID;
+    for (int id = 0; id < OMPI_DATATYPE_MPI_MAX_PREDEFINED; id++) {
+        free_layout(predefined[id]);
+        predefined[id] = NULL;
+    }
+}

@@ -18,4 +18,7 @@ const gyre_layout_t *gyre_layout_of_pair(gyre_type_t type);
 /* Lives as long as the type. NULL if out of memory. */
 const gyre_layout_t *gyre_layout_of(ompi_datatype_t *type);
 
+/* With MPI Sessions, Open MPI may start again afterwards, with new attributes. */
+void gyre_layouts_close(void);
+
 #endif

@@ -42,6 +42,9 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
 void gyre_previous_disable(gyre_module_t *module);
 extern _Thread_local int gyre_previous_depth;
 
+/* abi.c. Is this the Open MPI that the component was built for? If not, it says so. */
+bool gyre_abi_matches(void);
+
 /* courier.c */
 void gyre_courier_init(gyre_module_t *module);
 

@@ -38,6 +38,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/contexts.c \
     tests/mpi/scenario/huge.c \
     tests/mpi/scenario/memory.c \
+    tests/mpi/scenario/point_to_point.c \
     tests/mpi/scenario/requests.c \
     tests/mpi/scenario/threads.c
 
@@ -46,6 +47,12 @@ tests_mpi_soak_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
 tests_mpi_soak_LDFLAGS = -no-install
 tests_mpi_soak_LDADD = $(MPI_TEST_LIBS)
 tests_mpi_soak_SOURCES = tests/mpi/soak.c
+
+check_PROGRAMS += tests/mpi/sessions
+tests_mpi_sessions_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_sessions_LDFLAGS = -no-install
+tests_mpi_sessions_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_sessions_SOURCES = tests/mpi/sessions.c tests/mpi/scenario/scenario.c
 
 # mpifort compiles the Fortran source as it links, so the rest of the build needs no Fortran.
 FORTRAN_TEST = $(srcdir)/tests/mpi/fortran/bindings.f90 $(srcdir)/tests/mpi/fortran/calls.inc
@@ -59,12 +66,13 @@ tests_mpi_from_fortran_LINK = $(MPIFORT) -pthread $(LDFLAGS) -o $@ $(srcdir)/tes
 endif
 
 EXTRA_DIST += $(FORTRAN_TEST) tests/mpi/from_python.py
-EXTRA_DIST += tests/run tests/testbeds/fake-nodes $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
+EXTRA_DIST += tests/run tests/testbeds/fake-nodes tests/testbeds/open-mpi-5 $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
 
 # tests/run reads this list, so that it needs no make where the tests run.
 CLEANFILES += tests/manifest
 tests/manifest: Makefile
-	$(AM_V_GEN)$(MKDIR_P) tests && { echo tests $(TESTS); echo programs $(bin_PROGRAMS) $(noinst_PROGRAMS) $(check_PROGRAMS); } >$@
+	$(AM_V_GEN)$(MKDIR_P) tests && { echo tests $(TESTS); echo programs $(bin_PROGRAMS) $(noinst_PROGRAMS) $(check_PROGRAMS); \
+	    echo ompi $(OMPI_VERSION) $(OMPI_BINDIR) $(OMPI_LIBDIR); } >$@
 
 .PHONY: test-programs
 test-programs: all

@@ -25,6 +25,23 @@ def libraries_of(binary: Path, pattern: str) -> list[str]:
     return re.findall(rf"^\s*(?:{pattern})\.so\S* => (/\S+)", listing, re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class OpenMpi:
+    """The Open MPI that configure chose."""
+
+    version: str
+    programs: str
+    libraries: str
+
+    @property
+    def major(self) -> int:
+        return int(self.version.split(".")[0])
+
+    @property
+    def is_the_systems(self) -> bool:
+        return self.programs == "/usr/bin"
+
+
 @dataclass
 class Build:
     folder: Path
@@ -39,6 +56,10 @@ class Build:
             raise SetupError(f"{self.folder} is not a configured build folder: give one with --build")
         lines = [line.split() for line in (self.folder / MANIFEST).read_text().splitlines()]
         return {words[0]: words[1:] for words in lines}
+
+    @cached_property
+    def ompi(self) -> OpenMpi:
+        return OpenMpi(*self.manifest["ompi"])
 
     @cached_property
     def component(self) -> Path:
@@ -72,5 +93,5 @@ class Build:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(original, copy)
             subprocess.run(["strip", "--strip-debug", copy], stderr=subprocess.DEVNULL, check=False)
-        built = " ".join(self.manifest["programs"])
-        (build / MANIFEST).write_text(f"tests {' '.join(tests)}\nprograms {built}\n")
+        manifest = {**self.manifest, "tests": tests}
+        (build / MANIFEST).write_text("".join(f"{key} {' '.join(words)}\n" for key, words in manifest.items()))

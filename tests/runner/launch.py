@@ -84,6 +84,8 @@ class Launcher:
         self.mode = mode
         self.overrides = overrides
         self.running: set[subprocess.Popen[bytes]] = set()
+        if not build.ompi.is_the_systems:
+            os.environ["PATH"] = f"{build.ompi.programs}:{os.environ['PATH']}"
 
     def expand(self, text: object, folder: Path) -> str:
         places = {"build": self.build.folder, "source": SOURCE, "tmp": folder}
@@ -97,10 +99,12 @@ class Launcher:
     def variables(self, case: Case) -> dict[str, object]:
         libraries = [str(self.build.emulator)] if self.mode == "emulator" and case.driver else []
         libraries += [str(path) for path in self.build.folder.glob("lib")]
+        libraries += [] if self.build.ompi.is_the_systems else [self.build.ompi.libraries]
+        shared_memory = "sm" if self.build.ompi.major >= 5 else "vader"
         libraries += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
         mca = {
             **MCA_DEFAULTS,
-            "btl": "self,vader,tcp" if case.nodes else "self,vader",
+            "btl": f"self,{shared_memory},tcp" if case.nodes else f"self,{shared_memory}",
             "mca_base_component_path": "{tmp}/component:SYSTEM_DEFAULT",
             "coll_gyre_report": "{tmp}/report",
             **case.mca,

@@ -7,6 +7,7 @@
 #include <mpi.h>
 
 #define TEST_MAX_RANKS 16
+#define TEST_EXIT_SKIPPED 77
 #define TEST_KIB ((size_t)1 << 10)
 #define TEST_MIB ((size_t)1 << 20)
 #define TEST_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))

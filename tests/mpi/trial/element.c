@@ -92,10 +92,11 @@ element_t elements[] = {
     TWIN(MPI_2INTEGER, INTEGER),
     TWIN(MPI_2REAL, REAL),
     TWIN(MPI_2DOUBLE_PRECISION, REAL),
-#ifdef MPI_REAL16
+/* Open MPI 5.0.7 copies these as long double, which drops 6 bytes of each 16. */
+#if defined(MPI_REAL16) && OMPI_MAJOR_VERSION < 5
     SCALAR(MPI_REAL16, REAL),
 #endif
-#ifdef MPI_COMPLEX32
+#if defined(MPI_COMPLEX32) && OMPI_MAJOR_VERSION < 5
     TWIN(MPI_COMPLEX32, COMPLEX),
 #endif
 #ifdef MPIX_C_FLOAT16

@@ -1,0 +1,68 @@
+/* MPI Sessions: collectives on device memory with no MPI_COMM_WORLD, in as many sessions in a row as the argument says.
+ * Open MPI closes its components after each. */
+#include "tests/mpi/scenario/scenario.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#if OMPI_MAJOR_VERSION >= 5
+
+enum { FLOATS = 50000 };
+
+/* gyre keeps a derived type's layout in an attribute, whose key does not outlive the session. */
+static void broadcast_with_gaps(MPI_Comm comm)
+{
+    MPI_Datatype halves[2];
+    buffer_t buffer = buffer_allocate(MEMORY_PLAIN, FLOATS * sizeof(float));
+    MPI_Type_vector(FLOATS / 2, 1, 2, MPI_FLOAT, &halves[0]);
+    MPI_Type_dup(halves[0], &halves[1]);
+    floats_write(&buffer, test_rank + 1, 0);
+    for (int i = 0; i < 2; i++) {
+        MPI_Type_commit(&halves[i]);
+        MPI_Bcast(buffer.at + i * sizeof(float), 1, halves[i], 0, comm);
+        MPI_Type_free(&halves[i]);
+    }
+    floats_expect(&buffer, 1, 0);
+    buffer_free(&buffer);
+}
+
+static void run_session(int number)
+{
+    MPI_Session session;
+    MPI_Group everyone;
+    MPI_Comm comm;
+    char tag[32];
+    snprintf(tag, sizeof tag, "gyre-test-%d", number);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &everyone);
+    MPI_Comm_create_from_group(everyone, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&everyone);
+    MPI_Comm_rank(comm, &test_rank);
+    MPI_Comm_size(comm, &test_size);
+    test_doing("session %d", number);
+    test_use_gpu();
+    for (form_t form = BLOCKING; form < FORMS; form++)
+        sum_twice(comm, MEMORY_PLAIN, FLOATS, form);
+    broadcast_with_gaps(comm);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+    if (test_rank == 0)
+        printf("ok session %d\n", number);
+}
+
+int main(int argc, char **argv)
+{
+    for (int number = 1; number <= (argc > 1 ? strtol(argv[1], NULL, 10) : 1); number++)
+        run_session(number);
+    return EXIT_SUCCESS;
+}
+
+#else
+
+int main(void)
+{
+    printf("this Open MPI has no Sessions\n");
+    return TEST_EXIT_SKIPPED;
+}
+
+#endif
