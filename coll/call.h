@@ -73,6 +73,7 @@ typedef struct gyre_call {
     gyre_ask_t ask;
     gyre_buffer_t buffer[2]; /* GYRE_INPUT, GYRE_OUTPUT */
     bool in_place;
+    bool displaced;         /* some datatype's data starts elsewhere than at its pointer, as with MPI_BOTTOM */
     bool opens;             /* it makes a persistent request, and moves nothing */
     gyre_reason_t obstacle; /* what keeps this rank from running it natively */
     gyre_order_t order[2];

@@ -1,24 +1,31 @@
 /* Check that the running Open MPI lays out its structures as the headers did that this component was built with.
  *
- * Its version numbers do not tell: 5.0.10 grew a structure within one API version, while a build for 4.1.4 runs on 4.1.6.
- * Every class of Open MPI's knows its size, so those are compared.
+ * Its version numbers do not tell: 5.0.10 grew a structure within one API version, while a build for 4.1.4 runs
+ * on 4.1.6. Every class of Open MPI's knows its size, so those are compared.
  */
 #include "component/module.h"
 
 #include "base/log.h"
 #include "base/numbers.h"
 
-#define CLASS(type) {&type##_class, sizeof(type)}
+#define CLASS(type)                                                                                                    \
+    {                                                                                                                  \
+        &type##_class, sizeof(type)                                                                                    \
+    }
 
 static bool has_the_same_sizes(void)
 {
     const struct {
         const opal_class_t *theirs;
         size_t ours;
-    } classes[] = {CLASS(mca_coll_base_module_t), CLASS(ompi_coll_base_nbc_request_t),
-                   CLASS(ompi_communicator_t),    CLASS(ompi_datatype_t),
-                   CLASS(ompi_group_t),           CLASS(ompi_op_t),
-                   CLASS(ompi_proc_t),            CLASS(opal_convertor_t)};
+    } classes[] = {CLASS(mca_coll_base_module_t),
+                   CLASS(ompi_coll_base_nbc_request_t),
+                   CLASS(ompi_communicator_t),
+                   CLASS(ompi_datatype_t),
+                   CLASS(ompi_group_t),
+                   CLASS(ompi_op_t),
+                   CLASS(ompi_proc_t),
+                   CLASS(opal_convertor_t)};
     for (size_t i = 0; i < GYRE_LENGTH(classes); i++)
         if (classes[i].theirs->cls_sizeof != classes[i].ours)
             return false;

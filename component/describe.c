@@ -49,6 +49,7 @@ gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments)
 typedef struct {
     bool layouts;                /* are wanted: without CUDA, all memory is host memory and only lengths matter */
     const gyre_layout_t *padded; /* for a reduction of pairs with padding */
+    bool displaced;
     bool failed;
 } context_t;
 
@@ -66,6 +67,7 @@ static gyre_block_t block_of(context_t *context, uint64_t address, size_t count,
     gyre_block_t block = {.address = address, .bytes = count * type->super.size};
     bool dense = type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS &&
                  (count == 1 || extent_of(type) == (ptrdiff_t)type->super.size);
+    context->displaced |= type->super.true_lb != 0;
     if (dense)
         block.address += (uint64_t)type->super.true_lb;
     else if (context->layouts && !(block.layout = gyre_layout_of(type)))
@@ -178,6 +180,7 @@ bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_cal
         fill_movement(&context, arguments, roles, call);
     gyre_buffer_measure(&call->buffer[GYRE_INPUT]);
     gyre_buffer_measure(&call->buffer[GYRE_OUTPUT]);
+    call->displaced = context.displaced;
     call->ask.bytes = bytes_known_to_all(call);
     return !context.failed;
 }

@@ -18,7 +18,8 @@ bool gyre_stage_is_needless(const gyre_call_t *call)
     if (!gyre_call_on_device(call))
         return true;
     const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
-    if (!gyre_ompi_is_cuda_aware() || traits->reduces || (call->in_place && traits->many_inputs))
+    /* Open MPI judges the kind of memory by the bare pointer. */
+    if (!gyre_ompi_is_cuda_aware() || call->displaced || traits->reduces || (call->in_place && traits->many_inputs))
         return false;
     for (const gyre_buffer_t *buffer = call->buffer; buffer < call->buffer + 2; buffer++)
         if (buffer->derived || buffer->scattered || buffer->memory.kind == GYRE_MEMORY_HIDDEN)

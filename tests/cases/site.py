@@ -29,6 +29,10 @@ CASES = [
         modes=EVERYWHERE,
         expect=[prints("^ok session", times=2), native("allreduce", "bcast"), never(path="staged")],
     ),
-    *beside_cuda_aware_mpi("sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")),
-    *beside_cuda_aware_mpi("property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")),
+    *beside_cuda_aware_mpi(
+        "sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")
+    ),
+    *beside_cuda_aware_mpi(
+        "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
+    ),
 ]

@@ -150,7 +150,7 @@ static void draw_length(draw_t *draw, const filter_t *filter, random_t *random)
 /* Calls that Open MPI 4.1 gets wrong on host memory, where gyre has no say. They are drawn on device memory only. */
 static bool open_mpi_fails(const draw_t *draw)
 {
-    enum { PARTIAL_ELEMENT_BYTES = 16, LOCAL_COPY_BYTES = 64 << 10 };
+    enum { PARTIAL_ELEMENT_BYTES = 16, FRAGMENT_BYTES = 1 << 10, LOCAL_COPY_BYTES = 64 << 10 };
     unsigned collective = BIT(draw->collective);
     /* coll/inter takes the types of one half to be all alike. */
     if (draw->group == GROUP_INTER && draw->derived && collective & (BIT(ALLGATHERV) | BIT(GATHERV) | BIT(SCATTERV)))
@@ -167,6 +167,11 @@ static bool open_mpi_fails(const draw_t *draw)
         return true;
     /* A rank's copy to itself between two derived types can lose its last piece. */
     if (draw->derived && draw->collective != BCAST && draw->length > LOCAL_COPY_BYTES / draw->reduction.element->size)
+        return true;
+    /* Open MPI 5 can spoil an element that a fragment splits, and packs long double by value, without its padding. */
+    size_t size = draw->reduction.element->size;
+    if (OMPI_MAJOR_VERSION >= 5 && draw->derived &&
+        (draw->length * size > FRAGMENT_BYTES || size >= sizeof(long double)))
         return true;
     /* The convertor overflows its room for an element that a fragment splits. */
     return draw->derived && draw->reduction.element->size > PARTIAL_ELEMENT_BYTES;
