@@ -20,6 +20,7 @@ mca_coll_gyre_la_SOURCES = \
     component/progress.c component/progress.h \
     component/record.c component/record.h \
     component/reductions.c \
+    component/repack.c component/repack.h \
     component/request.c component/request.h \
     component/rules.c \
     component/stage.c component/stage.h \

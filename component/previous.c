@@ -10,8 +10,34 @@ _Thread_local int gyre_previous_depth;
                                            previous->coll_##function##_module);                                        \
         break;
 
+/* coll/tuned picks an allgatherv's algorithm from the receive counts and the size of the *send* type, so ranks whose
+ * types differ pick different ones and hang. In place, it looks at the receive type alone. */
+static bool misleads_tuned(const gyre_arguments_t *arguments)
+{
+    return arguments->collective == GYRE_ALLGATHERV && !OMPI_COMM_IS_INTER(arguments->comm) &&
+           arguments->send.buffer != MPI_IN_PLACE &&
+           arguments->send.type->super.size != arguments->receive.type->super.size;
+}
+
+static int place_own_block(gyre_arguments_t *arguments)
+{
+    gyre_side_t send = arguments->send, receive = arguments->receive;
+    int rank = ompi_comm_rank(arguments->comm);
+    ptrdiff_t offset =
+        gyre_displacement_at(receive.displacements, rank) * (receive.type->super.ub - receive.type->super.lb);
+    arguments->send.buffer = MPI_IN_PLACE;
+    return ompi_datatype_sndrcv(send.buffer, send.count, send.type,
+                                (void *)((uintptr_t)receive.buffer + (uintptr_t)offset),
+                                (int)gyre_count_at(receive.counts, rank), receive.type);
+}
+
 int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
+    if (misleads_tuned(arguments)) {
+        gyre_arguments_t in_place = *arguments;
+        int result = place_own_block(&in_place);
+        return result == OMPI_SUCCESS ? gyre_previous_blocking(module, &in_place) : result;
+    }
 #define BLOCKING(name, which, signature) CALL(name, which, signature, arguments->comm)
     const mca_coll_base_comm_coll_t *previous = &module->previous;
     int result = OMPI_ERR_NOT_SUPPORTED;
@@ -27,9 +53,26 @@ int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *argume
     return result;
 }
 
+/* libnbc skips an empty exchange in place without counting it, and its tags then differ from the other ranks'. */
+static const gyre_arguments_t *counted(const gyre_arguments_t *arguments, gyre_arguments_t *copy)
+{
+    if ((arguments->collective != GYRE_ALLTOALLV && arguments->collective != GYRE_ALLTOALLW) ||
+        arguments->send.buffer != MPI_IN_PLACE)
+        return arguments;
+    for (int rank = 0; rank < ompi_comm_size(arguments->comm); rank++)
+        if (gyre_count_at(arguments->receive.counts, rank))
+            return arguments;
+    *copy = *arguments;
+    copy->send = arguments->receive;
+    copy->send.buffer = copy; /* never read: it only has to differ from the receive buffer */
+    return copy;
+}
+
 int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request)
 {
 #define NONBLOCKING(name, which, signature) CALL(i##name, which, signature, arguments->comm, request)
+    gyre_arguments_t copy;
+    arguments = counted(arguments, &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
     int result = OMPI_ERR_NOT_SUPPORTED;
     gyre_previous_depth++;
@@ -46,6 +89,8 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
                              ompi_request_t **request)
 {
 #define PERSISTENT(name, which, signature) CALL(name##_init, which, signature, arguments->comm, info, request)
+    gyre_arguments_t copy;
+    arguments = counted(arguments, &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
     int result = OMPI_ERR_NOT_SUPPORTED;
     gyre_previous_depth++;

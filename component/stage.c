@@ -83,7 +83,7 @@ gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *argum
     }
     stage->arguments.send.buffer = shifted(arguments->send.buffer, send);
     stage->arguments.receive.buffer = shifted(arguments->receive.buffer, receive);
-    return status;
+    return status == GYRE_OK ? gyre_repack_new(&stage->arguments, call->ask.form, &stage->repack) : status;
 }
 
 static gyre_status_t copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
@@ -115,16 +115,22 @@ gyre_status_t gyre_stage_in(const gyre_stage_t *stage, const gyre_call_t *call)
     bool keeps_output = call->ask.collective == GYRE_REDUCE_LOCAL || gyre_traits[call->ask.collective].neighbours ||
                         call->buffer[GYRE_OUTPUT].longest > call->ask.bytes;
     gyre_status_t status = copy(stage, call, GYRE_INPUT, true);
-    return status == GYRE_OK && keeps_output ? copy(stage, call, GYRE_OUTPUT, true) : status;
+    if (status == GYRE_OK && keeps_output)
+        status = copy(stage, call, GYRE_OUTPUT, true);
+    gyre_repack_in(stage->repack);
+    return status;
 }
 
 gyre_status_t gyre_stage_out(const gyre_stage_t *stage, const gyre_call_t *call)
 {
+    gyre_repack_out(stage->repack);
     return copy(stage, call, GYRE_OUTPUT, false);
 }
 
 void gyre_stage_close(gyre_stage_t *stage)
 {
+    gyre_repack_free(stage->repack);
+    stage->repack = NULL;
     for (gyre_mirror_t *mirror = stage->mirrors; mirror < stage->mirrors + 2; mirror++) {
         if (mirror->pinned)
             gyre_pinned_give_back(mirror->memory);

@@ -3,7 +3,7 @@
 #ifndef GYRE_COMPONENT_STAGE_H
 #define GYRE_COMPONENT_STAGE_H
 
-#include "component/arguments.h"
+#include "component/repack.h"
 
 typedef struct {
     void *memory;
@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     gyre_mirror_t mirrors[2];
     int mirror_of[2];           /* by slot */
+    gyre_repack_t *repack;      /* between the mirrors and the previous module, for some calls */
     gyre_arguments_t arguments; /* for the previous module */
 } gyre_stage_t;
 

@@ -33,13 +33,14 @@ def on_machine(number: int, machine: str, algorithm: str, driver: str, told: boo
     """gyre is told the machine's file, or finds out what it can from the emulator."""
     path = f"{{source}}/tests/machines/{machine}.xml"
     through_host = [transports("shm"), no_transports("ipc")] if machine == "nopeer4" else [transports("ipc")]
+    possible = "stepped" if (machine, driver) == ("nopeer4", "fused") else driver  # kernels need flags in peers' memory
     return Case(
         f"algorithm/{machine}/{algorithm}-{driver}-{'told' if told else 'found'}",
         command(algorithm, driver, seed=1, cases=20),
         ranks=MACHINES[machine],
         gyre={"algorithm": algorithm, "driver": driver, **({"topology_file": path} if told else {})},
         env={"GYRE_EMULATOR_TOPOLOGY": path},
-        expect=[*expectations(algorithm, driver), *through_host],
+        expect=[*expectations(algorithm, possible), *through_host],
         slow=number % 2 == told,
     )
 
@@ -68,7 +69,6 @@ CASES = [
             command(algorithm, "fused", seed=2, cases=60) + " --max-bytes 16K",
             ranks=5,
             gyre={"algorithm": algorithm, "driver": "fused", "protocol": protocol, **OWN_LAUNCH},
-            env={"GYRE_EMULATOR_MPS": 1, "GYRE_TEST_GPUS": "0,1,0,1,2"},
             expect=[drivers("ll")] if protocol == "ll" else [drivers("fused"), no_drivers("ll")],
             modes=EMULATOR | MPS,
         )
@@ -84,6 +84,14 @@ CASES = [
             expect=expectations(algorithm, "auto"),
         )
         for algorithm in ("ring", "tree")
+    ),
+    Case(
+        "algorithm/waiting-kernels-with-mps",
+        command("ring", "fused", seed=4, cases=20),
+        ranks=2,
+        gyre={"algorithm": "ring", "driver": "fused", **OWN_LAUNCH},
+        env={"GYRE_TEST_GPUS": "0", "GYRE_EMULATOR_MPS": 1},
+        expect=[drivers("fused")],
     ),
     Case(
         "algorithm/no-waiting-kernel-without-mps",

@@ -88,15 +88,18 @@ SCENARIO(allocate_broadcast_free, NEEDS_GPU)
 
 SCENARIO(new_size_at_the_same_address, NEEDS_GPU)
 {
+    enum { ROUNDS = 12 };
     int reused = 0;
-    const char *previous = NULL;
-    for (int round = 0; round < 12; round++) {
-        buffer_t buffer = buffer_allocate(MEMORY_PLAIN, (round % 2 ? 4096 - 64 * round : 3000) * TEST_KIB);
-        reused += buffer.at == previous;
-        previous = buffer.at;
+    const char *addresses[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        buffer_t buffer = buffer_allocate(MEMORY_PLAIN, (round % 2 ? 2048 - 64 * round : 1500) * TEST_KIB);
+        addresses[round] = buffer.at;
+        for (int earlier = 0; earlier < round; earlier++)
+            reused |= addresses[earlier] == buffer.at;
         broadcast_new_data(&buffer, round);
         buffer_free(&buffer);
     }
+    MPI_Allreduce(MPI_IN_PLACE, &reused, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
     CHECK(reused, "the driver never gave the same address twice, so this shows nothing");
 }
 

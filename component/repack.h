@@ -1,0 +1,23 @@
+/* Packed host copies of a staged call's blocks, for calls that Open MPI gets wrong as they are: derived types (its
+ * copy within a rank can lose the end, and 32-byte elements overflow a buffer), alltoallw (on one rank it scales the
+ * displacements), and nonblocking exchanges in place (which hang on a count of 0).
+ *
+ * Counts and the sizes of types stay the same, since Open MPI picks algorithms by them and other ranks may not stage.
+ */
+#ifndef GYRE_COMPONENT_REPACK_H
+#define GYRE_COMPONENT_REPACK_H
+
+#include "component/arguments.h"
+
+typedef struct gyre_repack gyre_repack_t;
+
+/* If the call needs it, makes a repack and points `arguments`, whose buffers are host memory, at it. Otherwise leaves
+ * both alone. The caller frees *repack even after an error. */
+gyre_status_t gyre_repack_new(gyre_arguments_t *arguments, gyre_form_t form, gyre_repack_t **repack);
+
+/* These accept NULL. */
+void gyre_repack_in(const gyre_repack_t *repack);
+void gyre_repack_out(const gyre_repack_t *repack);
+void gyre_repack_free(gyre_repack_t *repack);
+
+#endif
