@@ -30,6 +30,8 @@ include coll/Makefile.inc
 
 include component/Makefile.inc
 
+include component/insight/Makefile.inc
+
 include tests/emulator/Makefile.inc
 
 include tests/checker/Makefile.inc

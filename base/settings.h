@@ -43,7 +43,7 @@ typedef struct {
     bool summary;
     const char *timeline;
     const char *prometheus;
-    bool timed; /* someone wants to know how long calls take */
+    _Atomic bool timed; /* someone wants to know how long calls take; an MPI_T tool may come at any time */
 } gyre_settings_t;
 
 extern gyre_settings_t gyre_settings;

@@ -85,8 +85,12 @@ int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
-    int result = gyre_describe(arguments, GYRE_BLOCKING, &call) ? run(module, arguments, &call, began)
-                                                                : gyre_error_of(module, &call, GYRE_ERR_MEMORY);
+    bool described = gyre_describe(arguments, GYRE_BLOCKING, &call), profiled = gyre_profiled && !gyre_previous_depth;
+    if (profiled)
+        gyre_record_enter(module, &call);
+    int result = described ? run(module, arguments, &call, began) : gyre_error_of(module, &call, GYRE_ERR_MEMORY);
+    if (profiled)
+        gyre_record_leave(&call, 0);
     gyre_describe_forget(&call);
     return result;
 }

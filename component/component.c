@@ -39,7 +39,7 @@ static int open_component(void)
                                     .hwloc_topology = hwloc_topology,
                                     .rule = gyre_rules_apply};
     gyre_cards_publish();
-    gyre_record_open();
+    gyre_record_open((int)OPAL_PROC_MY_NAME.vpid);
     return OMPI_SUCCESS;
 }
 

@@ -3,6 +3,8 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "component/insight/text.h"
+#include "component/record.h"
 
 static void construct(gyre_module_t *module)
 {
@@ -18,8 +20,9 @@ static OBJ_CLASS_INSTANCE(gyre_module_t, mca_coll_base_module_t, construct, dest
 
 static const char *name_of(gyre_group_t *group)
 {
+    static _Thread_local char escaped[GYRE_ESCAPED_BYTES(MPI_MAX_OBJECT_NAME)];
     const char *name = GYRE_MODULE_OF(group, group)->comm->c_name;
-    return name && *name ? name : "an unnamed communicator";
+    return name && *name ? gyre_text_escape(GYRE_FOR_PEOPLE, name, escaped, sizeof escaped) : "an unnamed communicator";
 }
 
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
@@ -55,7 +58,7 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 
 mca_coll_base_module_t *gyre_module_query(ompi_communicator_t *comm, int *priority)
 {
-    (void)comm;
+    gyre_record_notice(comm);
     *priority = gyre_settings.priority;
     gyre_module_t *module = *priority < 0 ? NULL : OBJ_NEW(gyre_module_t);
     if (!module)

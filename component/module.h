@@ -15,7 +15,8 @@ typedef struct {
     bool disabled;
     _Atomic int deferred; /* nonblocking calls that may yet go to the previous module, which must get them in order */
     uint64_t held_in_pass;
-    uint64_t chains[2]; /* made so far: for single calls, and for persistent requests */
+    uint64_t chains[2];                       /* made so far: for single calls, and for persistent requests */
+    struct gyre_own_account *_Atomic account; /* of waiting, for the summary */
     mca_coll_base_comm_coll_t previous;
 } gyre_module_t;
 

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "btl/net/net.h"
 #include "component/parameters.h"
+#include "component/record.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -216,6 +217,7 @@ int gyre_parameters_register(void)
 {
     for (size_t i = 0; i < GYRE_LENGTH(parameters); i++)
         register_one(&parameters[i], &texts[i]);
+    gyre_record_register();
     gyre_settings.host_scratch_size = gyre_round_up(gyre_settings.host_scratch_size, 64 * GYRE_KIB); /* whole pages */
     return OMPI_SUCCESS;
 }

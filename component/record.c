@@ -1,26 +1,62 @@
-/* Count the calls, say which path each took, and write the report. */
+/* Hand each call to whatever the user has asked for, and say which path it took. */
 #include "component/record.h"
 
 #include "base/log.h"
-#include "base/numbers.h"
+#include "component/insight/formats.h"
+#include "component/insight/nvtx.h"
+#include "component/insight/summary.h"
+#include "component/insight/text.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <limits.h>
+enum { LABEL_BYTES = GYRE_CALL_NAME_BYTES + GYRE_ESCAPED_BYTES(MPI_MAX_OBJECT_NAME) };
 
-#include "opal/util/os_dirpath.h"
+atomic_bool gyre_recording;
+bool gyre_profiled;
 
-bool gyre_recording;
-
-static const char *const path_names[GYRE_PATHS] = {"native", "staged", "passed"};
-
-static struct {
-    _Atomic uint64_t count, bytes;
-} calls[GYRE_COLLECTIVES][GYRE_PATHS][GYRE_ALGORITHMS];
-
-void gyre_record_open(void)
+static void start_timing(void)
 {
-    gyre_recording = *gyre_settings.report || gyre_log_level >= GYRE_LOG_PATHS;
+    gyre_settings.timed = true;
+    gyre_recording = true;
+}
+
+void gyre_record_register(void)
+{
+    gyre_variables_register(start_timing);
+}
+
+void gyre_record_open(int rank)
+{
+    if (gyre_settings.priority < 0) {
+        gyre_settings.summary = false;
+        gyre_settings.timeline = gyre_settings.prometheus = "";
+    }
+    gyre_summary_open();
+    if (*gyre_settings.timeline)
+        gyre_timeline_open(rank);
+    if (*gyre_settings.prometheus)
+        gyre_prometheus_open(rank);
+    gyre_profiled = gyre_settings.priority >= 0 && gyre_nvtx_attach();
+    if (gyre_settings.summary || *gyre_settings.timeline || *gyre_settings.prometheus)
+        start_timing();
+    if (*gyre_settings.report || gyre_log_level >= GYRE_LOG_PATHS || gyre_profiled)
+        gyre_recording = true;
+}
+
+void gyre_record_notice(const ompi_communicator_t *comm)
+{
+    if (gyre_settings.summary && comm == MPI_COMM_SELF)
+        gyre_summary_arm();
+}
+
+void gyre_record_close(int rank)
+{
+    if (gyre_settings.summary)
+        gyre_summary_close(rank);
+    if (*gyre_settings.timeline)
+        gyre_timeline_close();
+    if (*gyre_settings.prometheus)
+        gyre_prometheus_close();
+    if (*gyre_settings.report)
+        gyre_report_write(rank);
 }
 
 static void tell(gyre_module_t *module, const gyre_call_t *call, gyre_path_t path, size_t bytes)
@@ -38,76 +74,49 @@ static void tell(gyre_module_t *module, const gyre_call_t *call, gyre_path_t pat
         snprintf(culprit, sizeof culprit, " (rank %d)", call->culprit);
     bool advise = *remedy && gyre_call_on_device(call);
     gyre_log_write("%s (%s) of %zu bytes on %s: %s, because %s%s%s%s", name, gyre_traits[call->ask.collective].name,
-                   bytes, comm, path_names[path], gyre_reason_causes[call->reason], culprit, advise ? "; " : "",
+                   bytes, comm, gyre_path_names[path], gyre_reason_causes[call->reason], culprit, advise ? "; " : "",
                    advise ? remedy : "");
+}
+
+/* A range gets its text before the path is known. */
+static void mark_fallback(const gyre_event_t *event)
+{
+    char label[LABEL_BYTES];
+    snprintf(label, sizeof label, "%s, because %s", gyre_path_names[event->path],
+             gyre_reason_causes[event->call->reason]);
+    gyre_nvtx_mark(label, event->bytes);
 }
 
 void gyre_record_call(gyre_module_t *module, const gyre_call_t *call, gyre_path_t path, uint64_t began)
 {
-    (void)began;
-    size_t bytes = gyre_max(call->buffer[GYRE_INPUT].bytes, call->buffer[GYRE_OUTPUT].bytes);
-    gyre_algorithm_t algorithm = path == GYRE_PATH_NATIVE ? call->algorithm : GYRE_ALGORITHM_AUTO;
-    calls[call->ask.collective][path][algorithm].count++;
-    calls[call->ask.collective][path][algorithm].bytes += bytes;
+    gyre_event_t event = {module, call, path, gyre_call_bytes(call), began, began ? gyre_clock_ns() : 0};
+    gyre_counters_count(&event);
+    if (gyre_settings.summary)
+        gyre_waits_count(&event);
+    if (*gyre_settings.timeline)
+        gyre_timeline_add(&event);
+    if (*gyre_settings.prometheus)
+        gyre_prometheus_refresh(event.ended);
+    if (gyre_profiled && gyre_event_fell_back(&event))
+        mark_fallback(&event);
     if (gyre_log_level >= GYRE_LOG_PATHS)
-        tell(module, call, path, bytes);
+        tell(module, call, path, event.bytes);
 }
 
-static void write_calls(FILE *file)
+uint64_t gyre_record_enter(gyre_module_t *module, const gyre_call_t *call)
 {
-    const char *separator = "";
-    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
-        for (int path = 0; path < GYRE_PATHS; path++) {
-            for (int algorithm = 0; algorithm < GYRE_ALGORITHMS; algorithm++) {
-                uint64_t count = calls[collective][path][algorithm].count,
-                         bytes = calls[collective][path][algorithm].bytes;
-                if (count == 0)
-                    continue;
-                fprintf(file,
-                        "%s\n    {\"collective\": \"%s\", \"path\": \"%s\", \"algorithm\": \"%s\", \"count\": %" PRIu64
-                        ", \"bytes\": %" PRIu64 "}",
-                        separator, gyre_traits[collective].name, path_names[path],
-                        algorithm ? gyre_algorithm_names[algorithm] : "none", count, bytes);
-                separator = ",";
-            }
-        }
-    }
+    char name[GYRE_CALL_NAME_BYTES], label[LABEL_BYTES];
+    snprintf(label, sizeof label, "%s on %s", gyre_call_name(&call->ask, name), module->group.name(&module->group));
+    if (call->ask.form != GYRE_BLOCKING)
+        return gyre_nvtx_start(label, gyre_call_bytes(call));
+    gyre_nvtx_push(label, gyre_call_bytes(call));
+    return 0;
 }
 
-/* Only what is not 0. */
-static void write_numbers(FILE *file, const char *const *names, const uint64_t *values, int count)
+void gyre_record_leave(const gyre_call_t *call, uint64_t range)
 {
-    const char *separator = "";
-    for (int i = 0; i < count; i++) {
-        if (values[i]) {
-            fprintf(file, "%s\"%s\": %" PRIu64, separator, names[i], values[i]);
-            separator = ", ";
-        }
-    }
-}
-
-void gyre_record_close(int rank)
-{
-    if (!*gyre_settings.report)
-        return;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/rank-%d.json", gyre_settings.report, rank);
-    FILE *file = fopen(path, "we");
-    if (!file && errno == ENOENT &&
-        opal_os_dirpath_create(gyre_settings.report, S_IRWXU | S_IRGRP | S_IXGRP) == OPAL_SUCCESS)
-        file = fopen(path, "we");
-    if (file) {
-        gyre_totals_t totals = gyre_engine_totals();
-        fprintf(file, "{\n  \"rank\": %d,\n  \"calls\": [", rank);
-        write_calls(file);
-        fprintf(file, "\n  ],\n  \"transports\": {");
-        write_numbers(file, (const char *[]){"ipc", "shm", "verbs", "pml"},
-                      (uint64_t[]){totals.ipc, totals.shm, totals.verbs, totals.pml}, 4);
-        fprintf(file, "},\n  \"drivers\": {");
-        write_numbers(file, (const char *[]){"stepped", "fused", "ll"},
-                      (uint64_t[]){totals.stepped, totals.fused, totals.ll}, 3);
-        fprintf(file, "}\n}\n");
-    }
-    if (!file || fclose(file) != 0)
-        gyre_warn("cannot write the report %s: %s", path, strerror(errno));
+    if (call->ask.form == GYRE_BLOCKING)
+        gyre_nvtx_pop();
+    else
+        gyre_nvtx_end(range);
 }

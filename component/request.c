@@ -173,6 +173,8 @@ static void complete(gyre_request_t *request)
         request->result = gyre_error_of(request->module, call, request->status);
     if (request->result == MPI_SUCCESS)
         gyre_record_end(request->module, call, path, request->began);
+    if (gyre_profiled)
+        gyre_record_leave(call, request->range);
     request->super.super.req_status.MPI_ERROR = request->result;
     if (request->kept.arguments.receive.types && request->super.super.req_complete_cb)
         gyre_ompi_lend_types(&request->super, request->kept.arguments.send.types,
@@ -223,6 +225,8 @@ int gyre_requests_progress(void)
 
 void gyre_request_start(gyre_request_t *request, bool admitted)
 {
+    if (gyre_profiled)
+        request->range = gyre_record_enter(request->module, &request->call);
     request->super.super.req_state = OMPI_REQUEST_ACTIVE;
     request->super.super.req_complete = REQUEST_PENDING;
     request->super.super.req_status.MPI_ERROR = MPI_SUCCESS;

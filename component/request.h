@@ -19,7 +19,7 @@ typedef struct gyre_request {
     gyre_line_t *line;              /* of a persistent one that may run natively */
 
     struct gyre_request *next;
-    uint64_t began;
+    uint64_t began, range;
     bool in_line; /* it holds back the communicator's later nonblocking calls */
     bool on_host; /* `inner` or `chain` is running */
     bool staged;

@@ -1,0 +1,21 @@
+mca_coll_gyre_la_SOURCES += \
+    component/insight/counters.c component/insight/counters.h \
+    component/insight/event.h \
+    component/insight/formats.h \
+    component/insight/gather.c \
+    component/insight/nvtx.c component/insight/nvtx.h \
+    component/insight/output.c component/insight/output.h \
+    component/insight/prometheus.c \
+    component/insight/report.c \
+    component/insight/summary.h \
+    component/insight/table.c \
+    component/insight/text.c component/insight/text.h \
+    component/insight/timeline.c \
+    component/insight/variables.c \
+    component/insight/waits.c component/insight/waits.h
+
+check_PROGRAMS += tests/mpi/insight/program
+tests_mpi_insight_program_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_insight_program_LDFLAGS = -no-install
+tests_mpi_insight_program_LDADD = $(MPI_TEST_LIBS)
+EXTRA_DIST += tests/mpi/insight/profiler.c tests/mpi/insight/with-full-disk tests/mpi/insight/with-profiler

@@ -1,0 +1,134 @@
+/* Count calls by collective, way and size. */
+#include "component/insight/counters.h"
+
+#include <pthread.h>
+
+const char *const gyre_path_names[GYRE_PATHS] = {"native", "staged", "passed"};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gyre_counters_t own;
+
+const char *gyre_way_algorithm(int way)
+{
+    return way > GYRE_ALGORITHM_AUTO && way < GYRE_ALGORITHMS ? gyre_algorithm_names[way] : "none";
+}
+
+static int way_of(const gyre_event_t *event)
+{
+    if (event->path == GYRE_PATH_NATIVE)
+        return (int)event->call->algorithm;
+    return event->path == GYRE_PATH_STAGED ? GYRE_WAY_STAGED : GYRE_WAY_PASSED;
+}
+
+static int size_class_of(size_t size)
+{
+    int size_class = 0;
+    while (size_class + 1 < GYRE_SIZE_CLASSES && size >= gyre_size_class_start(size_class + 1))
+        size_class++;
+    return size_class;
+}
+
+/* All blocks together, so that the leaves of a gather count it in the same class as its root. */
+static size_t size_of(const gyre_event_t *event)
+{
+    const gyre_traits_t *traits = &gyre_traits[event->call->ask.collective];
+    if (traits->rooted && !traits->varies && (traits->many_inputs || traits->many_outputs) &&
+        !OMPI_COMM_IS_INTER(event->module->comm))
+        return event->call->ask.bytes * (size_t)event->module->group.courier.size;
+    return event->bytes;
+}
+
+static double bus_factor(const gyre_event_t *event)
+{
+    const gyre_traits_t *traits = &gyre_traits[event->call->ask.collective];
+    int ranks = event->module->group.courier.size;
+    if (traits->neighbours || OMPI_COMM_IS_INTER(event->module->comm))
+        return 1;
+    if (ranks == 1)
+        return 0;
+    double share = (ranks - 1.0) / ranks;
+    return event->call->ask.collective == GYRE_ALLREDUCE ? 2 * share
+           : traits->many_inputs || traits->many_outputs ? share
+                                                         : 1;
+}
+
+static uint32_t culprit_of(const gyre_event_t *event)
+{
+    gyre_courier_t *courier = &event->module->group.courier;
+    return event->call->culprit < 0 ? 0 : (uint32_t)courier->process(courier, event->call->culprit) + 1;
+}
+
+void gyre_sums_add(gyre_sums_t *sums, const gyre_sums_t *other)
+{
+    sums->calls += other->calls;
+    sums->bytes += other->bytes;
+    sums->ns += other->ns;
+    sums->bus_bytes += other->bus_bytes;
+}
+
+static void add_fallbacks(gyre_fallbacks_t *fallbacks, const gyre_fallbacks_t *other)
+{
+    fallbacks->calls += other->calls;
+    if (!fallbacks->culprit)
+        fallbacks->culprit = other->culprit;
+}
+
+void gyre_counters_count(const gyre_event_t *event)
+{
+    const gyre_call_t *call = event->call;
+    size_t size = size_of(event);
+    gyre_sums_t sums = {1, event->bytes, event->ended - event->began, (double)size * bus_factor(event)};
+    pthread_mutex_lock(&lock);
+    gyre_sums_add(&own.sums[call->ask.collective][way_of(event)][size_class_of(size)], &sums);
+    own.waited_ns += call->waited_ns;
+    if (gyre_event_fell_back(event))
+        add_fallbacks(&own.fallbacks[call->reason][call->ask.collective], &(gyre_fallbacks_t){1, culprit_of(event)});
+    pthread_mutex_unlock(&lock);
+}
+
+gyre_sums_t gyre_counters_sums(gyre_collective_t collective, int way)
+{
+    gyre_sums_t sums = {0};
+    pthread_mutex_lock(&lock);
+    for (int size_class = 0; size_class < GYRE_SIZE_CLASSES; size_class++)
+        gyre_sums_add(&sums, &own.sums[collective][way][size_class]);
+    pthread_mutex_unlock(&lock);
+    return sums;
+}
+
+static uint64_t read_locked(const uint64_t *counter)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t value = *counter;
+    pthread_mutex_unlock(&lock);
+    return value;
+}
+
+uint64_t gyre_counters_fallbacks(gyre_reason_t reason, gyre_collective_t collective)
+{
+    return read_locked(&own.fallbacks[reason][collective].calls);
+}
+
+uint64_t gyre_counters_waited_ns(void)
+{
+    return read_locked(&own.waited_ns);
+}
+
+void gyre_counters_copy(gyre_counters_t *copy)
+{
+    pthread_mutex_lock(&lock);
+    *copy = own;
+    pthread_mutex_unlock(&lock);
+}
+
+void gyre_counters_merge(gyre_counters_t *counters, const gyre_counters_t *other)
+{
+    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+        for (int way = 0; way < GYRE_WAYS; way++)
+            for (int size_class = 0; size_class < GYRE_SIZE_CLASSES; size_class++)
+                gyre_sums_add(&counters->sums[collective][way][size_class], &other->sums[collective][way][size_class]);
+        for (int reason = 0; reason < GYRE_REASON_COUNT; reason++)
+            add_fallbacks(&counters->fallbacks[reason][collective], &other->fallbacks[reason][collective]);
+    }
+    counters->waited_ns += other->waited_ns;
+}

@@ -1,0 +1,21 @@
+/* NVTX ranges and marks in a domain named "gyre". Only once it is attached; then safe on any thread. */
+#ifndef GYRE_COMPONENT_INSIGHT_NVTX_H
+#define GYRE_COMPONENT_INSIGHT_NVTX_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* False if no profiler has set NVTX_INJECTION64_PATH. */
+bool gyre_nvtx_attach(void);
+
+/* These nest on their thread. */
+void gyre_nvtx_push(const char *text, uint64_t payload);
+void gyre_nvtx_pop(void);
+
+/* These may overlap, and end on another thread. */
+uint64_t gyre_nvtx_start(const char *text, uint64_t payload);
+void gyre_nvtx_end(uint64_t range);
+
+void gyre_nvtx_mark(const char *text, uint64_t payload);
+
+#endif
