@@ -61,7 +61,6 @@ static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, g
 
 static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
 {
-    gyre_call_locate(call);
     call->reason = gyre_describe_abstention(arguments, call);
     if (call->reason || !gyre_group_admit(&module->group, call))
         return fall_back(module, arguments, call, began);
@@ -85,9 +84,13 @@ int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
-    bool described = gyre_describe(arguments, GYRE_BLOCKING, &call), profiled = gyre_profiled && !gyre_previous_depth;
+    bool brief = gyre_describe_briefly(arguments, GYRE_BLOCKING, &call);
+    bool described = brief || gyre_describe(arguments, GYRE_BLOCKING, &call);
+    bool profiled = gyre_profiled && !gyre_previous_depth;
     if (profiled)
         gyre_record_enter(module, &call);
+    if (described && !brief)
+        gyre_call_locate(&call);
     int result = described ? run(module, arguments, &call, began) : gyre_error_of(module, &call, GYRE_ERR_MEMORY);
     if (profiled)
         gyre_record_leave(&call, 0);

@@ -153,27 +153,65 @@ static uint64_t bytes_known_to_all(gyre_call_t *call)
     return call->ask.collective == GYRE_REDUCE_SCATTER ? input->bytes : 0;
 }
 
-bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
+/* Returns the layout of the elements, if they are pairs with padding. */
+static inline const gyre_layout_t *describe_ask(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
 {
-    const gyre_traits_t *traits = &gyre_traits[arguments->collective];
-    gyre_roles_t roles = gyre_roles_of(arguments);
     *call = (gyre_call_t){.ask = {.root = arguments->root,
                                   .collective = arguments->collective,
                                   .form = form,
                                   .algorithm = gyre_settings.algorithm,
                                   .type = GYRE_TYPE_NONE,
                                   .op = GYRE_OP_NONE},
-                          .in_place = roles.in_place,
                           .culprit = -1};
-    context_t context = {.layouts = gyre_pointer_cuda_is_up()};
-    if (traits->reduces) {
-        call->ask.op = gyre_op_of(arguments->op);
-        if (call->ask.op != GYRE_OP_NONE)
-            call->ask.type = gyre_type_of(arguments->receive.type);
-        if (call->ask.type == GYRE_TYPE_NONE)
-            gyre_call_obstruct(call, GYRE_REASON_OPERATION);
-        context.padded = gyre_layout_of_pair(call->ask.type);
-    }
+    if (!gyre_traits[arguments->collective].reduces)
+        return NULL;
+    call->ask.op = gyre_op_of(arguments->op);
+    if (call->ask.op != GYRE_OP_NONE)
+        call->ask.type = gyre_type_of(arguments->receive.type);
+    if (call->ask.type == GYRE_TYPE_NONE)
+        gyre_call_obstruct(call, GYRE_REASON_OPERATION);
+    return gyre_layout_of_pair(call->ask.type);
+}
+
+static size_t bytes_of(const gyre_side_t *side)
+{
+    return side->count ? (size_t)side->count * side->type->super.size : 0;
+}
+
+/* Does the receive count give the length of every block, on every rank? */
+static bool has_one_length(const gyre_arguments_t *arguments)
+{
+    const gyre_traits_t *traits = &gyre_traits[arguments->collective];
+    if (traits->varies || traits->neighbours || OMPI_COMM_IS_INTER(arguments->comm))
+        return false;
+    if (traits->reduces || !(traits->many_inputs || traits->many_outputs))
+        return true;
+    return !traits->rooted &&
+           (arguments->send.buffer == MPI_IN_PLACE || bytes_of(&arguments->send) == bytes_of(&arguments->receive));
+}
+
+bool gyre_describe_briefly(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
+{
+    if (gyre_pointer_cuda_is_up() || gyre_settings.reproducible || !has_one_length(arguments))
+        return false;
+    const gyre_traits_t *traits = &gyre_traits[arguments->collective];
+    const gyre_layout_t *padded = describe_ask(arguments, form, call);
+    size_t bytes = padded ? (size_t)arguments->receive.count * padded->size : bytes_of(&arguments->receive);
+    size_t all = bytes * (size_t)ompi_comm_size(arguments->comm);
+    call->ask.bytes = bytes;
+    call->buffer[GYRE_INPUT].bytes = traits->many_inputs ? all : bytes;
+    call->buffer[GYRE_OUTPUT].bytes = traits->many_outputs ? all : bytes;
+    if (bytes)
+        gyre_call_obstruct(call, GYRE_REASON_HOST_MEMORY);
+    return true;
+}
+
+bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
+{
+    const gyre_traits_t *traits = &gyre_traits[arguments->collective];
+    gyre_roles_t roles = gyre_roles_of(arguments);
+    context_t context = {.layouts = gyre_pointer_cuda_is_up(), .padded = describe_ask(arguments, form, call)};
+    call->in_place = roles.in_place;
     if (traits->reduces || arguments->collective == GYRE_BCAST)
         fill_reduction(&context, arguments, roles, call);
     else

@@ -15,6 +15,10 @@ gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments);
 /* Fills the whole call but for what gyre_call_locate adds. False if out of memory. Either way, forget it afterwards. */
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
 
+/* The short way for programs that have not initialised CUDA: the ask and the buffers' lengths, which is all that a vote
+ * or a record wants of host memory. If it returns true, the call needs no locating and holds nothing to forget. */
+bool gyre_describe_briefly(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
+
 static inline void gyre_describe_forget(gyre_call_t *call)
 {
     if (gyre_traits[call->ask.collective].varies) {

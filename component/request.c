@@ -256,11 +256,13 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
     gyre_cards_match(&module->group);
-    if (!gyre_describe(arguments, GYRE_NONBLOCKING, &call)) {
+    bool brief = gyre_describe_briefly(arguments, GYRE_NONBLOCKING, &call);
+    if (!brief && !gyre_describe(arguments, GYRE_NONBLOCKING, &call)) {
         gyre_describe_forget(&call);
         return gyre_error_of(module, &call, GYRE_ERR_MEMORY);
     }
-    gyre_call_locate(&call);
+    if (!brief)
+        gyre_call_locate(&call);
     call.reason = gyre_describe_abstention(arguments, &call);
     bool admitted = !call.reason && gyre_group_admit(&module->group, &call);
     if (!admitted && !module->deferred && !gyre_call_on_device(&call) && !gyre_chain_applies(module, &call)) {
