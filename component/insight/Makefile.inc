@@ -19,3 +19,4 @@ tests_mpi_insight_program_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
 tests_mpi_insight_program_LDFLAGS = -no-install
 tests_mpi_insight_program_LDADD = $(MPI_TEST_LIBS)
 EXTRA_DIST += tests/mpi/insight/profiler.c tests/mpi/insight/with-full-disk tests/mpi/insight/with-profiler
+EXTRA_DIST += tests/unit/troubleshooting.py

@@ -238,6 +238,12 @@ CASES = [
         talks=True,
         expect=[prints(rf"^gyre \[.*MPI_Allreduce .* on {AWKWARD_IN_MESSAGES}: passed", times=1)],
     ),
+    Case(
+        "insight/troubleshooting",
+        "python3 {source}/tests/unit/troubleshooting.py",
+        ranks=0,
+        needs="ls {source}/docs/troubleshooting.md",
+    ),
     unwritable("file-in-the-way", "{tmp}/output/new\nline", "Not a directory"),
     unwritable("folder", "/proc/absent/folder", "No such file"),
     unwritable(
