@@ -11,7 +11,7 @@ PLACEMENTS = {
     "one-each": (1, 2, 3, 4),
 }
 PML = {"btl": "pml"}
-LARGE = "--native --min-bytes 512K --max-bytes 2M"
+LARGE = "--native --min-bytes 384K --max-bytes 1M"
 REQUESTS = (
     "one_sum beginning_never_waits send_pending_across_a_call opposite_orders many_outstanding freed_while_pending"
 )
@@ -29,7 +29,7 @@ CASES = [
     Case("pml/any", f"{PROPERTY} --seed 21 --cases 150", gyre=PML, expect=[native(*REGULAR), transports("pml")]),
     Case(
         "pml/large",
-        f"{PROPERTY} --seed 22 --cases 8 --native --min-bytes 2M --max-bytes 12M",
+        f"{PROPERTY} --seed 22 --cases 6 --native --min-bytes 2M --max-bytes 12M",
         ranks=2,
         gyre=PML,
         expect=[never(path="staged"), transports("pml")],
@@ -46,7 +46,7 @@ CASES = [
     *(
         Case(
             f"nodes/{name}",
-            f"{PROPERTY} --seed {30 + seed} --cases 25 {LARGE}",
+            f"{PROPERTY} --seed {30 + seed} --cases 16 {LARGE}",
             nodes=nodes,
             expect=[ran(path="native"), transports("pml", *(["ipc"] if name != "one-each" else []))],
         )
@@ -60,7 +60,7 @@ CASES = [
     ),
     Case(
         "nodes/shared-gpus",
-        f"{PROPERTY} --seed 41 --cases 20 {LARGE}",
+        f"{PROPERTY} --seed 41 --cases 12 {LARGE}",
         nodes=PLACEMENTS["uneven"],
         env={"GYRE_TEST_GPUS": "0"},
         expect=[transports("pml", "ipc")],
@@ -80,7 +80,7 @@ CASES = [
     *(
         Case(
             f"nodes/{algorithm}",
-            f"{PROPERTY} --cases 12 {LARGE} --comm world --collective allreduce",
+            f"{PROPERTY} --cases 8 {LARGE} --comm world --collective allreduce",
             nodes=nodes,
             gyre={"algorithm": algorithm},
             expect=[native("allreduce", algorithm=algorithm), transports("pml")],

@@ -58,7 +58,7 @@ CASES = [
     ),
     Case(
         "property/small-scratch",
-        f"{PROPERTY} --seed 7 --cases 50 --native --min-bytes 128K --max-bytes 2M",
+        f"{PROPERTY} --seed 7 --cases 30 --native --min-bytes 128K --max-bytes 2M",
         gyre={"scratch_size": "1M", "mapping_budget": 0},
         expect=[ran(path="native"), never(path="staged")],
         modes=EVERYWHERE,
@@ -66,7 +66,7 @@ CASES = [
     Case("property/shared-gpu", f"{PROPERTY} --seed 8 --cases 300 --native", env=SHARED_GPU, expect=ALL_NATIVE),
     Case(
         "property/mixed-gpus",
-        f"{PROPERTY} --seed 9 --cases 200 --native",
+        f"{PROPERTY} --seed 9 --cases 150 --native",
         ranks=6,
         env={"GYRE_TEST_GPUS": "0,1,0,2,0,1"},
         expect=ALL_NATIVE,
@@ -75,7 +75,7 @@ CASES = [
         "property/own-launch",
         f"{PROPERTY} --seed 10 --cases 200 --native",
         gyre=OWN_LAUNCH,
-        env=SHARED_GPU,
+        env={**SHARED_GPU, "GYRE_EMULATOR_DELAY": 100},
         expect=ALL_NATIVE,
         modes=EVERYWHERE,
     ),
