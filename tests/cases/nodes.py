@@ -29,7 +29,7 @@ CASES = [
     Case("pml/any", f"{PROPERTY} --seed 21 --cases 150", gyre=PML, expect=[native(*REGULAR), transports("pml")]),
     Case(
         "pml/large",
-        f"{PROPERTY} --seed 22 --cases 6 --native --min-bytes 2M --max-bytes 12M",
+        f"{PROPERTY} --seed 22 --cases 8 --native --single --min-bytes 2M --max-bytes 12M",
         ranks=2,
         gyre=PML,
         expect=[never(path="staged"), transports("pml")],

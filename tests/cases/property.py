@@ -51,17 +51,24 @@ CASES = [
     ),
     Case(
         "property/large",
-        f"{PROPERTY} --seed 6 --cases 12 --native --min-bytes 2M --max-bytes 12M",
+        f"{PROPERTY} --seed 6 --cases 16 --native --single --min-bytes 2M --max-bytes 12M",
         ranks=3,
         expect=[ran(path="native"), never(path="staged")],
         modes=EVERYWHERE,
     ),
     Case(
         "property/small-scratch",
-        f"{PROPERTY} --seed 7 --cases 30 --native --min-bytes 128K --max-bytes 2M",
+        f"{PROPERTY} --seed 7 --cases 30 --native --single --min-bytes 128K --max-bytes 2M",
         gyre={"scratch_size": "1M", "mapping_budget": 0},
         expect=[ran(path="native"), never(path="staged")],
         modes=EVERYWHERE,
+    ),
+    # Calls that contend for scratch may end up staged.
+    Case(
+        "property/contended-scratch",
+        f"{PROPERTY} --seed 15 --cases 20 --native --min-bytes 128K --max-bytes 1M",
+        gyre={"scratch_size": "1M", "mapping_budget": 0},
+        expect=[ran(path="native")],
     ),
     Case("property/shared-gpu", f"{PROPERTY} --seed 8 --cases 300 --native", env=SHARED_GPU, expect=ALL_NATIVE),
     Case(
