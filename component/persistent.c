@@ -12,6 +12,7 @@ int gyre_request_restart(size_t count, ompi_request_t **requests)
         gyre_request_t *request = (gyre_request_t *)requests[i];
         if (!request->super.super.req_persistent)
             return MPI_ERR_REQUEST;
+        gyre_request_take_over(request);
         request->began = gyre_record_begin();
         request->call.obstacle = request->lasting_obstacle;
         request->call.waited_ns = 0;

@@ -15,6 +15,7 @@ static bool walking;
 
 static int free_request(ompi_request_t **handle)
 {
+    gyre_request_take_over((gyre_request_t *)*handle);
     if (!REQUEST_COMPLETE(*handle))
         return MPI_ERR_REQUEST;
     gyre_request_destroy((gyre_request_t *)*handle);
@@ -179,6 +180,7 @@ static void complete(gyre_request_t *request)
     if (request->kept.arguments.receive.types && request->super.super.req_complete_cb)
         gyre_ompi_lend_types(&request->super, request->kept.arguments.send.types,
                              request->kept.arguments.receive.types);
+    atomic_store_explicit(&request->settled, true, memory_order_release);
     ompi_request_complete(&request->super.super, true);
 }
 

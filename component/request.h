@@ -28,7 +28,15 @@ typedef struct gyre_request {
     gyre_chain_t *chain;
     gyre_status_t status;
     int result;
+    atomic_bool settled; /* see gyre_request_take_over */
 } gyre_request_t;
+
+/* Any thread may have completed the request. Open MPI hands it over with fences, which ThreadSanitizer cannot see, so
+ * whoever frees or restarts it also acquires what that thread released. */
+static inline void gyre_request_take_over(gyre_request_t *request)
+{
+    (void)atomic_load_explicit(&request->settled, memory_order_acquire);
+}
 
 /* Takes over the described call, even if it fails and returns NULL. */
 gyre_request_t *gyre_request_new(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call);

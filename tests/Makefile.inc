@@ -66,7 +66,7 @@ tests_mpi_from_fortran_LINK = $(MPIFORT) -pthread $(LDFLAGS) -o $@ $(srcdir)/tes
 endif
 
 EXTRA_DIST += $(FORTRAN_TEST) tests/mpi/from_python.py
-EXTRA_DIST += tests/run tests/testbeds/fake-nodes tests/testbeds/open-mpi-5 $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
+EXTRA_DIST += tests/races.supp tests/run tests/testbeds/fake-nodes tests/testbeds/open-mpi-5 $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
 
 # tests/run reads this list, so that it needs no make where the tests run.
 CLEANFILES += tests/manifest

@@ -33,7 +33,7 @@ MCA_DEFAULTS = {
 # For processes that hold Open MPI, which leaks, and whose atomic operations ThreadSanitizer cannot see.
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0:suppressions={source}/tests/races.supp",
 }
 
 MPIRUN_ENVIRONMENT = {
