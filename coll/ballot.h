@@ -54,11 +54,11 @@ typedef enum { GYRE_VIEW_EMPTY, GYRE_VIEW_MAPPED, GYRE_VIEW_HIDDEN, GYRE_VIEW_PA
 /* A rank's input or output, as its neighbours see it. */
 typedef struct {
     gyre_export_t export;
-    uint64_t offset; /* of block 0 in the export; of the lowest block, if they are listed */
+    uint64_t offset : 61; /* of block 0 in the export; of the lowest block, if they are listed */
+    uint64_t kind : 2;
+    uint64_t listed : 1; /* in the board's table */
     int64_t stride;
     uint64_t bytes;
-    uint8_t kind;
-    bool listed; /* in the board's table */
 } gyre_view_t;
 
 typedef struct {
@@ -87,6 +87,9 @@ typedef struct {
     };
 } gyre_ballot_t;
 
+_Static_assert(sizeof(gyre_tally_t) == 56 && sizeof(gyre_ballot_t) == 120, "a round's number and tally fill one cache "
+                                                                           "line, and the details a second");
+
 /* One rank's part of a line. Only its owner writes it, but for the counters.
  *
  * Two ballots take turns: a rank posts round r + 2 only after all have posted r + 1, and so have read r. The table is
@@ -97,13 +100,13 @@ typedef struct {
     gyre_piece_head_t piece;
     _Atomic bool abandoned; /* its owner timed out, and its last ballot no longer holds */
     struct {
-        _Alignas(64) _Atomic uint64_t round;
+        _Alignas(128) _Atomic uint64_t round;
         gyre_ballot_t ballot;
     } posted[2];
-    _Alignas(64) _Atomic uint64_t ready;
+    _Alignas(128) _Atomic uint64_t ready;
     _Atomic uint64_t done;
     _Atomic uint64_t failed; /* the last run that did */
-    _Alignas(64) _Atomic uint32_t counters[GYRE_MAX_DEPTH][GYRE_MAX_COUNTERS];
+    _Alignas(128) _Atomic uint32_t counters[GYRE_MAX_DEPTH][GYRE_MAX_COUNTERS];
     gyre_listed_block_t table[]; /* the input's blocks, then the output's */
 } gyre_board_t;
 

@@ -36,6 +36,9 @@ bool gyre_vote_has_posted(const gyre_line_t *line, int local)
 static gyre_status_t count_on_node(gyre_line_t *line)
 {
     const gyre_group_state_t *state = line->state;
+    /* Each line comes from another core, so they are all asked for at once. */
+    for (int local = line->counted; local < state->local_size; local++)
+        __builtin_prefetch(&line->boards[local]->posted[line->round % 2].round);
     for (; line->counted < state->local_size; line->counted++) {
         bool posted = gyre_vote_has_posted(line, line->counted);
         if (line->boards[line->counted]->abandoned) {
@@ -45,6 +48,7 @@ static gyre_status_t count_on_node(gyre_line_t *line)
         }
         if (!posted)
             return GYRE_PENDING;
+        __builtin_prefetch(gyre_vote_ballot(line, line->counted)->views);
         gyre_tally_fold(&line->tally, &gyre_vote_ballot(line, line->counted)->tally);
     }
     return line->group->many_nodes ? gyre_line_exchange(line, count_everywhere) : gyre_line_go(line, line->after_vote);

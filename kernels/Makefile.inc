@@ -16,6 +16,7 @@ libkernels_la_SOURCES = \
 
 device_sources = \
     kernels/device/combine.cuh \
+    kernels/device/even.cuh \
     kernels/device/fused.cuh \
     kernels/device/kernels.cu \
     kernels/device/move.cuh \

@@ -13,6 +13,8 @@
 #include <stdatomic.h>
 
 enum {
+    GYRE_KERNEL_EVEN_FEW,
+    GYRE_KERNEL_EVEN_MANY,
     GYRE_KERNEL_MOVE_FEW,
     GYRE_KERNEL_MOVE_MANY,
     GYRE_KERNEL_PACK,

@@ -10,6 +10,8 @@
 /* A copy engine takes no SM but starts several microseconds later than a kernel: negligible from here on. */
 #define COPY_ENGINE_BYTES (16 * GYRE_MIB)
 
+enum { VECTOR_BYTES = 16 };
+
 typedef struct {
     unsigned x, y;
 } grid_t;
@@ -79,24 +81,60 @@ static void copy(gyre_batch_t *batch, uint64_t to, uint64_t from, size_t bytes)
     gyre_context_leave(&visit);
 }
 
+/* The even kernels have a row of blocks for each move. */
+static bool is_even(const gyre_batch_t *batch)
+{
+    gyre_move_word_t first = batch->moves[0];
+    uint64_t bits = 0;
+    bool alike = batch->move_count > 0 && first.is.sources <= GYRE_EVEN_SOURCES &&
+                 (gyre_settings.max_blocks == 0 || batch->move_count <= gyre_settings.max_blocks);
+    for (int i = 0; i < batch->move_count; i++)
+        alike &= batch->moves[i].is.sources == first.is.sources && batch->moves[i].is.targets == first.is.targets &&
+                 batch->moves[i].is.bytes % sizeof(uint32_t) == 0;
+    for (int i = 0; i < batch->address_count; i++)
+        bits |= batch->addresses[i];
+    return alike && bits % VECTOR_BYTES == 0;
+}
+
+static void list_even(const gyre_batch_t *batch, gyre_many_moves_t *parameter)
+{
+    parameter->head.sources = batch->moves[0].is.sources;
+    parameter->head.targets = batch->moves[0].is.targets;
+    size_t places = (size_t)parameter->head.sources + parameter->head.targets;
+    uint64_t *word = parameter->word;
+    for (int i = 0; i < batch->move_count; i++, word += 1 + places) {
+        word[0] = batch->moves[i].is.bytes;
+        memcpy(word + 1, batch->addresses + batch->moves[i].is.places, places * sizeof *word);
+    }
+}
+
+static void list_any(const gyre_batch_t *batch, gyre_many_moves_t *parameter)
+{
+    for (int i = 0; i < batch->move_count; i++) {
+        gyre_move_word_t move = batch->moves[i];
+        move.is.places += batch->move_count;
+        parameter->word[i] = move.word;
+    }
+    memcpy(parameter->word + batch->move_count, batch->addresses, (size_t)batch->address_count * sizeof(uint64_t));
+}
+
 static void launch_moves(gyre_batch_t *batch)
 {
     gyre_many_moves_t parameter;
-    size_t count = (size_t)batch->move_count, longest = 0, total = 0;
-    parameter.head.reduction = batch->reduction;
-    parameter.head.count = (uint32_t)count;
-    for (size_t i = 0; i < count; i++) {
-        gyre_move_word_t move = batch->moves[i];
-        size_t tiles = gyre_divide_up(move.is.bytes, (size_t)GYRE_TILE_BYTES << (move.is.sources <= GYRE_FEW_SOURCES));
+    parameter.head = (gyre_moves_head_t){.reduction = batch->reduction, .count = (uint16_t)batch->move_count};
+    bool even = is_even(batch), many = batch->move_count + batch->address_count > GYRE_FEW_WORDS;
+    (even ? list_even : list_any)(batch, &parameter);
+    size_t longest = 0, total = 0;
+    for (const gyre_move_word_t *move = batch->moves; move < batch->moves + batch->move_count; move++) {
+        size_t tile = even ? GYRE_EVEN_TILE_BYTES : (size_t)GYRE_TILE_BYTES << (move->is.sources <= GYRE_FEW_SOURCES);
+        size_t tiles = gyre_divide_up(move->is.bytes, tile);
         longest = gyre_max(longest, tiles);
         total += tiles;
-        move.is.places += count;
-        parameter.word[i] = move.word;
     }
-    memcpy(parameter.word + count, batch->addresses, (size_t)batch->address_count * sizeof(uint64_t));
-    bool few = batch->move_count + batch->address_count <= GYRE_FEW_WORDS;
-    launch(batch, few ? GYRE_KERNEL_MOVE_FEW : GYRE_KERNEL_MOVE_MANY,
-           size_grid(batch->device, GYRE_RESIDENT_BLOCKS, count, longest, total), &parameter.head.finish);
+    grid_t grid = size_grid(batch->device, even ? GYRE_EVEN_RESIDENT_BLOCKS : GYRE_RESIDENT_BLOCKS,
+                            (size_t)batch->move_count, longest, total);
+    grid.y = even ? (unsigned)batch->move_count : grid.y;
+    launch(batch, (even ? GYRE_KERNEL_EVEN_FEW : GYRE_KERNEL_MOVE_FEW) + many, grid, &parameter.head.finish);
     batch->move_count = batch->address_count = 0;
 }
 
@@ -118,7 +156,7 @@ void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets
 static void launch_pack(gyre_batch_t *batch)
 {
     gyre_pack_t *pack = &batch->pack;
-    uint64_t bits = batch->layout->bits | sizeof(uint64_t[2]);
+    uint64_t bits = batch->layout->bits | VECTOR_BYTES;
     for (unsigned i = 0; i < pack->count; i++)
         bits |= pack->piece[i].elements | pack->piece[i].packed | pack->piece[i].first | pack->piece[i].bytes;
     pack->grain = (uint32_t)(bits & -bits);

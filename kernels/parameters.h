@@ -12,6 +12,9 @@ enum {
     /* A launch costs 0.2 us more with 1 KiB of parameters and 1.4 us more with 4 KiB, so there are two sizes. */
     GYRE_FEW_WORDS = 60,
     GYRE_MANY_WORDS = 490,
+    GYRE_EVEN_SOURCES = 8,
+    GYRE_EVEN_RESIDENT_BLOCKS = 5,
+    GYRE_EVEN_TILE_BYTES = GYRE_THREADS * 16,
     GYRE_PACK_RESIDENT_BLOCKS = 6,
     GYRE_PACK_PIECES = 16,
     GYRE_PACK_RUNS = 6,
@@ -26,7 +29,8 @@ typedef struct {
     uint64_t ticket;
 } gyre_finish_t;
 
-/* Moves: word[i] is the gyre_move_word_t of move i, which points at the words that hold its addresses. */
+/* Moves: word[i] is the gyre_move_word_t of move i, which points at the words that hold its addresses. For the
+ * even kernels, each move is simply its length followed by its addresses. */
 typedef union {
     uint64_t word;
     struct {
@@ -40,7 +44,8 @@ typedef union {
 typedef struct {
     gyre_finish_t finish;
     gyre_reduction_t reduction;
-    uint32_t count;
+    uint16_t count;
+    uint8_t sources, targets; /* of every move, for the even kernels */
 } gyre_moves_head_t;
 
 typedef struct {

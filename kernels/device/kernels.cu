@@ -1,4 +1,5 @@
 /* The kernels' entry points. */
+#include "kernels/device/even.cuh"
 #include "kernels/device/fused.cuh"
 #include "kernels/device/pack.cuh"
 
@@ -27,6 +28,16 @@ GYRE_DEVICE void run_moves(const gyre_moves_head_t &head, const uint64_t *word)
 }
 
 } // namespace gyre
+
+GYRE_KERNEL(gyre_even_few, gyre_few_moves_t, GYRE_THREADS, GYRE_EVEN_RESIDENT_BLOCKS)
+{
+    gyre::run_even(launch.head, launch.word);
+}
+
+GYRE_KERNEL(gyre_even_many, gyre_many_moves_t, GYRE_THREADS, GYRE_EVEN_RESIDENT_BLOCKS)
+{
+    gyre::run_even(launch.head, launch.word);
+}
 
 GYRE_KERNEL(gyre_move_few, gyre_few_moves_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
 {
