@@ -24,6 +24,7 @@ struct gyre_imports {
 static gyre_imports_t *all;
 static int watched;
 static mapping_t *_Atomic stale;
+static atomic_int unclosed;
 static pthread_mutex_t closing = PTHREAD_MUTEX_INITIALIZER;
 
 gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_segment_t *segment)
@@ -45,6 +46,7 @@ static void set_aside(mapping_t **slot)
     mapping_t *mapping = *slot;
     *slot = NULL;
     watched -= !mapping->lasting;
+    unclosed++;
     mapping->next = stale;
     while (!atomic_compare_exchange_weak(&stale, &mapping->next, mapping)) {
     }
@@ -57,13 +59,19 @@ static void close_stale(void)
         next = mapping->next;
         gyre_memory_unmap(mapping->device, mapping->address);
         free(mapping);
+        unclosed--;
     }
     pthread_mutex_unlock(&closing);
 }
 
+bool gyre_imports_are_stale(void)
+{
+    return atomic_load_explicit(&unclosed, memory_order_relaxed) > 0;
+}
+
 void gyre_imports_close_stale(void)
 {
-    if (atomic_load_explicit(&stale, memory_order_relaxed))
+    if (gyre_imports_are_stale())
         close_stale();
 }
 
@@ -116,7 +124,7 @@ gyre_status_t gyre_import_map(gyre_imports_t *imports, gyre_export_t export, boo
 
 bool gyre_imports_any(void)
 {
-    return watched > 0 || stale;
+    return watched > 0 || gyre_imports_are_stale();
 }
 
 void gyre_imports_finalize(void)

@@ -23,6 +23,9 @@ void gyre_imports_sweep(void);
 /* Is there any mapping whose export may yet be withdrawn? */
 bool gyre_imports_any(void);
 
+/* Is anything set aside and not yet closed? Needs no lock. */
+bool gyre_imports_are_stale(void);
+
 /* Close what was set aside. Blocks; needs no lock. */
 void gyre_imports_close_stale(void);
 

@@ -94,7 +94,7 @@ _Static_assert(sizeof(gyre_tally_t) == 56 && sizeof(gyre_ballot_t) == 120, "a ro
  *
  * Two ballots take turns: a rank posts round r + 2 only after all have posted r + 1, and so have read r. The table is
  * rewritten only after all have finished the call that used it. `ready` and `done` count chunks under the number of the
- * run, so they only grow, and a slow reader is never misled by a later call.
+ * run. No rank starts a run before all have voted on it, and so have seen the end of the one before.
  */
 typedef struct {
     gyre_piece_head_t piece;

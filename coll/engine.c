@@ -6,6 +6,7 @@
 #include "kernels/copy.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 gyre_process_t gyre_process;
 
@@ -151,7 +152,7 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
     }
     unlock();
     if (on_device || background)
-        gyre_keeper_rouse(background);
+        gyre_keeper_rouse(background ? GYRE_KEEPER_ADVANCE : GYRE_KEEPER_KEEP_HOUSE);
 }
 
 int gyre_engine_progress(void)
@@ -185,9 +186,26 @@ gyre_demand_t gyre_engine_background(void)
     return more ? GYRE_ADVANCING : GYRE_NOTHING_TO_DO;
 }
 
-void gyre_engine_tidy(void)
+/* Closing a mapping waits for the program's kernels, which may be waiting for this thread, so the keeper does it. A
+ * caller that may block gives it a moment, so that the memory is back when the call returns. */
+void gyre_engine_tidy(bool may_block)
 {
-    gyre_imports_close_stale();
+    enum { PATIENCE_NS = 20000000 };
+    if (!gyre_imports_are_stale())
+        return;
+    if (!gyre_keeper_rouse(GYRE_KEEPER_CLOSE)) {
+        gyre_imports_close_stale();
+        return;
+    }
+    for (uint64_t until = gyre_clock_ns() + PATIENCE_NS; may_block && gyre_imports_are_stale();) {
+        static _Atomic uint64_t in_vain_at; /* it is not worth waiting for in every call */
+        uint64_t now = gyre_clock_ns();
+        if (now > until)
+            in_vain_at = now;
+        if (now - in_vain_at < GYRE_NS_PER_SECOND)
+            break;
+        sched_yield();
+    }
 }
 
 bool gyre_engine_keep_house(void)

@@ -15,7 +15,6 @@ enum {
     GYRE_NETWORK_LINES = 64, /* that can exist at once on several nodes */
     GYRE_TAG_VOTES = 0,      /* plus the line's index */
     GYRE_TAG_ROLL_CALL = GYRE_NETWORK_LINES,
-    GYRE_TAG_SPARE, /* from here on they are the component's */
 };
 
 /* What the component knows about this process. */
@@ -56,8 +55,8 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
 /* Advance every line, unless another thread is at it. Returns how many calls ended. Only inside an MPI call. */
 int gyre_engine_progress(void);
 
-/* For a thread whose blocking call is over: do what has to wait for running kernels. */
-void gyre_engine_tidy(void);
+/* After a native call: see to it that the mappings of freed memory are closed. */
+void gyre_engine_tidy(bool may_block);
 
 /* Close a persistent request's idle line. Never communicates. */
 void gyre_engine_close_line(gyre_line_t *line);

@@ -62,7 +62,9 @@ static bool poll_for_a_while(bool spare_core, uint64_t *roused_at)
             rousings_seen = rousings;
             *roused_at = busy_at = now;
         }
-        if (gyre_engine_background() != GYRE_NOTHING_TO_DO)
+        gyre_demand_t demand = gyre_engine_background();
+        gyre_imports_close_stale();
+        if (demand != GYRE_NOTHING_TO_DO)
             busy_at = now;
         else if (!spare_core || now - busy_at > LINGER_NS)
             return false;
@@ -105,7 +107,7 @@ static void *keep(void *unused)
             advance = poll_for_a_while(spare_core, &roused_at);
             polling = false;
             /* A call made just now saw this thread awake, and did not ring. */
-            advance = advance || gyre_engine_background() != GYRE_NOTHING_TO_DO;
+            advance = advance || gyre_engine_background() != GYRE_NOTHING_TO_DO || gyre_imports_are_stale();
         }
         if (keeping_house && gyre_seconds_since(kept_at) >= HOUSEKEEPING_SECONDS) {
             keeping_house = false;
@@ -133,21 +135,22 @@ static void start(void)
         gyre_log(GYRE_LOG_PATHS, "cannot start a thread: nonblocking calls advance only inside MPI calls");
 }
 
-void gyre_keeper_rouse(bool advance)
+bool gyre_keeper_rouse(gyre_chore_t chore)
 {
     if (!gyre_settings.progress_thread)
-        return;
-    if (advance)
+        return false;
+    if (chore == GYRE_KEEPER_ADVANCE)
         rousings++;
-    if (keeping_house && (!advance || polling))
-        return;
+    if (keeping_house && (chore == GYRE_KEEPER_KEEP_HOUSE || polling))
+        return true;
     pthread_mutex_lock(&mutex);
-    keeping_house = true;
-    called |= advance;
+    called |= chore != GYRE_KEEPER_KEEP_HOUSE;
     if (!started)
         start();
+    bool running = keeping_house = started;
     pthread_cond_signal(&bell);
     pthread_mutex_unlock(&mutex);
+    return running;
 }
 
 void gyre_keeper_stop(void)

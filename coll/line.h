@@ -86,6 +86,7 @@ typedef struct {
     uint64_t pack_tickets[GYRE_MAX_DEPTH];
     uint64_t ticket; /* the last of this run */
     bool finishing, stream_dead;
+    uint64_t settle_at;
     unsigned polls;
     size_t host_bytes;
     gyre_status_t network;
@@ -243,7 +244,8 @@ bool gyre_fused_takes_flags_in_data(const gyre_line_t *line);
 void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch);
 
 /* keeper.c: the thread that advances nonblocking calls and gives idle memory back. These two need no lock. */
-void gyre_keeper_rouse(bool advance);
+typedef enum { GYRE_KEEPER_KEEP_HOUSE, GYRE_KEEPER_ADVANCE, GYRE_KEEPER_CLOSE } gyre_chore_t;
+bool gyre_keeper_rouse(gyre_chore_t chore); /* false if there is no keeper */
 void gyre_keeper_stop(void);
 
 /* engine.c, for the keeper. Each takes the lock. */

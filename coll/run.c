@@ -5,6 +5,7 @@
  * `ready` and `done` are counts on each rank's board. A chunk starts once all ranks of the node are ready for it and
  * done with the chunk that used its work memory before. The call ends when they have all finished.
  */
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -12,7 +13,10 @@
 
 #define FINISHED UINT32_MAX
 
-enum { POLLS_PER_STREAM_CHECK = 1 << 12 };
+enum {
+    POLLS_PER_STREAM_CHECK = 1 << 12,
+    RUNS_PER_REFRESH = 1 << 16, /* `ready` holds 32 bits of its run's number, and must not lie until they recur */
+};
 
 gyre_totals_t gyre_totals;
 
@@ -24,8 +28,7 @@ static void publish(const gyre_line_t *line, _Atomic uint64_t *count, uint32_t c
 static uint32_t count_of(const gyre_line_t *line, _Atomic uint64_t *count)
 {
     uint64_t value = atomic_load_explicit(count, memory_order_acquire);
-    int32_t ahead = (int32_t)(uint32_t)((value >> 32) - line->runs);
-    return ahead == 0 ? (uint32_t)value : ahead > 0 ? FINISHED : 0;
+    return value >> 32 == (uint32_t)line->runs ? (uint32_t)value : 0;
 }
 
 static bool is_shadowed(const gyre_peer_t *peer)
@@ -183,6 +186,17 @@ static void close_batch(gyre_line_t *line, const gyre_batch_t *batch)
         line->boards[line->state->local]->failed = line->runs;
 }
 
+/* The driver learns of a kernel's end a little after its flag is up. */
+static void settle(gyre_job_t *job)
+{
+    enum { LAG_NS = 1000 };
+    uint64_t now = gyre_clock_ns();
+    if (!job->run.settle_at)
+        job->run.settle_at = now + LAG_NS;
+    if (now >= job->run.settle_at)
+        gyre_ticket_settle(job->device);
+}
+
 static gyre_status_t advance(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
@@ -213,14 +227,19 @@ static gyre_status_t advance(gyre_line_t *line)
         gyre_exports_check_one();
         gyre_imports_sweep();
     }
-    return run->finishing && all_done(line, FINISHED) ? conclude(line) : GYRE_PENDING;
+    if (run->finishing && all_done(line, FINISHED))
+        return conclude(line);
+    if (run->finishing && gyre_ticket_is_unsettled(job->device))
+        settle(job);
+    return GYRE_PENDING;
 }
 
 gyre_status_t gyre_run(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
     gyre_run_state_t *run = &job->run;
-    line->runs++;
+    if (++line->runs % RUNS_PER_REFRESH == 0)
+        publish(line, &line->boards[line->state->local]->ready, 0);
     job->device_claim.running = job->host_claim.running = true;
     run->chunks = (uint32_t)gyre_divide_up(job->asked.most[0], job->plan.chunk);
     atomic_store_explicit(&line->call->outcome, GYRE_RUNNING, memory_order_relaxed);

@@ -169,7 +169,7 @@ static void end_roll_call(gyre_watch_t *watch, gyre_group_t *group)
 
 static bool start_listening(gyre_watch_t *watch, gyre_group_t *group)
 {
-    gyre_group_state_t *state = gyre_group_state(group);
+    gyre_group_state_t *state = group->ranks_are_alike(group) ? gyre_group_state(group) : NULL;
     if (!state || (!state->roll && !(state->roll = calloc(1, sizeof *state->roll))))
         return false;
     gyre_roll_t *roll = state->roll;

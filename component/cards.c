@@ -108,7 +108,7 @@ static int meet(gyre_module_t *module)
         check_partners(module);
     else if (!all_are_alike(module))
         return UNLIKE;
-    module->first_tag = ompi_coll_base_nbc_reserve_tags(module->comm, GYRE_COURIER_TAGS);
+    module->first_tag = ompi_coll_base_nbc_reserve_tags(module->comm, GYRE_RESERVED_TAGS);
     return ALIKE;
 }
 

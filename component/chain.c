@@ -7,12 +7,11 @@
 
 #include "base/numbers.h"
 #include "base/settings.h"
-#include "btl/net/net.h"
 #include "component/describe.h"
 
 #define PIECE_BYTES (256 * GYRE_KIB)
 
-enum { TAG_PAIRS = (GYRE_NET_FIRST_TAG - GYRE_TAG_SPARE) / 4 }; /* for each of the two kinds of call */
+enum { TAG_PAIRS = GYRE_CHAIN_TAGS / 4 }; /* for each of the two kinds of call */
 
 /* Pieces in order, each received, worked on and sent. */
 typedef struct {
@@ -66,7 +65,7 @@ gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *argu
     if (!chain)
         return NULL;
     *chain =
-        (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = GYRE_TAG_SPARE + 2 * pair};
+        (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = GYRE_COURIER_TAGS + 2 * pair};
     chain->output = arguments->receive.buffer;
     chain->input = gyre_roles_of(arguments).in_place ? chain->output : arguments->send.buffer;
     for (int rank = 0; rank < (scatters(chain) ? chain->courier->size : 1); rank++) {

@@ -20,6 +20,9 @@ typedef struct {
     mca_coll_base_comm_coll_t previous;
 } gyre_module_t;
 
+/* Each communicator's tags: the courier's, and behind them the chains'. */
+enum { GYRE_CHAIN_TAGS = 1 << 18, GYRE_RESERVED_TAGS = GYRE_COURIER_TAGS + GYRE_CHAIN_TAGS };
+
 extern gyre_ompi_component_t mca_coll_gyre_component;
 
 #define GYRE_MODULE_OF(pointer, member) ((gyre_module_t *)((char *)(pointer)-offsetof(gyre_module_t, member)))

@@ -22,49 +22,66 @@ int gyre_request_restart(size_t count, ompi_request_t **requests)
     return MPI_SUCCESS;
 }
 
-static gyre_status_t vote(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call)
+static int vote(gyre_module_t *module, gyre_call_t *call)
 {
-    call->opens = true;
-    gyre_call_locate(call);
-    call->reason = gyre_describe_abstention(arguments, call);
-    gyre_wait_t wait = {0};
     if (!call->reason && gyre_group_admit(&module->group, call)) {
         gyre_progress_start();
         gyre_engine_submit(&module->group, NULL, call);
-        while (atomic_load_explicit(&call->outcome, memory_order_acquire) <= GYRE_RUNNING)
+        for (gyre_wait_t wait = {0}; atomic_load_explicit(&call->outcome, memory_order_acquire) <= GYRE_RUNNING;)
             gyre_progress_wait(&wait);
     }
     call->opens = false;
-    while (module->deferred && gyre_previous_depth == 0)
-        gyre_progress_wait(&wait);
     if (call->outcome == GYRE_FAILED)
-        return call->status;
-    return call->obstacle >= GYRE_FIRST_FAULT ? gyre_fault_status(call->obstacle) : GYRE_OK;
+        return gyre_error_of(module, call, call->status);
+    return call->obstacle >= GYRE_FIRST_FAULT ? gyre_error_of(module, call, gyre_fault_status(call->obstacle))
+                                              : MPI_SUCCESS;
 }
 
+/* A call on host memory never runs natively, so the program can have the previous module's request. */
+static bool needs_no_request(gyre_module_t *module, const gyre_call_t *call)
+{
+    return !gyre_call_on_device(call) && (call->obstacle || call->reason) && !gyre_recording &&
+           !gyre_chain_applies(module, call);
+}
+
+/* The previous module's request is made before the vote. The vote runs Open MPI's progress, in which an MPI_Comm_idup
+ * would take a different number of tags on each rank. */
 int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
                          ompi_request_t **handle)
 {
-    gyre_call_t call;
+    gyre_call_t described, *call = &described;
     gyre_cards_match(&module->group);
-    bool described = gyre_describe(arguments, GYRE_PERSISTENT, &call);
-    gyre_reason_t lasting_obstacle = call.obstacle;
-    gyre_status_t status = described ? vote(module, arguments, &call) : GYRE_ERR_MEMORY;
-    bool plain = !call.opened && !gyre_call_on_device(&call) && !gyre_recording && !gyre_chain_applies(module, &call);
-    if (status != GYRE_OK || plain) {
-        gyre_describe_forget(&call);
-        return status == GYRE_OK ? gyre_previous_persistent(module, arguments, info, handle)
-                                 : gyre_error_of(module, &call, status);
+    for (gyre_wait_t wait = {0}; module->deferred && gyre_previous_depth == 0;)
+        gyre_progress_wait(&wait);
+    if (!gyre_describe(arguments, GYRE_PERSISTENT, call)) {
+        gyre_describe_forget(call);
+        return gyre_error_of(module, call, GYRE_ERR_MEMORY);
     }
-    gyre_request_t *request = gyre_request_new(module, arguments, &call);
-    if (!request)
-        return MPI_ERR_NO_MEM;
-    request->lasting_obstacle = lasting_obstacle;
-    request->line = call.opened;
-    int result = gyre_request_make_inner(request, info);
-    if (result == MPI_SUCCESS)
+    gyre_reason_t lasting_obstacle = call->obstacle;
+    call->opens = true;
+    gyre_call_locate(call);
+    call->reason = gyre_describe_abstention(arguments, call);
+
+    int result = MPI_SUCCESS;
+    gyre_request_t *request = NULL;
+    if (needs_no_request(module, call)) {
+        result = gyre_previous_persistent(module, arguments, info, handle);
+    } else if ((request = gyre_request_new(module, arguments, call))) {
+        call = &request->call;
+        request->lasting_obstacle = lasting_obstacle;
         *handle = &request->super.super;
+        result = call->obstacle >= GYRE_FIRST_FAULT ? MPI_SUCCESS : gyre_request_make_inner(request, info);
+    } else {
+        return MPI_ERR_NO_MEM;
+    }
+    bool made = request || result == MPI_SUCCESS;
+    if (result == MPI_SUCCESS)
+        result = vote(module, call);
+    if (request)
+        request->line = call->opened;
     else
-        gyre_request_destroy(request);
+        gyre_describe_forget(call);
+    if (result != MPI_SUCCESS && made)
+        ompi_request_free(handle);
     return result;
 }

@@ -38,8 +38,24 @@ int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *argume
         int result = place_own_block(&in_place);
         return result == OMPI_SUCCESS ? gyre_previous_blocking(module, &in_place) : result;
     }
-#define BLOCKING(name, which, signature) CALL(name, which, signature, arguments->comm)
-    const mca_coll_base_comm_coll_t *previous = &module->previous;
+    /* The previous module holds its slot again meanwhile. han, when it gives up on a communicator, puts its own
+     * predecessor in the slots that it holds and calls what it finds there. */
+#define BLOCKING(name, which, signature)                                                                               \
+    case which: {                                                                                                      \
+        __auto_type function = slots->coll_##name;                                                                     \
+        mca_coll_base_module_t *owner = slots->coll_##name##_module;                                                   \
+        slots->coll_##name = previous->coll_##name;                                                                    \
+        slots->coll_##name##_module = previous->coll_##name##_module;                                                  \
+        OBJ_RETAIN(slots->coll_##name##_module);                                                                       \
+        result = slots->coll_##name(GYRE_SIGNATURE_##signature(PASS) arguments->comm, slots->coll_##name##_module);    \
+        previous->coll_##name = slots->coll_##name;                                                                    \
+        previous->coll_##name##_module = slots->coll_##name##_module;                                                  \
+        OBJ_RELEASE(slots->coll_##name##_module);                                                                      \
+        slots->coll_##name = function;                                                                                 \
+        slots->coll_##name##_module = owner;                                                                           \
+        break;                                                                                                         \
+    }
+    mca_coll_base_comm_coll_t *previous = &module->previous, *slots = module->comm->c_coll;
     int result = OMPI_ERR_NOT_SUPPORTED;
     gyre_previous_depth++;
     switch (arguments->collective) {
@@ -68,6 +84,14 @@ static const gyre_arguments_t *counted(const gyre_arguments_t *arguments, gyre_a
     return copy;
 }
 
+/* Nonblocking calls take ever lower tags, which would come round onto gyre's: soonest in UCX's 24 bits. */
+static void keep_tags_apart(gyre_module_t *module)
+{
+    enum { LOWEST_TAG = -(1 << 23) };
+    if (module->first_tag && module->comm->c_nbc_tag < LOWEST_TAG)
+        module->comm->c_nbc_tag = module->first_tag - GYRE_RESERVED_TAGS;
+}
+
 int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request)
 {
 #define NONBLOCKING(name, which, signature) CALL(i##name, which, signature, arguments->comm, request)
@@ -75,6 +99,7 @@ int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arg
     arguments = counted(arguments, &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
     int result = OMPI_ERR_NOT_SUPPORTED;
+    keep_tags_apart(module);
     gyre_previous_depth++;
     switch (arguments->collective) {
         GYRE_ENTRY_POINTS(NONBLOCKING)

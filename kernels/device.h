@@ -24,7 +24,7 @@ enum {
 };
 
 /* The control area is device memory that peers keep mapped. gyre's kernels count their blocks in its first line. */
-enum { GYRE_CONTROL_BYTES = 4 << 20, GYRE_CONTROL_RESERVED = 256 };
+enum { GYRE_CONTROL_BYTES = 6 << 20, GYRE_CONTROL_RESERVED = 256 };
 
 /* Pinned host memory. */
 typedef struct {
@@ -55,8 +55,9 @@ typedef struct gyre_device {
     int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
     uint64_t tickets;
-    bool fusing;    /* a call has claimed the right to launch a kernel that waits */
-    uint64_t epoch; /* see gyre_fused_head_t */
+    uint64_t settled; /* the last ticket that the driver has seen complete */
+    bool fusing;      /* a call has claimed the right to launch a kernel that waits */
+    uint64_t epoch;   /* see gyre_fused_head_t */
 } gyre_device_t;
 
 /* The device of a context, made if need be; NULL if that fails. `memory`, if given, is a live allocation in it. */

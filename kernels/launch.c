@@ -162,7 +162,7 @@ static void launch_pack(gyre_batch_t *batch)
     pack->grain = (uint32_t)(bits & -bits);
     size_t longest = 0, total = 0;
     for (unsigned i = 0; i < pack->count; i++) {
-        size_t rows = gyre_divide_up(pack->piece[i].bytes, (size_t)pack->grain * GYRE_THREADS);
+        size_t rows = gyre_divide_up(pack->piece[i].bytes, (size_t)pack->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
         longest = gyre_max(longest, rows);
         total += rows;
     }
@@ -209,6 +209,16 @@ void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int word
     program->head.reduction = batch->reduction;
     launch(batch, words <= GYRE_SHORT_PROGRAM ? GYRE_KERNEL_FUSED_SHORT : GYRE_KERNEL_FUSED_LONG,
            (grid_t){(unsigned)blocks, (unsigned)lanes}, &program->head.finish);
+}
+
+void gyre_ticket_settle(gyre_device_t *device)
+{
+    gyre_visit_t visit;
+    if (gyre_context_enter(device->context, &visit) != GYRE_OK)
+        return;
+    if (gyre_cuda.cuStreamQuery(device->stream) != CUDA_ERROR_NOT_READY)
+        device->settled = device->tickets;
+    gyre_context_leave(&visit);
 }
 
 gyre_status_t gyre_ticket_check(gyre_device_t *device)

@@ -10,7 +10,7 @@
 #include "kernels/parameters.h"
 
 #define SMALLEST_CHUNK (16 * GYRE_KIB) /* unless the budgets force a smaller one */
-#define POLLED_LIMIT (64 * GYRE_KIB)   /* of a rank's largest buffer: flags beside the data double the traffic */
+#define POLLED_LIMIT GYRE_MIB          /* of a rank's largest buffer: flags beside the data double the traffic */
 #define CACHE_BYTES (32 * GYRE_MIB)    /* of an H100's 50 MB of L2 that work memory can hope to keep */
 #define BUNCHING 0.3                   /* at its worst; from the simulation */
 #define FUSED_FAVOUR 1.03              /* one launch also leaves the host alone */
@@ -92,7 +92,9 @@ static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_
     }
     latency += (demand->moves + load->shadows) * GYRE_COST_LAUNCH + demand->messages * (double)shape->net_latency;
     latency += demand->posts * GYRE_COST_POST;
-    double issue = (demand->lane_moves + load->shadows) * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
+    /* A GPU takes the launches of all its ranks in turn. */
+    int launches = demand->lane_moves * (shape->node_count == 1 ? shape->crowd : 1) + load->shadows * load->sharers;
+    double issue = launches * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
     /* Where the host moves the bytes too, it does so between its launches. */
     bool by_host = shape->node_count > 1 && gyre_cost_staging(shape) > 0;
     double interval = by_host ? busy + issue + demand->messages * GYRE_COST_ISSUE : gyre_larger(busy, issue);

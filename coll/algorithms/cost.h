@@ -6,11 +6,12 @@
 
 /* A launch and the flag that tells the host of its end took 7.8 on an H200, and a meeting of the hosts 0.5. */
 #define GYRE_COST_LAUNCH 9.0
-/* The part of a launch for which the host can start no other. An estimate, as are the next six. */
+/* The part of a launch for which the host can start no other. An estimate, as are the four after the next two. */
 #define GYRE_COST_ISSUE 3.0
-/* A move within a fused kernel, with its fence, signal and wait; and one that polls flags beside its data. */
-#define GYRE_COST_FUSED_STEP 1.5
-#define GYRE_COST_POLLED_STEP 0.8
+/* A move within a fused kernel, with its fence, signal and wait; and one that polls flags beside its data.
+ * Both were measured in a ring of 8 on an H200. */
+#define GYRE_COST_FUSED_STEP 3.0
+#define GYRE_COST_POLLED_STEP 1.4
 /* How many times longer reading a peer's memory over PCIe takes than writing it. */
 #define GYRE_COST_PCIE_READ 2.0
 /* What each lane adds to a call, and each message to a wave. */

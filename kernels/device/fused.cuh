@@ -3,7 +3,7 @@
  * Row y of the grid runs lane y. Block x of a row owns the x-th slice of every unit and the x-th flag of every counter,
  * so it waits only for block x of other lanes and ranks, and the grid needs no barrier.
  *
- * Ordering: a signal is a block barrier, a system fence and a store. A wait is a poll, a fence and a barrier. With
+ * Ordering: a signal is a block barrier, a system fence and a store. A wait is an acquiring poll and a barrier. With
  * flags in the data, each 8-byte store carries its own flag, and neither is needed.
  */
 #pragma once
@@ -49,6 +49,15 @@ struct slice_places {
     }
 };
 
+/* A line of data becomes four stretches, one for each word of a vector, in which neighbouring threads lie side by side.
+ */
+constexpr uint64_t FLAGGED_STRIDE = LINE / 2;
+
+GYRE_DEVICE uint64_t flagged(uint64_t at)
+{
+    return at / LINE * 2 * LINE + at % LINE / 2;
+}
+
 GYRE_DEVICE gyre_vector_t load_flagged(const gyre_fused_head_t &head, uint64_t address, uint32_t flag)
 {
     gyre_vector_t vector;
@@ -56,7 +65,7 @@ GYRE_DEVICE gyre_vector_t load_flagged(const gyre_fused_head_t &head, uint64_t a
         bool arrived = true;
         GYRE_UNROLL
         for (unsigned i = 0; i < 4; i++) {
-            uint64_t pair = gyre_load_flag(address + i * sizeof pair);
+            uint64_t pair = gyre_load_flag(address + i * FLAGGED_STRIDE);
             vector.word[i] = uint32_t(pair);
             arrived &= pair >> 32 == flag;
         }
@@ -69,7 +78,7 @@ GYRE_DEVICE void store_flagged(uint64_t address, uint32_t flag, gyre_vector_t ve
 {
     GYRE_UNROLL
     for (unsigned i = 0; i < 4; i++)
-        gyre_store_flag(address + i * sizeof(uint64_t), uint64_t{flag} << 32 | vector.word[i]);
+        gyre_store_flag(address + i * FLAGGED_STRIDE, uint64_t{flag} << 32 | vector.word[i]);
 }
 
 /* The first `bytes` bytes of a vector, at any address. */
@@ -96,17 +105,21 @@ GYRE_DEVICE void move_flagged(const gyre_fused_head_t &head, const slice_places 
 {
     GYRE_EACH_THREAD (thread) {
         for (uint64_t at = uint64_t{thread} * VECTOR; at < bytes; at += ROW) {
-            gyre_vector_t sum = {};
+            /* What needs no waiting is fetched first. */
+            unsigned own = places.is_scratch(0) ? 1 : 0;
+            bool early = own < move.sources && !places.is_scratch(own);
+            gyre_vector_t sum = {}, fetched = early ? load_some(places(own) + at, int(bytes - at)) : sum;
             GYRE_NO_UNROLL
             for (unsigned i = 0; i < move.sources; i++) {
-                gyre_vector_t next = places.is_scratch(i) ? load_flagged(head, places(i) + 2 * at, flag)
+                gyre_vector_t next = places.is_scratch(i) ? load_flagged(head, places(i) + flagged(at), flag)
+                                     : early && i == own  ? fetched
                                                           : load_some(places(i) + at, int(bytes - at));
                 sum = i == 0 ? next : combine(sum, next, move.reduction.code);
             }
             GYRE_NO_UNROLL
             for (unsigned i = move.sources; i < move.sources + move.targets; i++) {
                 if (places.is_scratch(i))
-                    store_flagged(places(i) + 2 * at, flag, sum);
+                    store_flagged(places(i) + flagged(at), flag, sum);
                 else
                     store_some(places(i) + at, int(bytes - at), sum);
             }
@@ -152,12 +165,13 @@ GYRE_DEVICE void run_flag(const gyre_fused_head_t &head, const chunk_t &chunk, c
     GYRE_EACH_THREAD (thread) {
         if (thread != 0)
             continue;
-        if (step.is.kind == GYRE_FUSED_WAIT)
-            for (unsigned polls = 0; gyre_load_flag(flag) < value && !gives_up(head, polls);) {
+        if (step.is.kind == GYRE_FUSED_WAIT) {
+            for (unsigned polls = 0; gyre_acquire_flag(flag) < value && !gives_up(head, polls);) {
             }
-        gyre_fence();
-        if (step.is.kind == GYRE_FUSED_SIGNAL)
+        } else {
+            gyre_fence();
             gyre_store_flag(flag, value);
+        }
     }
     if (step.is.kind == GYRE_FUSED_WAIT)
         gyre_block_barrier();

@@ -22,7 +22,7 @@ GYRE_DEVICE uint64_t divide(uint64_t a, uint64_t b)
 }
 
 /* The address of packed byte `position`, or 0 if it is padding. */
-GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
+GYRE_OUTLINED uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
 {
     uint64_t element = divide(position, pack.size);
     position -= element * pack.size;
@@ -39,32 +39,63 @@ GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t p
     return elements + element * pack.extent + run.offset + index * run.stride + (position - index * run.bytes);
 }
 
-GYRE_DEVICE void copy_grain(uint64_t to, uint64_t from, unsigned grain)
+template <typename T> GYRE_DEVICE T load_grain(uint64_t address)
 {
-    if (grain == VECTOR)
-        gyre_store_vector(to, gyre_load_vector(from));
-    else if (grain == sizeof(uint64_t))
-        gyre_store(to, gyre_load<uint64_t>(from));
-    else if (grain == sizeof(uint32_t))
-        gyre_store(to, gyre_load<uint32_t>(from));
-    else if (grain == sizeof(uint16_t))
-        gyre_store(to, gyre_load<uint16_t>(from));
+    if constexpr (sizeof(T) == VECTOR)
+        return gyre_load_vector(address);
     else
-        gyre_store(to, gyre_load<uint8_t>(from));
+        return gyre_load<T>(address);
+}
+
+template <typename T> GYRE_DEVICE void store_grain(uint64_t address, T grain)
+{
+    if constexpr (sizeof(T) == VECTOR)
+        gyre_store_vector(address, grain);
+    else
+        gyre_store(address, grain);
+}
+
+template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, const gyre_piece_t &piece, uint64_t first)
+{
+    T grains[GYRE_PACK_GRAINS] = {};
+    uint64_t targets[GYRE_PACK_GRAINS] = {};
+    GYRE_UNROLL
+    for (unsigned i = 0; i < GYRE_PACK_GRAINS; i++) {
+        uint64_t at = first + uint64_t{i} * GYRE_THREADS * sizeof(T);
+        uint64_t spread = at < piece.bytes ? find(pack, piece.elements, piece.first + at) : 0;
+        if (spread) {
+            grains[i] = load_grain<T>(pack.unpack ? piece.packed + at : spread);
+            targets[i] = pack.unpack ? spread : piece.packed + at;
+        }
+    }
+    GYRE_UNROLL
+    for (unsigned i = 0; i < GYRE_PACK_GRAINS; i++)
+        if (targets[i])
+            store_grain(targets[i], grains[i]);
+}
+
+template <typename T> GYRE_DEVICE void pack_tiles(const gyre_pack_t &pack, const gyre_piece_t &piece)
+{
+    constexpr uint64_t TILE = sizeof(T) * GYRE_THREADS * GYRE_PACK_GRAINS;
+    for (uint64_t start = gyre_block_x() * TILE; start < piece.bytes; start += gyre_grid_x() * TILE) {
+        GYRE_EACH_THREAD (thread) {
+            pack_grains<T>(pack, piece, start + thread * sizeof(T));
+        }
+    }
 }
 
 GYRE_DEVICE void pack_piece(const gyre_pack_t &pack, const gyre_piece_t &piece)
 {
-    uint64_t row = uint64_t{GYRE_THREADS} * pack.grain;
-    for (uint64_t start = gyre_block_x() * row; start < piece.bytes; start += gyre_grid_x() * row) {
-        GYRE_EACH_THREAD (thread) {
-            uint64_t at = start + uint64_t{thread} * pack.grain;
-            uint64_t spread = at < piece.bytes ? find(pack, piece.elements, piece.first + at) : 0;
-            uint64_t packed = piece.packed + at;
-            if (spread)
-                copy_grain(pack.unpack ? spread : packed, pack.unpack ? packed : spread, pack.grain);
-        }
-    }
+    if (pack.grain == VECTOR)
+        pack_tiles<gyre_vector_t>(pack, piece);
+    else if (pack.grain == sizeof(uint64_t))
+        pack_tiles<uint64_t>(pack, piece);
+    else if (pack.grain == sizeof(uint32_t))
+        pack_tiles<uint32_t>(pack, piece);
+    else if (pack.grain == sizeof(uint16_t))
+        pack_tiles<uint16_t>(pack, piece);
+    else
+        pack_tiles<uint8_t>(pack, piece);
 }
 
 } // namespace gyre

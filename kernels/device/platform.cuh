@@ -92,6 +92,14 @@ GYRE_DEVICE uint64_t gyre_load_flag(uint64_t address)
     return value;
 }
 
+/* The same, and this thread's later accesses, and those of whoever then meets it at a barrier, come after it. */
+GYRE_DEVICE uint64_t gyre_acquire_flag(uint64_t address)
+{
+    uint64_t value;
+    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+    return value;
+}
+
 GYRE_DEVICE void gyre_store_flag(uint64_t address, uint64_t value)
 {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");

@@ -105,6 +105,11 @@ GYRE_DEVICE uint64_t gyre_load_flag(uint64_t address)
     return __atomic_load_n(gyre_reach<uint64_t>(address), __ATOMIC_ACQUIRE);
 }
 
+GYRE_DEVICE uint64_t gyre_acquire_flag(uint64_t address)
+{
+    return gyre_load_flag(address);
+}
+
 GYRE_DEVICE void gyre_store_flag(uint64_t address, uint64_t value)
 {
     __atomic_store_n(gyre_reach<uint64_t>(address), value, __ATOMIC_RELEASE);
