@@ -77,7 +77,7 @@ static void a_forced_ring_is_fused_and_polls_only_small_messages(void **state)
         question.may_fuse = true;
         gyre_plan_t plan = choose(cluster, &question);
         assert_true(plan.recipe.algorithm == GYRE_ALGORITHM_RING && plan.fused);
-        assert_int_equal(plan.flags_in_data, bytes <= 64 * GYRE_KIB);
+        assert_int_equal(plan.flags_in_data, bytes <= 256 * GYRE_KIB);
         assert_true(plan.chunk >= bytes || bytes > GYRE_MIB);
     }
     cluster_free(cluster);
