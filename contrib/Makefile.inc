@@ -1,3 +1,48 @@
+# What a site installs beside the component: gyre-info, the modulefiles and the recipes for packages.
+bin_PROGRAMS += gyre-info
+gyre_info_SOURCES = \
+    contrib/info/calls.c contrib/info/checks.h contrib/info/component.c \
+    contrib/info/findings.c contrib/info/findings.h \
+    contrib/info/gpus.c contrib/info/ipc.c contrib/info/main.c contrib/info/network.c
+gyre_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) -DGYRE_VERSION='"$(VERSION)"' \
+    -DGYRE_OMPI_VERSION='"$(OMPI_VERSION)"' -DGYRE_COMPONENT_FOLDER='"$(componentdir)"'
+if HAVE_VERBS
+gyre_info_CPPFLAGS += -DGYRE_HAVE_VERBS=1
+endif
+gyre_info_LDADD = libnet.la libdriver.la libbase.la $(MPI_LIBS)
+dist_man_MANS += contrib/info/gyre-info.1 contrib/gyre.7
+
+# Environment Modules reads only the first file, and Lmod prefers the second. They are written at installation, when
+# the folders are final.
+modulefiledir = $(datadir)/modulefiles/gyre
+emptydir = $(pkglibdir)/empty
+FILL_MODULEFILE = sed -e 's|@VERSION[@]|$(VERSION)|g' -e 's|@OMPI_VERSION[@]|$(OMPI_VERSION)|g' \
+    -e 's|@OMPI_MODULE[@]|$(OMPI_MODULE)|' -e 's|@OMPI_BINDIR[@]|$(OMPI_BINDIR)|' -e 's|@bindir[@]|$(bindir)|' \
+    -e 's|@mandir[@]|$(mandir)|' -e 's|@componentdir[@]|$(componentdir)|' -e 's|@emptydir[@]|$(emptydir)|'
+EXTRA_DIST += contrib/modulefiles/gyre.lua.in contrib/modulefiles/gyre.tcl.in
+
+.PHONY: install-modulefiles uninstall-modulefiles
+install-data-local: install-modulefiles
+install-modulefiles:
+	$(MKDIR_P) '$(DESTDIR)$(modulefiledir)' '$(DESTDIR)$(emptydir)'
+	$(FILL_MODULEFILE) $(srcdir)/contrib/modulefiles/gyre.tcl.in >'$(DESTDIR)$(modulefiledir)/$(VERSION)'
+	$(FILL_MODULEFILE) $(srcdir)/contrib/modulefiles/gyre.lua.in >'$(DESTDIR)$(modulefiledir)/$(VERSION).lua'
+	chmod 644 '$(DESTDIR)$(modulefiledir)/$(VERSION)' '$(DESTDIR)$(modulefiledir)/$(VERSION).lua'
+
+uninstall-local: uninstall-modulefiles
+uninstall-modulefiles:
+	rm -f '$(DESTDIR)$(modulefiledir)/$(VERSION)' '$(DESTDIR)$(modulefiledir)/$(VERSION).lua'
+
 check_LTLIBRARIES += tests/site/libcuda_extras.la
 tests_site_libcuda_extras_la_SOURCES = tests/site/cuda_extras.c
 tests_site_libcuda_extras_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+EXTRA_DIST += tests/site/modules
+
+check_LTLIBRARIES += tests/site/libother_abi.la
+tests_site_libother_abi_la_SOURCES = tests/site/other_abi.c
+tests_site_libother_abi_la_CPPFLAGS = $(mca_coll_gyre_la_CPPFLAGS)
+tests_site_libother_abi_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+tests_site_libother_abi_la_LIBADD = $(OMPI_LIBS)
+
+# Makefile.am distributes the whole of docs/.
+doc_DATA = $(srcdir)/README.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)

@@ -1,7 +1,7 @@
 # GYRE_FIND_OMPI: find Open MPI with its internal headers.
 #
 # Sets MPI_CFLAGS and MPI_LIBS for plain MPI programs, OMPI_CFLAGS and OMPI_LIBS for the component, and OMPI_VERSION,
-# OMPI_BINDIR, OMPI_LIBDIR and OMPI_COMPONENTDIR.
+# OMPI_BINDIR, OMPI_LIBDIR, OMPI_COMPONENTDIR and OMPI_MODULE.
 AC_DEFUN([GYRE_FIND_OMPI], [
 AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=DIR],
     [the Open MPI that is installed in DIR (default: the one whose ompi_info is on PATH)])])
@@ -11,6 +11,7 @@ AC_ARG_WITH([pmix], [AS_HELP_STRING([--with-pmix=DIR],
     [the PMIx that Open MPI 5 uses (default: look in Open MPI's folder, then ask pkg-config)])])
 _GYRE_OMPI_INSTALLATION
 _GYRE_OMPI_HEADERS
+_GYRE_OMPI_MODULE
 AC_SUBST([MPI_CFLAGS])
 AC_SUBST([MPI_LIBS])
 AC_SUBST([OMPI_CFLAGS])
@@ -131,4 +132,18 @@ CPPFLAGS=-IDIR. If one of Open MPI's own is missing, as on Debian 13, unpack its
 give --with-ompi-source=DIR.])
 ])
 CPPFLAGS=$gyre_saved
+])
+
+# A loaded module counts only if the Open MPI on PATH is the chosen one.
+AC_DEFUN([_GYRE_OMPI_MODULE], [
+AC_ARG_WITH([ompi-module], [AS_HELP_STRING([--with-ompi-module=NAME],
+    [the module of that Open MPI, which gyre's modulefiles load (default: the one that is loaded now, if any)])])
+AC_MSG_CHECKING([for Open MPI's module])
+AS_CASE([$with_ompi_module],
+    [no], [OMPI_MODULE=],
+    [yes|""], [AS_IF([test "`command -v ompi_info`" -ef "$OMPI_INFO"],
+        [OMPI_MODULE=`echo "$LOADEDMODULES" | tr : '\n' | grep -iE '(^|/)open-?mpi' | sed -n '$p'`])],
+    [OMPI_MODULE=$with_ompi_module])
+AC_MSG_RESULT([${OMPI_MODULE:-none}])
+AC_SUBST([OMPI_MODULE])
 ])

@@ -1,24 +1,67 @@
-"""What a site meets: both series of Open MPI, modulefiles, gyre-info and the reference of the parameters."""
+"""What a site meets: both series of Open MPI, the modulefiles, gyre-info and the reference of the parameters."""
 
+import os
+import re
 from dataclasses import replace
 
-from runner.case import ANY_GPU, EVERYWHERE, Case
-from runner.expect import native, never, prints, ran
+from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, SOURCE, Case
+from runner.expect import native, never, no_report, prints, ran, require
 from runner.suite import PROPERTY, REGULAR, SCENARIOS
 
 OPEN_MPI_5 = "ompi_info --version | grep -q ' v5' || ! echo this needs Open MPI 5"
-BUILT_WITH_CUDA = "ompi_info --parsable --all | grep -q built_with_cuda_support:value:true || ! echo not CUDA-aware"
+BUILT_WITH_CUDA = "ompi_info | grep -q 'MCA coll: cuda' || ! echo this Open MPI is not CUDA-aware"
 ORDINARY_MEMORY = "--memory host,pinned,plain,managed"  # Open MPI cannot place the other kinds on the emulator
+PRELOADS = "{build}/tests/site/.libs"
+CUDA_EXTRAS = {"LD_PRELOAD": f"{PRELOADS}/libcuda_extras.so"}
+
+# The folder of a component that was built for the other series of Open MPI.
+FOREIGN = os.environ.get("GYRE_TEST_FOREIGN_COMPONENT", "")
+HOST_ONLY = f"{SCENARIOS} small_broadcast_does_not_synchronise"
+DECLINES = [prints(r"^gyre.*: gyre is off: it was built for Open MPI", times=1), prints(r"^(?!ok ).+", times=1), no_report]
+
+PARAMETERS = "ompi_info --parsable --param coll gyre --level 9"
+HAS_DOCS = "test -f {source}/docs/parameters.md || ! echo docs/parameters.md is not here"
+PAGES = ("README.md", "docs/*.md", "contrib/*.7", "contrib/*/*.1")
 
 
 def beside_cuda_aware_mpi(name, command, *expect):
     case = Case(name, command, ranks=3, mca={"opal_cuda_support": 1}, needs=BUILT_WITH_CUDA, expect=expect)
-    extras = {"LD_PRELOAD": "{build}/tests/site/.libs/libcuda_extras.so"}
     return [
-        replace(case, name=f"site/cuda-aware-{name}", env=extras),
+        replace(case, name=f"site/cuda-aware-{name}", env=CUDA_EXTRAS),
         replace(case, name=f"site/cuda-aware-{name}-on-gpu", modes=ANY_GPU),
     ]
 
+
+def names_of(kind, outcome):
+    return set(re.findall(rf"^mca:coll:gyre:{kind}:coll_gyre_(\w+):", outcome.output, re.MULTILINE))
+
+
+def equals_the_reference(outcome):
+    listed = re.findall(r"^\| `(\w+)` *\|", (SOURCE / "docs/parameters.md").read_text(), re.MULTILINE)
+    known = names_of("param", outcome)
+    require(known, "ompi_info lists no parameter")
+    require(known <= set(listed), f"docs/parameters.md lacks {sorted(known - set(listed))}")
+    require(set(listed) <= known, f"ompi_info does not know {sorted(set(listed) - known)}")
+    require(len(listed) == len(known), "docs/parameters.md lists a parameter twice")
+
+
+def pages_name_only_what_exists(outcome):
+    known = names_of("(?:param|pvar)", outcome)
+    for page in (path for pattern in PAGES for path in SOURCE.glob(pattern)):
+        unknown = set(re.findall(r"\bcoll_gyre_([a-z0-9_]*[a-z0-9])\b", page.read_text())) - known
+        require(not unknown, f"{page.name} names {sorted(unknown)}")
+
+
+def info(name, *lines, options="", failures=0, ranks=2, **settings):
+    """gyre-info prints these lines, and so many failures."""
+    expect = [*(prints(f"^{line}") for line in lines), prints("^FAIL", times=failures)]
+    settings = {"fails": failures > 0, "expect": expect, **settings}
+    return Case(f"info/{name}", f"./gyre-info {options}", ranks=ranks, **settings)
+
+
+NATIVE_SUM = "ok +allreduce +a sum on GPU memory is right, and ran on gyre's kernels$"
+ONE_GPU = {"GYRE_EMULATOR_GPUS": 1}
+IPC_FAILS = {"GYRE_EMULATOR_FAIL": "cuIpcOpenMemHandle"}
 
 CASES = [
     Case(
@@ -29,10 +72,97 @@ CASES = [
         modes=EVERYWHERE,
         expect=[prints("^ok session", times=2), native("allreduce", "bcast"), never(path="staged")],
     ),
-    *beside_cuda_aware_mpi(
-        "sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")
-    ),
+    *beside_cuda_aware_mpi("sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")),
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
     ),
+    Case("site/other-abi", HOST_ONLY, env={"LD_PRELOAD": f"{PRELOADS}/libother_abi.so"}, talks=True, expect=DECLINES),
+    Case(
+        "site/other-series",
+        HOST_ONLY,
+        mca={"mca_base_component_path": f"{FOREIGN}:SYSTEM_DEFAULT"},
+        needs=f"test -n '{FOREIGN}' || ! echo GYRE_TEST_FOREIGN_COMPONENT is not set",
+        talks=True,
+        expect=DECLINES,
+    ),
+    Case(
+        "site/silent-ompi_info",
+        "sh -c 'ompi_info --all 2>&1 >{tmp}/all; grep \"MCA coll: gyre\" {tmp}/all'",
+        ranks=0,
+        driver=False,
+        expect=[prints(r"\A *MCA coll: gyre \(.*\n\Z")],
+    ),
+    *(
+        Case(f"site/{system}", f"{{source}}/tests/site/modules {system} {{tmp}}", ranks=0, expect=[prints("^ok ", 5)])
+        for system in ("modules", "lmod")
+    ),
+    Case("site/parameters", PARAMETERS, ranks=0, needs=HAS_DOCS, expect=[equals_the_reference]),
+    Case("site/parameters-in-pages", PARAMETERS, ranks=0, expect=[pages_name_only_what_exists]),
+    info(
+        "job",
+        "ok +component +gyre is loaded and comes first",
+        r"ok +version +gyre \d",
+        "ok +IPC +the ranks of a node read each other's GPU memory$",
+        NATIVE_SUM,
+        ranks=3,
+        modes=EMULATOR | GPU,
+    ),
+    info("alone", "note +IPC +not tested", NATIVE_SUM, ranks=0),
+    info("nodes", "ok +IPC .* \\[ranks 0-1 on n1\\]", "note +IPC .* \\[rank 2 on n2\\]", NATIVE_SUM, nodes=[1, 1, 2]),
+    info("quiet", options="--quiet --strict", expect=[prints("^(?:ok|note|FAIL)", times=0)]),
+    info("shared-gpu", "note +sharing +2 ranks share GPU", "WARN +MPS +off", " +Start nvidia-cuda-mps", env=ONE_GPU),
+    info("shared-gpu-strict", "WARN +MPS", options="--strict", env=ONE_GPU, fails=True),
+    info("mps", "ok +MPS +on$", env={**ONE_GPU, "GYRE_EMULATOR_MPS": 1}),
+    info("no-gpu", "FAIL +driver +CUDA does not start", failures=1, env={"GYRE_EMULATOR_GPUS": 0}),
+    info(
+        "no-driver",
+        "FAIL +driver +libcuda.so.1 cannot be loaded",
+        failures=1,
+        driver=False,
+        needs="! PATH=$PATH:/sbin ldconfig -p | grep -q libcuda.so.1 || ! echo this machine has a driver",
+    ),
+    info(
+        "not-found",
+        "FAIL +component +Open MPI has not loaded gyre$",
+        "note +allreduce +not tested",
+        failures=1,
+        mca={"mca_base_component_path": "SYSTEM_DEFAULT"},
+    ),
+    info("left-out", r"FAIL +component .* coll=\^gyre", failures=1, mca={"coll": "^gyre"}),
+    info("turned-off", "FAIL +component .* coll_gyre_priority=-1", failures=1, gyre={"priority": -1}),
+    info("outranked", "FAIL +component +coll/tuned has priority 200", failures=1, mca={"coll_tuned_priority": 200}),
+    info(
+        "missing-on-one-rank",
+        r"FAIL +component .* \[rank 1 on ",
+        failures=1,
+        talks=True,
+        rank_env={1: {"OMPI_MCA_coll": "^gyre"}},
+    ),
+    info("staged", "FAIL +allreduce .* did not run on gyre's kernels", failures=1, gyre={"native": 0}),
+    info("ipc-refused", "FAIL +IPC +GPU memory cannot be shared", failures=1, env=IPC_FAILS, talks=True),
+    info(
+        "hidden-gpus",
+        "FAIL +IPC +the other ranks' GPUs are hidden",
+        " +--gres-flags=allow-task-sharing",
+        failures=1,
+        env=IPC_FAILS,
+        talks=True,
+        rank_env={rank: {"CUDA_VISIBLE_DEVICES": rank} for rank in range(2)},
+    ),
+    info(
+        "no-peer-access",
+        "note +IPC +some GPUs have no peer access",
+        NATIVE_SUM,
+        env={"GYRE_EMULATOR_TOPOLOGY": "{source}/tests/machines/nopeer4.xml"},
+        ranks=4,
+        talks=True,
+    ),
+    info(
+        "cuda-aware",
+        "ok +send, receive",
+        mca={"opal_cuda_support": 1},
+        env=CUDA_EXTRAS,
+        needs=BUILT_WITH_CUDA,
+    ),
+    info("bad-option", "usage: ", options="--nonsense", ranks=0, fails=True),
 ]

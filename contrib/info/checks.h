@@ -1,0 +1,40 @@
+/* The checks, in the order in which they run. All ranks call each, whatever the earlier ones found. */
+#ifndef GYRE_INFO_CHECKS_H
+#define GYRE_INFO_CHECKS_H
+
+#include "contrib/info/findings.h"
+#include "kernels/driver.h"
+
+#include <mpi.h>
+
+typedef struct {
+    int rank, size;
+    MPI_Comm node;
+    int node_rank, node_size;
+    bool has_gyre; /* on this rank, and with a priority that lets it be selected */
+    int gpu_count;
+    bool has_gpu; /* and its context is current */
+    CUdevice gpu;
+    CUuuid uuid;
+} gyre_info_job_t;
+
+/* component.c */
+void gyre_info_check_open_mpi(void);
+void gyre_info_check_component(gyre_info_job_t *job);
+
+/* gpus.c */
+void gyre_info_check_gpus(gyre_info_job_t *job);
+void gyre_info_check_sharing(const gyre_info_job_t *job);
+int gyre_info_attribute(const gyre_info_job_t *job, int attribute);
+
+/* ipc.c */
+void gyre_info_check_ipc(const gyre_info_job_t *job);
+
+/* network.c */
+void gyre_info_check_network(const gyre_info_job_t *job);
+
+/* calls.c */
+void gyre_info_check_collective(const gyre_info_job_t *job);
+void gyre_info_check_point_to_point(void);
+
+#endif

@@ -1,0 +1,149 @@
+/* Is gyre found and selected, and do the versions match? Open MPI's tool interface tells. */
+#include "contrib/info/checks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAME_BYTES = 256, VERSION_BYTES = 32 };
+
+/* The caller frees the value. NULL if there is no such variable, or its component is not in use. */
+static void *read_variable(const char *name, MPI_Datatype *type)
+{
+    int index = 0, count = 0, unused = 0, no_name = 0, no_description = 0;
+    MPI_T_enum choices = MPI_T_ENUM_NULL;
+    MPI_T_cvar_handle handle = MPI_T_CVAR_HANDLE_NULL;
+    if (MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS ||
+        MPI_T_cvar_get_info(index, NULL, &no_name, &unused, type, &choices, NULL, &no_description, &unused, &unused) !=
+            MPI_SUCCESS ||
+        MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) != MPI_SUCCESS)
+        return NULL;
+    void *value = gyre_info_allocate(count + 1, sizeof(long long));
+    MPI_T_cvar_read(handle, value);
+    MPI_T_cvar_handle_free(&handle);
+    return value;
+}
+
+/* gyre's own numbers are text. */
+static bool read_number(const char *name, int *number)
+{
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    void *value = read_variable(name, &type);
+    if (!value)
+        return false;
+    *number = type == MPI_CHAR ? (int)strtol(value, NULL, 10) : *(int *)value;
+    free(value);
+    return true;
+}
+
+void gyre_info_check_open_mpi(void)
+{
+    char running[MPI_MAX_LIBRARY_VERSION_STRING], series[VERSION_BYTES];
+    int length = 0;
+    MPI_Get_library_version(running, &length);
+    running[strcspn(running, ",")] = 0;
+    snprintf(series, sizeof series, " v%d.%d.", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION);
+    if (strstr(running, series))
+        gyre_info_find(GYRE_INFO_OK, "Open MPI", "%s; gyre was built for v%s", running, GYRE_OMPI_VERSION);
+    else
+        gyre_info_find(GYRE_INFO_FAILURE, "Open MPI",
+                       "this is %s, but gyre was built for v%s\n"
+                       "Load the Open MPI that goes with this gyre, or build gyre again with --with-ompi=DIR.",
+                       running, GYRE_OMPI_VERSION);
+}
+
+static bool is_left_out(const char *selection)
+{
+    char list[NAME_BYTES];
+    bool negated = *selection == '^';
+    snprintf(list, sizeof list, ",%s,", selection + negated);
+    return *selection && negated == (strstr(list, ",gyre,") != NULL);
+}
+
+static void explain_absence(void)
+{
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    char *selection = read_variable("coll", &type);
+    if (selection && is_left_out(selection))
+        gyre_info_find(GYRE_INFO_FAILURE, "component",
+                       "gyre is left out by the parameter coll=%s\n"
+                       "Unset OMPI_MCA_coll, or take coll out of Open MPI's parameter files.",
+                       selection);
+    else
+        gyre_info_find(GYRE_INFO_FAILURE, "component",
+                       "Open MPI has not loaded gyre\n"
+                       "Load gyre's module, or set OMPI_MCA_mca_base_component_path=%s:SYSTEM_DEFAULT\n"
+                       "If that is done, OMPI_MCA_mca_base_component_show_load_errors=1 shows why it does not load.",
+                       GYRE_COMPONENT_FOLDER);
+    free(selection);
+}
+
+/* The highest of the components that come before gyre. */
+static bool find_rival(int priority, char *rival, int *rival_priority)
+{
+    static const char *const rivals[] = {"ucc", "hcoll", "cuda", "han", "adapt", "tuned", "libnbc", "basic", "sm"};
+    *rival_priority = priority - 1;
+    for (size_t i = 0; i < sizeof rivals / sizeof *rivals; i++) {
+        char name[NAME_BYTES];
+        int enabled = 1, theirs = 0;
+        snprintf(name, sizeof name, "coll_%s_enable", rivals[i]);
+        read_number(name, &enabled);
+        snprintf(name, sizeof name, "coll_%s_priority", rivals[i]);
+        if (enabled && read_number(name, &theirs) && theirs > *rival_priority) {
+            *rival_priority = theirs;
+            snprintf(rival, NAME_BYTES, "%s", rivals[i]);
+        }
+    }
+    return *rival_priority >= priority;
+}
+
+static bool check_priority(int priority)
+{
+    char rival[NAME_BYTES];
+    int theirs = 0;
+    if (priority < 0)
+        gyre_info_find(GYRE_INFO_FAILURE, "component", "gyre is turned off by coll_gyre_priority=%d\nUnset it.",
+                       priority);
+    else if (find_rival(priority, rival, &theirs))
+        gyre_info_find(GYRE_INFO_FAILURE, "component",
+                       "coll/%s has priority %d and gyre %d, so it takes calls before gyre sees them\n"
+                       "Set coll_gyre_priority above %d.",
+                       rival, theirs, priority, theirs);
+    else
+        gyre_info_find(GYRE_INFO_OK, "component", "gyre is loaded and comes first, with priority %d", priority);
+    return priority >= 0 && theirs < priority;
+}
+
+static void check_version(const gyre_info_job_t *job)
+{
+    char own[VERSION_BYTES] = "", first[VERSION_BYTES];
+    int major = 0, minor = 0, release = 0;
+    if (read_number("coll_gyre_major_version", &major) && read_number("coll_gyre_minor_version", &minor) &&
+        read_number("coll_gyre_release_version", &release))
+        snprintf(own, sizeof own, "%d.%d.%d", major, minor, release);
+    memcpy(first, own, sizeof first);
+    MPI_Bcast(first, sizeof first, MPI_CHAR, 0, MPI_COMM_WORLD);
+    if (!*own || !job->has_gyre)
+        return;
+    if (*first && strcmp(own, first) != 0)
+        gyre_info_find(GYRE_INFO_FAILURE, "version",
+                       "the component is gyre %s, but on rank 0 it is %s\nInstall the same gyre on every node.", own,
+                       first);
+    else if (strcmp(own, GYRE_VERSION) != 0)
+        gyre_info_find(GYRE_INFO_WARNING, "version",
+                       "the component is gyre %s, but gyre-info is %s\n"
+                       "Look for another mca_coll_gyre.so in Open MPI's folder and in ~/.openmpi/components.",
+                       own, GYRE_VERSION);
+    else
+        gyre_info_find(GYRE_INFO_OK, "version", "gyre %s", own);
+}
+
+void gyre_info_check_component(gyre_info_job_t *job)
+{
+    int priority = 0;
+    if (read_number("coll_gyre_priority", &priority))
+        job->has_gyre = check_priority(priority);
+    else
+        explain_absence();
+    check_version(job);
+}
