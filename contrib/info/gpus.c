@@ -28,7 +28,10 @@ static bool check_driver(void)
         gyre_info_find(GYRE_INFO_FAILURE, "driver",
                        "CUDA does not start: %s\n"
                        "See whether nvidia-smi works, and whether the job asked for GPUs. CUDA_VISIBLE_DEVICES is %s.",
-                       gyre_driver_error(result), !visible ? "not set" : *visible ? visible : "empty");
+                       gyre_driver_error(result),
+                       !visible   ? "not set"
+                       : *visible ? visible
+                                  : "empty");
         return false;
     }
     gyre_info_find(GYRE_INFO_OK, "driver", "CUDA %d.%d", version / 1000, version % 1000 / 10);

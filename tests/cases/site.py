@@ -17,7 +17,11 @@ CUDA_EXTRAS = {"LD_PRELOAD": f"{PRELOADS}/libcuda_extras.so"}
 # The folder of a component that was built for the other series of Open MPI.
 FOREIGN = os.environ.get("GYRE_TEST_FOREIGN_COMPONENT", "")
 HOST_ONLY = f"{SCENARIOS} small_broadcast_does_not_synchronise"
-DECLINES = [prints(r"^gyre.*: gyre is off: it was built for Open MPI", times=1), prints(r"^(?!ok ).+", times=1), no_report]
+DECLINES = [
+    prints(r"^gyre.*: gyre is off: it was built for Open MPI", times=1),
+    prints(r"^(?!ok ).+", times=1),
+    no_report,
+]
 
 PARAMETERS = "ompi_info --parsable --param coll gyre --level 9"
 HAS_DOCS = "test -f {source}/docs/parameters.md || ! echo docs/parameters.md is not here"
@@ -72,7 +76,9 @@ CASES = [
         modes=EVERYWHERE,
         expect=[prints("^ok session", times=2), native("allreduce", "bcast"), never(path="staged")],
     ),
-    *beside_cuda_aware_mpi("sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")),
+    *beside_cuda_aware_mpi(
+        "sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")
+    ),
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
     ),
