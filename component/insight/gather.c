@@ -22,6 +22,7 @@ enum { TAG = MCA_COLL_BASE_TAG_GATHER };
 static uint32_t layout[] = {GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE, sizeof(gyre_summary_t)};
 
 static gyre_summary_t summary, received;
+static ompi_hook_base_component_t hook;
 static bool armed;
 
 static mca_base_component_t key_for_pmix(void)
@@ -106,6 +107,7 @@ static int at_finalize(MPI_Comm self, int keyval, void *value, void *state)
     (void)value;
     (void)state;
     gather();
+    ompi_hook_base_deregister_callbacks(&hook);
     PMPI_Comm_free_keyval(&keyval); /* Open MPI 5 does not shut down while one is left */
     return MPI_SUCCESS;
 }
@@ -123,14 +125,12 @@ static void after_init(int argc, char **argv, int requested, int *provided)
     PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
 }
 
-static ompi_hook_base_component_t hook = {.hookm_mpi_init_bottom = after_init};
-
 /* A rank without the summary says so too, since PMIx takes two seconds to give up on a key that is not there. */
 void gyre_summary_open(void)
 {
     mca_base_component_t key = key_for_pmix();
-    if (gyre_ompi_publish(&key, layout, gyre_settings.summary ? sizeof layout : 1) == OPAL_SUCCESS ||
-        !gyre_settings.summary)
+    size_t bytes = gyre_settings.summary ? sizeof layout : 1;
+    if (gyre_ompi_publish(&key, layout, bytes) == OPAL_SUCCESS || !gyre_settings.summary)
         return;
     gyre_warn("cannot tell the other ranks about the summary through PMIx, so this rank is left out of it");
     gyre_settings.summary = false;
@@ -138,6 +138,7 @@ void gyre_summary_open(void)
 
 void gyre_summary_arm(void)
 {
+    hook.hookm_mpi_init_bottom = after_init;
     if (!armed)
         ompi_hook_base_register_callbacks(&hook);
     armed = true;
@@ -146,9 +147,7 @@ void gyre_summary_arm(void)
 /* Sessions end without any moment at which all processes can talk. */
 void gyre_summary_close(int rank)
 {
-    if (armed) {
-        ompi_hook_base_deregister_callbacks(&hook);
-    } else if (rank == 0) {
+    if (!armed && rank == 0) {
         start_with_own(rank);
         gyre_summary_print(&summary, NULL);
     }

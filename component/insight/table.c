@@ -31,7 +31,7 @@ static void print_row(FILE *out, int collective, int size_class, int way, const 
     snprintf(seconds, sizeof seconds, "%.4f", ns / GYRE_NS_PER_SECOND);
     snprintf(each, sizeof each, "%.1f", ns / 1e3 / (double)sums->calls);
     if (sums->bus_bytes > 0 && ns > 0)
-        snprintf(bandwidth, sizeof bandwidth, sums->bus_bytes < ns ? "%.3g" : "%.2f", sums->bus_bytes / ns);
+        snprintf(bandwidth, sizeof bandwidth, "%.3f", sums->bus_bytes / ns);
     fprintf(out, ROW, gyre_traits[collective].name, sizes, gyre_path_names[gyre_way_path(way)],
             gyre_way_path(way) == GYRE_PATH_NATIVE ? gyre_way_algorithm(way) : "-", calls, seconds, each, bandwidth);
 }

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from itertools import pairwise
 from typing import Any
 
 from runner.case import Case, Expectation, Outcome
@@ -33,7 +34,7 @@ def bandwidth_follows_from_time(outcome: Outcome) -> None:
     found = re.findall(r"^  allreduce +256K-1M .* (\S+) +(\S+)$", outcome.output, re.MULTILINE)
     microseconds, bandwidth = map(float, found[0])
     expected = LARGE * 2 * 3 / 4 / microseconds / 1000
-    require(abs(bandwidth / expected - 1) < 0.02, f"the bus bandwidth is {bandwidth}, not {expected}")
+    require(abs(bandwidth - expected) < 0.001 + expected / 100, f"the bus bandwidth is {bandwidth}, not {expected}")
 
 
 def timeline(outcome: Outcome, rank: int, ending: str = "") -> list[dict[str, Any]]:
@@ -49,7 +50,7 @@ def timeline_has_the_calls(outcome: Outcome) -> None:
         require(len(sums) == 3 and all(wanted.items() <= event["args"].items() for event in sums), f"sums: {sums}")
         blocking = [event for event in events if event["ph"] == "X"]
         require(len(blocking) > 2000, "calls were lost")
-        for earlier, later in zip(blocking, blocking[1:], strict=False):
+        for earlier, later in pairwise(blocking):
             require(earlier["ts"] < earlier["ts"] + earlier["dur"] <= later["ts"] + 0.01, f"{earlier} overlaps {later}")
         pairs = sorted((e["id2"]["local"], e["ts"], e["ph"]) for e in events if e["name"] == "MPI_Ibcast")
         require([phase for _, _, phase in pairs] == list("bebe"), f"requests: {pairs}")

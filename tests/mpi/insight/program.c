@@ -180,18 +180,19 @@ static void variables(void)
     MPI_T_finalize();
 }
 
-#define PART(name) {#name, name},
-#define PARTS(X)                                                                                                       \
-    X(sums)                                                                                                            \
-    X(host) X(many) X(gather) X(fallback) X(requests) X(awkward) X(overrun) X(late_on_device) X(late_on_host)          \
-        X(call_in_finalize) X(abandon) X(variables)
+/* clang-format off */
+#define PART(name) {#name, name}
+/* clang-format on */
 
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {PARTS(PART)};
+    } parts[] = {
+        PART(sums),     PART(host),    PART(many),           PART(gather),       PART(fallback),         PART(requests),
+        PART(awkward),  PART(overrun), PART(late_on_device), PART(late_on_host), PART(call_in_finalize), PART(abandon),
+        PART(variables)};
     test_start(MPI_THREAD_SINGLE);
     for (int word = 1; word < argc; word++) {
         int part = 0;
