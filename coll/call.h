@@ -84,6 +84,7 @@ typedef struct gyre_call {
     uint64_t number; /* the same on all ranks */
     _Atomic gyre_outcome_t outcome;
     gyre_status_t status;
+    bool unshared; /* it failed, and some ranks will not learn of that */
     gyre_reason_t reason;
     int culprit; /* the rank that the reason is about, or -1 */
     gyre_algorithm_t algorithm;

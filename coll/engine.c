@@ -148,6 +148,7 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
         background = background && line->call && group->warm && !group->many_nodes;
     } else {
         call->status = GYRE_ERR_MEMORY;
+        call->unshared = true;
         call->outcome = GYRE_FAILED;
     }
     unlock();

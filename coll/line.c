@@ -120,6 +120,9 @@ void gyre_line_break(gyre_line_t *line, gyre_status_t status)
 {
     gyre_job_t *job = &line->job;
     line->broken = status;
+    /* Neighbours see the board, other ranks time out by themselves, and a rank that failed first speaks for itself. */
+    line->call->unshared =
+        (!line->group->warm || line->group->many_nodes) && status != GYRE_ERR_TIMEOUT && status != GYRE_ERR_PEER;
     gyre_exchange_cancel(&line->exchange);
     job->gathered = NULL; /* a cancelled message may still land there */
     for (size_t i = 0; i < line->transfer_room; i++)

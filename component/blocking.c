@@ -12,7 +12,7 @@ static int run_chain(gyre_module_t *module, const gyre_arguments_t *arguments, c
     for (gyre_wait_t wait = {0}; chain && (status = gyre_chain_advance(chain)) == GYRE_PENDING;)
         gyre_progress_wait(&wait);
     gyre_chain_free(chain);
-    return status == GYRE_OK ? MPI_SUCCESS : gyre_error_of(module, call, status);
+    return status == GYRE_OK ? MPI_SUCCESS : gyre_error_unshared(module, call, status);
 }
 
 static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
@@ -29,18 +29,16 @@ static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments,
     return result;
 }
 
-/* After a failed copy the rank still takes part, so that the others do not hang. */
 static int run_staged(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
 {
     gyre_stage_t stage;
-    int result = MPI_SUCCESS;
     gyre_status_t status = gyre_stage_open(&stage, arguments, call, false);
-    if (status == GYRE_OK) {
+    if (status == GYRE_OK)
         status = gyre_stage_in(&stage, call);
-        result = run_on_host(module, &stage.arguments, call);
-    }
-    if (status == GYRE_OK && result == MPI_SUCCESS)
-        status = gyre_stage_out(&stage, call);
+    int result =
+        status == GYRE_OK ? run_on_host(module, &stage.arguments, call) : gyre_error_unshared(module, call, status);
+    /* If this fails, the other ranks' results are right all the same. */
+    status = result == MPI_SUCCESS ? gyre_stage_out(&stage, call) : GYRE_OK;
     gyre_stage_close(&stage);
     return status == GYRE_OK ? result : gyre_error_of(module, call, status);
 }
@@ -52,7 +50,7 @@ static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, g
     while (gyre_call_poll_order(call) == GYRE_PENDING || (module->deferred && gyre_previous_depth == 0))
         gyre_progress_wait(&wait);
     if (call->obstacle >= GYRE_FIRST_FAULT)
-        return gyre_error_of(module, call, gyre_fault_status(call->obstacle));
+        return gyre_error_unshared(module, call, gyre_fault_status(call->obstacle));
     bool passes = gyre_stage_is_needless(call);
     int result = passes ? run_on_host(module, arguments, call) : run_staged(module, arguments, call);
     gyre_record_end(module, call, passes ? GYRE_PATH_PASSED : GYRE_PATH_STAGED, began);
@@ -74,7 +72,7 @@ static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_ca
     if (outcome == GYRE_HANDED_BACK)
         return fall_back(module, arguments, call, began);
     if (outcome == GYRE_FAILED)
-        return gyre_error_of(module, call, call->status);
+        return gyre_error_from_engine(module, call);
     gyre_engine_tidy(true);
     gyre_record_end(module, call, GYRE_PATH_NATIVE, began);
     return MPI_SUCCESS;
@@ -91,7 +89,7 @@ int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
         gyre_record_enter(module, &call);
     if (described && !brief)
         gyre_call_locate(&call);
-    int result = described ? run(module, arguments, &call, began) : gyre_error_of(module, &call, GYRE_ERR_MEMORY);
+    int result = described ? run(module, arguments, &call, began) : gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);
     if (profiled)
         gyre_record_leave(&call, 0);
     gyre_describe_forget(&call);

@@ -32,8 +32,8 @@ static int vote(gyre_module_t *module, gyre_call_t *call)
     }
     call->opens = false;
     if (call->outcome == GYRE_FAILED)
-        return gyre_error_of(module, call, call->status);
-    return call->obstacle >= GYRE_FIRST_FAULT ? gyre_error_of(module, call, gyre_fault_status(call->obstacle))
+        return gyre_error_from_engine(module, call);
+    return call->obstacle >= GYRE_FIRST_FAULT ? gyre_error_unshared(module, call, gyre_fault_status(call->obstacle))
                                               : MPI_SUCCESS;
 }
 
@@ -55,7 +55,7 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
         gyre_progress_wait(&wait);
     if (!gyre_describe(arguments, GYRE_PERSISTENT, call)) {
         gyre_describe_forget(call);
-        return gyre_error_of(module, call, GYRE_ERR_MEMORY);
+        return gyre_error_unshared(module, call, GYRE_ERR_MEMORY);
     }
     gyre_reason_t lasting_obstacle = call->obstacle;
     call->opens = true;

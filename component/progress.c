@@ -91,3 +91,21 @@ int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t 
         return MPI_ERR_OTHER;
     }
 }
+
+int gyre_error_unshared(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status)
+{
+    int error = gyre_error_of(module, call, status);
+    if (call->ask.collective == GYRE_REDUCE_LOCAL ||
+        (module->group.courier.size == 1 && !OMPI_COMM_IS_INTER(module->comm)))
+        return error;
+    char name[GYRE_CALL_NAME_BYTES];
+    gyre_warn("ending the job: this rank cannot do its part of %s on %s, and has no way to tell the others",
+              gyre_call_name(&call->ask, name), module->group.name(&module->group));
+    ompi_mpi_abort(module->comm, error);
+    return error;
+}
+
+int gyre_error_from_engine(gyre_module_t *module, const gyre_call_t *call)
+{
+    return (call->unshared ? gyre_error_unshared : gyre_error_of)(module, call, call->status);
+}

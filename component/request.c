@@ -49,6 +49,7 @@ gyre_request_t *gyre_request_new(gyre_module_t *module, const gyre_arguments_t *
     if (!request || !gyre_keep(&request->kept, arguments)) {
         if (request)
             OBJ_RELEASE(request);
+        gyre_error_unshared(module, call, GYRE_ERR_MEMORY);
         gyre_describe_forget(call);
         return NULL;
     }
@@ -83,35 +84,32 @@ int gyre_request_make_inner(gyre_request_t *request, ompi_info_t *info)
     request->staged = !gyre_stage_is_needless(call);
     if (request->staged) {
         gyre_status_t status = gyre_stage_open(&request->stage, arguments, call, persistent);
+        if (status == GYRE_OK && !persistent)
+            status = gyre_stage_in(&request->stage, call);
         if (status != GYRE_OK)
-            return gyre_error_of(module, call, status);
+            return gyre_error_unshared(module, call, status);
         arguments = &request->stage.arguments;
-        if (!persistent)
-            request->status = gyre_stage_in(&request->stage, call);
     }
     if (gyre_chain_applies(module, call)) {
         request->chain = gyre_chain_new(module, arguments, persistent);
-        return request->chain ? MPI_SUCCESS : gyre_error_of(module, call, GYRE_ERR_MEMORY);
+        return request->chain ? MPI_SUCCESS : gyre_error_unshared(module, call, GYRE_ERR_MEMORY);
     }
     return persistent ? gyre_previous_persistent(module, arguments, info, &request->inner)
                       : gyre_previous_nonblocking(module, arguments, &request->inner);
 }
 
-/* After a failed copy the rank still takes part, so that the others do not hang. */
 static void start_on_host(gyre_request_t *request)
 {
-    if (request->call.obstacle >= GYRE_FIRST_FAULT) {
-        request->status = gyre_fault_status(request->call.obstacle);
-        return;
-    }
-    if (request->call.ask.form == GYRE_NONBLOCKING) {
+    const gyre_call_t *call = &request->call;
+    gyre_status_t status = call->obstacle >= GYRE_FIRST_FAULT ? gyre_fault_status(call->obstacle) : GYRE_OK;
+    if (status == GYRE_OK && call->ask.form == GYRE_PERSISTENT && request->staged)
+        status = gyre_stage_in(&request->stage, call);
+    if (status != GYRE_OK)
+        request->result = gyre_error_unshared(request->module, call, status);
+    else if (call->ask.form == GYRE_NONBLOCKING)
         request->result = gyre_request_make_inner(request, NULL);
-    } else {
-        if (request->staged)
-            request->status = gyre_stage_in(&request->stage, &request->call);
-        if (request->inner && request->inner->req_start) /* one with nothing to do has none */
-            request->result = request->inner->req_start(1, &request->inner);
-    }
+    else if (request->inner && request->inner->req_start) /* one with nothing to do has none */
+        request->result = request->inner->req_start(1, &request->inner);
     request->on_host = request->result == MPI_SUCCESS;
 }
 
@@ -120,7 +118,7 @@ static bool is_over_on_host(gyre_request_t *request)
     if (request->chain) {
         gyre_status_t status = gyre_chain_advance(request->chain);
         if (status > GYRE_PENDING)
-            request->status = status;
+            request->result = gyre_error_unshared(request->module, &request->call, status);
         return status != GYRE_PENDING;
     }
     if (!REQUEST_COMPLETE(request->inner))
@@ -158,20 +156,20 @@ static bool advance(gyre_request_t *request, uint64_t pass)
         start_on_host(request);
     leave_line(request);
     if (outcome == GYRE_FAILED)
-        request->status = request->call.status;
+        request->result = gyre_error_from_engine(request->module, &request->call);
     return request->on_host ? is_over_on_host(request) : outcome != GYRE_RUNNING;
 }
 
 static void complete(gyre_request_t *request)
 {
     gyre_call_t *call = &request->call;
-    if (request->on_host && request->staged && request->status == GYRE_OK && request->result == MPI_SUCCESS)
-        request->status = gyre_stage_out(&request->stage, call);
+    bool copies_out = request->on_host && request->staged && request->result == MPI_SUCCESS;
+    gyre_status_t status = copies_out ? gyre_stage_out(&request->stage, call) : GYRE_OK;
     if (call->ask.form == GYRE_NONBLOCKING)
         gyre_stage_close(&request->stage);
     gyre_path_t path = !request->on_host ? GYRE_PATH_NATIVE : request->staged ? GYRE_PATH_STAGED : GYRE_PATH_PASSED;
-    if (request->status != GYRE_OK)
-        request->result = gyre_error_of(request->module, call, request->status);
+    if (status != GYRE_OK)
+        request->result = gyre_error_of(request->module, call, status);
     if (request->result == MPI_SUCCESS)
         gyre_record_end(request->module, call, path, request->began);
     if (gyre_profiled)
@@ -234,7 +232,6 @@ void gyre_request_start(gyre_request_t *request, bool admitted)
     request->super.super.req_complete = REQUEST_PENDING;
     request->super.super.req_status.MPI_ERROR = MPI_SUCCESS;
     request->on_host = false;
-    request->status = GYRE_OK;
     request->result = MPI_SUCCESS;
     request->next = NULL;
     request->in_line = request->call.ask.form == GYRE_NONBLOCKING;
@@ -262,7 +259,7 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
     bool brief = gyre_describe_briefly(arguments, GYRE_NONBLOCKING, &call);
     if (!brief && !gyre_describe(arguments, GYRE_NONBLOCKING, &call)) {
         gyre_describe_forget(&call);
-        return gyre_error_of(module, &call, GYRE_ERR_MEMORY);
+        return gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);
     }
     if (!brief)
         gyre_call_locate(&call);

@@ -26,7 +26,6 @@ typedef struct gyre_request {
     gyre_stage_t stage;
     ompi_request_t *inner;
     gyre_chain_t *chain;
-    gyre_status_t status;
     int result;
     atomic_bool settled; /* see gyre_request_take_over */
 } gyre_request_t;

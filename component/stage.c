@@ -86,7 +86,7 @@ gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *argum
     return status == GYRE_OK ? gyre_repack_new(&stage->arguments, call->ask.form, &stage->repack) : status;
 }
 
-static gyre_status_t copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
+static gyre_status_t try_to_copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
 {
     const gyre_buffer_t *buffer = &call->buffer[slot];
     const gyre_mirror_t *mirror = &stage->mirrors[stage->mirror_of[slot]];
@@ -107,6 +107,13 @@ static gyre_status_t copy(const gyre_stage_t *stage, const gyre_call_t *call, in
         }
     }
     return gyre_copier_finish(&copier);
+}
+
+/* A staged call has no vote through which to fail together, so a copy in that fails ends the job. That is worth a
+ * second attempt. It takes the same stream, so that it also waits for whatever the first has left running. */
+static gyre_status_t copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
+{
+    return try_to_copy(stage, call, slot, to_host) == GYRE_OK ? GYRE_OK : try_to_copy(stage, call, slot, to_host);
 }
 
 gyre_status_t gyre_stage_in(const gyre_stage_t *stage, const gyre_call_t *call)
