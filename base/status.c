@@ -16,6 +16,7 @@ const char *gyre_status_text(gyre_status_t status)
         [GYRE_ERR_RANGE] = "a buffer is too small",
         [GYRE_ERR_TIMEOUT] = "timed out",
         [GYRE_ERR_PEER] = "another rank failed",
+        [GYRE_ERR_LOST] = "another rank has died",
     };
     return texts[status];
 }

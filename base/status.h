@@ -15,6 +15,7 @@ typedef enum {
     GYRE_ERR_RANGE,    /* a count runs past the end of its allocation */
     GYRE_ERR_TIMEOUT,
     GYRE_ERR_PEER, /* another rank failed */
+    GYRE_ERR_LOST, /* another rank's process is gone */
 } gyre_status_t;
 
 const char *gyre_status_text(gyre_status_t status);

@@ -233,13 +233,14 @@ bool gyre_engine_keep_house(void)
     return more;
 }
 
-gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const gyre_call_t *call)
+gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line,
+                                const gyre_call_t *call)
 {
-    if (!try_lock())
+    if (!gyre_watch_is_due(watch) || !try_lock())
         return GYRE_OK;
     bool nested = advancing;
     advancing = true;
-    gyre_status_t status = nested ? GYRE_OK : gyre_watch_poll(watch, group, NULL, call);
+    gyre_status_t status = nested ? GYRE_OK : gyre_watch_poll(watch, group, line, call);
     advancing = nested;
     unlock();
     return status;

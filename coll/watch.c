@@ -6,13 +6,19 @@
 #include "base/settings.h"
 #include "coll/line.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* In seconds. */
 #define LISTEN_AFTER 0.05
-#define ANSWER_TIME 0.5
+#define LEAST_ANSWER_TIME 0.5
+#define LOOK_EVERY 1.0
 #define HEAD_START 0.05 /* for each halving of the rank */
+
+/* A call that never votes has no number, so all that can be asked is who waits in such a call too. */
+#define UNNUMBERED UINT64_MAX
 
 enum { NAMED_RANKS = 16 };
 
@@ -30,8 +36,8 @@ typedef struct posted {
 
 struct gyre_roll {
     gyre_roll_t *next_open;
-    gyre_courier_t *courier; /* while it is open */
-    int listeners;
+    gyre_courier_t *courier;   /* while it is open */
+    int listeners, unnumbered; /* the second are among the first */
     gyre_letter_t *listening;
     note_t incoming;
     posted_t *outgoing;
@@ -63,6 +69,8 @@ static void post(gyre_group_t *group, int peer, note_t note)
 
 static bool has_entered(const gyre_group_t *group, const note_t *note)
 {
+    if (note->line == UNNUMBERED)
+        return group->state->roll->unnumbered > 0;
     const gyre_line_t *line = group->state->persistent;
     while (line && line->serial != note->line)
         line = line->next_persistent;
@@ -109,16 +117,29 @@ static void listen_in(gyre_group_t *group)
     }
 }
 
+static bool is_in_engine(const gyre_line_t *line, const gyre_call_t *call)
+{
+    return line && line->call == call;
+}
+
+/* Is every rank that has entered the call sure to be counted? */
+static bool is_conclusive(const gyre_group_t *group, const gyre_line_t *line, const gyre_call_t *call)
+{
+    if (call->ask.form == GYRE_BLOCKING)
+        return is_in_engine(line, call) || gyre_traits[call->ask.collective].meets;
+    return is_in_engine(line, call) && group->warm && !group->many_nodes;
+}
+
 /* A neighbour that entered a nonblocking call and went off to compute does not answer, but its ballot is there. */
 static void add_ballots(const gyre_line_t *line, const gyre_call_t *call, bool *present)
 {
-    if (!line || line->call != call || !line->group->warm || line->phase == gyre_begin)
+    if (!is_in_engine(line, call) || !line->group->warm || line->phase == gyre_begin)
         return;
     for (int local = 0; local < line->state->local_size; local++)
         present[line->state->local_ranks[local]] |= gyre_vote_has_posted(line, local);
 }
 
-static void warn(gyre_group_t *group, const gyre_call_t *call, const bool *present, double seconds)
+static void warn(gyre_group_t *group, const gyre_call_t *call, const bool *present, bool conclusive, double seconds)
 {
     gyre_courier_t *courier = &group->courier;
     char name[GYRE_CALL_NAME_BYTES], list[3000] = "";
@@ -131,6 +152,8 @@ static void warn(gyre_group_t *group, const gyre_call_t *call, const bool *prese
                     courier->host(courier, rank), name);
     if (text && missing > NAMED_RANKS)
         fprintf(text, "; nor have %d more ranks", missing - NAMED_RANKS);
+    if (text && !conclusive)
+        fputs(" (a rank that did enter it, but no longer waits in a collective, is listed too)", text);
     if (text)
         fclose(text);
     gyre_warn("%s on %s has waited %.0f s: %s", name, group->name(group), seconds,
@@ -167,7 +190,7 @@ static void end_roll_call(gyre_watch_t *watch, gyre_group_t *group)
     watch->over = true;
 }
 
-static bool start_listening(gyre_watch_t *watch, gyre_group_t *group)
+static bool start_listening(gyre_watch_t *watch, gyre_group_t *group, const gyre_call_t *call)
 {
     gyre_group_state_t *state = group->ranks_are_alike(group) ? gyre_group_state(group) : NULL;
     if (!state || (!state->roll && !(state->roll = calloc(1, sizeof *state->roll))))
@@ -179,36 +202,73 @@ static bool start_listening(gyre_watch_t *watch, gyre_group_t *group)
         open_rolls = roll;
     }
     roll->listeners++;
+    watch->unnumbered = call->number == 0;
+    roll->unnumbered += watch->unnumbered;
     return watch->listening = true;
+}
+
+/* Not every launcher ends a job when one of its ranks dies, and a fused kernel would wait for that rank for ever. */
+static bool has_lost_neighbour(gyre_group_t *group)
+{
+    const gyre_group_state_t *state = group->state;
+    for (int local = 0; group->warm && local < state->local_size; local++) {
+        int rank = state->local_ranks[local];
+        if (kill(state->segments[local]->name.process, 0) != 0 && errno == ESRCH) {
+            gyre_warn("rank %d on %s of %s has died", rank, group->courier.host(&group->courier, rank),
+                      group->name(group));
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Host-only programs often wait long in a call that gyre only passes on. There a rank answers, but does not ask. */
+static bool may_ask(const gyre_group_t *group, const gyre_line_t *line, const gyre_call_t *call)
+{
+    return line || group->warm || group->saw_device || gyre_call_on_device(call) || gyre_settings.timeout > 0;
+}
+
+bool gyre_watch_is_due(gyre_watch_t *watch)
+{
+    double time = now();
+    if (watch->since == 0)
+        watch->since = time;
+    return time - watch->since >= LISTEN_AFTER;
 }
 
 gyre_status_t gyre_watch_poll(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line,
                               const gyre_call_t *call)
 {
-    double time = now(), timeout = gyre_settings.timeout, patience = gyre_settings.warn_after;
-    if (watch->since == 0)
-        watch->since = time;
+    if (!gyre_watch_is_due(watch))
+        return GYRE_OK;
+    double waited = now() - watch->since, timeout = gyre_settings.timeout, patience = gyre_settings.warn_after;
+    if (is_in_engine(line, call) && waited >= watch->looked_at + LOOK_EVERY) {
+        watch->looked_at = waited;
+        if (has_lost_neighbour(group))
+            return GYRE_ERR_LOST;
+    }
     if (timeout > 0 && (patience <= 0 || timeout < patience))
         patience = timeout;
-    double waited = time - watch->since;
-    if (patience <= 0 || waited < LISTEN_AFTER || waited < patience / 100 ||
-        !(watch->listening || start_listening(watch, group)))
+    if (patience <= 0 || waited < patience / 100 || !(watch->listening || start_listening(watch, group, call)))
         return GYRE_OK;
     listen_in(group);
 
     const gyre_roll_t *roll = group->state->roll;
-    note_t note = {.line = line ? line->serial : 0, .number = call->number};
+    note_t note = {.line = watch->unnumbered ? UNNUMBERED : line ? line->serial : 0, .number = call->number};
+    double answer_time = patience / 20 > LEAST_ANSWER_TIME ? patience / 20 : LEAST_ANSWER_TIME;
     if (same_call(&roll->asked, &note) && (!watch->present || roll->asked.rank < group->courier.rank))
         end_roll_call(watch, group);
-    if (!watch->over && !watch->present && waited >= patience + head_start(group->courier.rank))
+    if (!watch->over && !watch->present && waited >= patience + head_start(group->courier.rank) &&
+        may_ask(group, line, call))
         call_the_roll(watch, group, note, waited);
-    if (watch->present && waited >= watch->called_at + ANSWER_TIME) {
+    if (watch->present && waited >= watch->called_at + answer_time) {
         add_ballots(line, call, watch->present);
-        warn(group, call, watch->present, waited);
+        warn(group, call, watch->present, is_conclusive(group, line, call), waited);
         end_roll_call(watch, group);
     }
     /* Late enough for the warning to be out, wherever it comes from. */
-    bool late = timeout > 0 && waited >= timeout + head_start(group->courier.size) + 2 * ANSWER_TIME;
+    bool late =
+        timeout > 0 && waited >= timeout && waited >= patience + head_start(group->courier.size) + 2 * answer_time;
     return late ? GYRE_ERR_TIMEOUT : GYRE_OK;
 }
 
@@ -218,7 +278,11 @@ void gyre_watch_stop(gyre_watch_t *watch, gyre_group_t *group)
         return;
     end_roll_call(watch, group);
     watch->listening = false;
-    group->state->roll->listeners--;
+    gyre_roll_t *roll = group->state->roll;
+    roll->listeners--;
+    roll->unnumbered -= watch->unnumbered;
+    if (watch->unnumbered && roll->asked.line == UNNUMBERED)
+        roll->asked = (note_t){0};
 }
 
 bool gyre_rolls_are_open(void)

@@ -12,18 +12,23 @@ typedef struct {
     double since;
     bool listening;
     bool over; /* the warning has been given, here or elsewhere */
-    double called_at;
+    bool unnumbered;
+    double called_at, looked_at;
     bool *present; /* by rank, during a roll call */
 } gyre_watch_t;
 
-/* `line` is a persistent request's, or NULL. GYRE_ERR_TIMEOUT once coll_gyre_timeout has passed. The engine's lock is
- * held. */
+/* Starts the watch, if need be. Until this is true, polling does nothing. Needs no lock. */
+bool gyre_watch_is_due(gyre_watch_t *watch);
+
+/* `line` may be NULL for a call outside the engine, unless it is a persistent request's. GYRE_ERR_TIMEOUT once
+ * coll_gyre_timeout has passed, and GYRE_ERR_LOST if a rank of the node has died. The engine's lock is held. */
 gyre_status_t gyre_watch_poll(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line,
                               const gyre_call_t *call);
 void gyre_watch_stop(gyre_watch_t *watch, gyre_group_t *group);
 
 /* The same from outside the engine, for a call that waits in the previous module. */
-gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const gyre_call_t *call);
+gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line,
+                                const gyre_call_t *call);
 void gyre_engine_unwatch(gyre_watch_t *watch, gyre_group_t *group);
 
 /* A watch may stop outside MPI, so the messages that it leaves open are given up later, inside. */

@@ -17,8 +17,7 @@ static int run_chain(gyre_module_t *module, const gyre_arguments_t *arguments, c
 
 static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
 {
-    /* Where all ranks must enter before any leaves, those that do not answer a roll call are missing. */
-    bool watched = module->group.warm && call->number && !call->must_vote && gyre_traits[arguments->collective].meets;
+    bool watched = gyre_progress_can_watch(module, call);
     if (watched)
         gyre_progress_watch(module, call);
     int result = gyre_settings.reproducible && gyre_chain_applies(module, call)

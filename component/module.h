@@ -14,7 +14,7 @@ typedef struct {
     int first_tag;
     bool disabled;
     _Atomic int deferred; /* nonblocking calls that may yet go to the previous module, which must get them in order */
-    uint64_t held_in_pass;
+    uint64_t held_in_pass, watched_in_pass;
     uint64_t chains[2];                       /* made so far: for single calls, and for persistent requests */
     struct gyre_own_account *_Atomic account; /* of waiting, for the summary */
     mca_coll_base_comm_coll_t previous;

@@ -15,7 +15,7 @@ int gyre_request_restart(size_t count, ompi_request_t **requests)
         gyre_request_take_over(request);
         request->began = gyre_record_begin();
         request->call.obstacle = request->lasting_obstacle;
-        request->call.waited_ns = 0;
+        request->call.waited_ns = request->call.number = 0;
         gyre_call_locate(&request->call);
         gyre_request_start(request, request->line != NULL);
     }

@@ -29,15 +29,18 @@ void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call)
     watched.watch = (gyre_watch_t){0};
 }
 
+void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_line_t *line, const gyre_call_t *call)
+{
+    static atomic_bool ending; /* which may run the progress engine */
+    if (gyre_engine_watch(watch, &module->group, line, call) != GYRE_OK && !atomic_exchange(&ending, true))
+        ompi_mpi_abort(module->comm, gyre_error_of(module, call, GYRE_ERR_TIMEOUT));
+}
+
 static int progress(void)
 {
     int events = gyre_engine_progress() + gyre_requests_progress();
-    /* The previous module cannot be made to return, so a time-out in there can only end the job. */
-    if (watched.call && gyre_engine_watch(&watched.watch, &watched.module->group, watched.call) != GYRE_OK) {
-        int error = gyre_error_of(watched.module, watched.call, GYRE_ERR_TIMEOUT);
-        watched.call = NULL;
-        ompi_mpi_abort(watched.module->comm, error);
-    }
+    if (watched.call)
+        gyre_progress_look(&watched.watch, watched.module, NULL, watched.call);
     return events;
 }
 

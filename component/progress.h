@@ -4,6 +4,8 @@
 
 #include "component/module.h"
 
+#include "coll/watch.h"
+
 /* From now on, Open MPI's progress also advances gyre's calls. Cheap once it does. */
 void gyre_progress_start(void);
 void gyre_progress_stop(void);
@@ -16,6 +18,16 @@ typedef struct {
 
 /* One round of a wait inside a blocking call. */
 void gyre_progress_wait(gyre_wait_t *wait);
+
+/* Should a call be watched while it is in the previous module? A roll call needs the courier's tags. */
+static inline bool gyre_progress_can_watch(const gyre_module_t *module, const gyre_call_t *call)
+{
+    return module->first_tag && module->group.never != GYRE_REASON_NO_DRIVER && call->reason != GYRE_REASON_NESTED &&
+           (call->number || gyre_call_on_device(call));
+}
+
+/* One look at such a call. The previous module cannot be made to return, so a time-out ends the job. */
+void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_line_t *line, const gyre_call_t *call);
 
 /* Watch the blocking call that this thread is about to make in the previous module; NULL when it is over. */
 void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call);

@@ -139,11 +139,25 @@ static void leave_line(gyre_request_t *request)
     request->in_line = false;
 }
 
+/* Only a communicator's oldest, since the later ones wait for the same ranks. */
+static void watch(gyre_request_t *request, uint64_t pass)
+{
+    gyre_module_t *module = request->module;
+    if (module->watched_in_pass == pass || !gyre_progress_can_watch(module, &request->call))
+        return;
+    module->watched_in_pass = pass;
+    gyre_progress_look(&request->watch, module, request->line, &request->call);
+}
+
 /* Returns whether it is over. */
 static bool advance(gyre_request_t *request, uint64_t pass)
 {
-    if (request->on_host)
-        return is_over_on_host(request);
+    if (request->on_host) {
+        if (is_over_on_host(request))
+            return true;
+        watch(request, pass);
+        return false;
+    }
     gyre_outcome_t outcome = atomic_load_explicit(&request->call.outcome, memory_order_acquire);
     bool held = request->in_line && request->module->held_in_pass == pass;
     if (outcome == GYRE_UNDECIDED ||
@@ -163,6 +177,7 @@ static bool advance(gyre_request_t *request, uint64_t pass)
 static void complete(gyre_request_t *request)
 {
     gyre_call_t *call = &request->call;
+    gyre_engine_unwatch(&request->watch, &request->module->group);
     bool copies_out = request->on_host && request->staged && request->result == MPI_SUCCESS;
     gyre_status_t status = copies_out ? gyre_stage_out(&request->stage, call) : GYRE_OK;
     if (call->ask.form == GYRE_NONBLOCKING)
@@ -232,6 +247,7 @@ void gyre_request_start(gyre_request_t *request, bool admitted)
     request->super.super.req_complete = REQUEST_PENDING;
     request->super.super.req_status.MPI_ERROR = MPI_SUCCESS;
     request->on_host = false;
+    request->watch = (gyre_watch_t){0};
     request->result = MPI_SUCCESS;
     request->next = NULL;
     request->in_line = request->call.ask.form == GYRE_NONBLOCKING;

@@ -6,6 +6,7 @@
 #ifndef GYRE_COMPONENT_REQUEST_H
 #define GYRE_COMPONENT_REQUEST_H
 
+#include "coll/watch.h"
 #include "component/chain.h"
 #include "component/keep.h"
 #include "component/stage.h"
@@ -26,6 +27,7 @@ typedef struct gyre_request {
     gyre_stage_t stage;
     ompi_request_t *inner;
     gyre_chain_t *chain;
+    gyre_watch_t watch; /* while it is on the host */
     int result;
     atomic_bool settled; /* see gyre_request_take_over */
 } gyre_request_t;
