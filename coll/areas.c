@@ -82,8 +82,10 @@ static void set_areas(gyre_line_t *line, gyre_peer_t *peer, const bases_t *bases
     }
 }
 
+/* After a failure a run may go on without kernels, and the network still needs the areas' shapes. */
 static gyre_status_t find_all(gyre_line_t *line)
 {
+    gyre_status_t failure = GYRE_OK;
     bool launches = gyre_line_launches(line);
     for (int local = 0; local < line->state->local_size; local++) {
         bases_t bases = {0};
@@ -91,10 +93,10 @@ static gyre_status_t find_all(gyre_line_t *line)
             continue;
         gyre_status_t status = local == line->state->local ? find_own(line, &bases) : find_peer(line, local, &bases);
         if (status != GYRE_OK)
-            return status;
+            failure = status;
         set_areas(line, &line->peers[local], &bases);
     }
-    return GYRE_OK;
+    return failure;
 }
 
 static gyre_status_t mapped(gyre_line_t *line)

@@ -49,10 +49,18 @@ typedef struct {
     gyre_memory_t last;
     uint64_t host_page; /* the last one seen, plus 1 */
     bool host;
+    bool unknown;        /* the driver would not say what a piece is, and it is not host memory */
     size_t needed, room; /* of a piece that does not fit */
 } survey_t;
 
 enum { PAGE_BITS = 12 };
+
+/* After a fault on the GPU, calls on host memory must go on working, and no other may be taken for one. */
+static void classify(survey_t *survey, uint64_t address)
+{
+    if (!gyre_pointer_classify(address, &survey->last))
+        survey->unknown |= !gyre_pointer_host_can_read(address);
+}
 
 static void survey_piece(survey_t *survey, uint64_t address, size_t bytes)
 {
@@ -61,7 +69,7 @@ static void survey_piece(survey_t *survey, uint64_t address, size_t bytes)
         return;
     bool known = survey->last.kind != GYRE_MEMORY_HOST && address - survey->last.base < survey->last.bytes;
     if (!known)
-        gyre_pointer_classify(address, &survey->last);
+        classify(survey, address);
     if (survey->last.kind == GYRE_MEMORY_HOST) {
         survey->host = true;
         survey->host_page = (address >> PAGE_BITS) + 1;
@@ -113,7 +121,7 @@ static void suspect_overrun(survey_t *survey, const gyre_memory_t *start)
 static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
 {
     survey_t survey = {.buffer = buffer};
-    gyre_pointer_classify(buffer->low, &survey.last);
+    classify(&survey, buffer->low);
     const gyre_memory_t start = survey.last;
     size_t span = buffer->high - buffer->low;
     if (start.kind != GYRE_MEMORY_HOST && gyre_pointer_room(&start, buffer->low, span) == span) {
@@ -134,7 +142,10 @@ static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
     }
     if (gyre_buffer_on_device(buffer) && survey.host)
         buffer->scattered = buffer->mixed = true;
-    if (survey.needed) {
+    if (survey.unknown) {
+        gyre_warn("CUDA failed while saying what memory a buffer is");
+        gyre_call_obstruct(call, GYRE_REASON_CUDA_ERROR);
+    } else if (survey.needed) {
         char name[GYRE_CALL_NAME_BYTES];
         gyre_warn(
             "%s: the %s buffer runs past the end of its device allocation: it needs %zu bytes, and the allocation "

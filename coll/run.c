@@ -127,7 +127,7 @@ static gyre_status_t look_for_trouble(gyre_line_t *line)
         job->run.status = GYRE_ERR_CUDA;
         job->run.stream_dead = true;
     }
-    if (job->holds_fusing && first_failed(line) >= 0)
+    if (job->holds_fusing && (job->run.stream_dead || first_failed(line) >= 0))
         job->device->flags->abort = 1;
     for (int local = 0; local < line->state->local_size; local++)
         if (line->boards[local]->abandoned && count_of(line, &line->boards[local]->done) != FINISHED)
@@ -157,6 +157,9 @@ static gyre_status_t end(gyre_line_t *line)
 static gyre_status_t conclude(gyre_line_t *line)
 {
     int failed = first_failed(line);
+    /* Nothing says that a dead stream's kernel has ended, so there the flag stays up and the device never fuses again.
+     */
+    line->job.holds_fusing &= !line->job.run.stream_dead;
     if (line->job.holds_fusing)
         atomic_store_explicit(&line->job.device->flags->abort, 0, memory_order_relaxed);
     gyre_tally_t *tally = &gyre_vote_prepare(line, failed < 0 ? GYRE_REASON_NONE : GYRE_REASON_CUDA_ERROR)->tally;

@@ -26,9 +26,11 @@ static bool warned;
 
 void gyre_cards_publish(void)
 {
-    snprintf(own.version, sizeof own.version, "%d.%d.%d", GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE);
+    const mca_base_component_t *about = &mca_coll_gyre_component.collm_version;
+    snprintf(own.version, sizeof own.version, "%d.%d.%d", about->mca_component_major_version,
+             about->mca_component_minor_version, about->mca_component_release_version);
     gyre_parameters_fingerprint(own.settings);
-    if (gyre_ompi_publish(&mca_coll_gyre_component.collm_version, &own, sizeof own) != OPAL_SUCCESS)
+    if (gyre_ompi_publish(about, &own, sizeof own) != OPAL_SUCCESS)
         gyre_warn("cannot publish this process's card through PMIx");
 }
 

@@ -281,7 +281,8 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
         gyre_call_locate(&call);
     call.reason = gyre_describe_abstention(arguments, &call);
     bool admitted = !call.reason && gyre_group_admit(&module->group, &call);
-    if (!admitted && !module->deferred && !gyre_call_on_device(&call) && !gyre_chain_applies(module, &call)) {
+    if (!admitted && !module->deferred && !gyre_call_on_device(&call) && call.obstacle < GYRE_FIRST_FAULT &&
+        !gyre_chain_applies(module, &call)) {
         int result = gyre_previous_nonblocking(module, arguments, handle);
         gyre_record_end(module, &call, GYRE_PATH_PASSED, began);
         gyre_describe_forget(&call);

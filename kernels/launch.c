@@ -224,8 +224,9 @@ void gyre_ticket_settle(gyre_device_t *device)
 gyre_status_t gyre_ticket_check(gyre_device_t *device)
 {
     gyre_visit_t visit;
-    if (gyre_context_enter(device->context, &visit) != GYRE_OK)
-        return GYRE_OK; /* nothing was learnt; the next look may tell */
+    if (gyre_context_enter(device->context, &visit) != GYRE_OK &&
+        gyre_context_enter(device->context, &visit) != GYRE_OK)
+        return GYRE_ERR_CUDA;
     CUresult result = gyre_cuda.cuStreamQuery(device->stream);
     /* A stream that has failed stays failed. If a second look says otherwise, its kernels may still be running. */
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY)

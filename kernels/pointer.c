@@ -4,7 +4,10 @@
 #include "base/numbers.h"
 #include "kernels/driver.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum { ATTEMPTS = 2 }; /* taking device memory for host memory would crash, so a query that fails is repeated */
 
@@ -22,14 +25,15 @@ bool gyre_pointer_cuda_is_up(void)
     return result != CUDA_ERROR_NOT_INITIALIZED && result != CUDA_ERROR_DEINITIALIZED;
 }
 
-static void query(unsigned count, int *attributes, void **values, uint64_t address)
+static bool query(unsigned count, int *attributes, void **values, uint64_t address)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++)
         if (gyre_cuda.cuPointerGetAttributes(count, attributes, values, address) == CUDA_SUCCESS)
-            return;
+            return true;
+    return false;
 }
 
-void gyre_pointer_classify(uint64_t address, gyre_memory_t *memory)
+bool gyre_pointer_classify(uint64_t address, gyre_memory_t *memory)
 {
     static int attributes[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -45,9 +49,22 @@ void gyre_pointer_classify(uint64_t address, gyre_memory_t *memory)
     *memory = (gyre_memory_t){.kind = GYRE_MEMORY_HOST};
     void *values[] = {&type,         &managed,       &mappable,  &memory->ordinal, (void *)&memory->context,
                       &memory->base, &memory->bytes, &memory->id};
-    query(GYRE_LENGTH(attributes), attributes, values, address);
+    if (!query(GYRE_LENGTH(attributes), attributes, values, address))
+        return false;
     if (type == CU_MEMORYTYPE_DEVICE || managed)
         memory->kind = mappable && !managed ? GYRE_MEMORY_PLAIN : GYRE_MEMORY_HIDDEN;
+    return true;
+}
+
+bool gyre_pointer_host_can_read(uint64_t address)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return true;
+    bool readable = write(ends[1], (const void *)(uintptr_t)address, 1) == 1 || errno != EFAULT;
+    close(ends[0]);
+    close(ends[1]);
+    return readable;
 }
 
 bool gyre_pointer_is_live(uint64_t address, uint64_t id)
@@ -64,8 +81,7 @@ static size_t mapped_room(uint64_t address, size_t bytes)
 {
     const size_t page = 2 * GYRE_MIB;
     gyre_memory_t there;
-    gyre_pointer_classify(address + bytes - 1, &there);
-    if (there.kind != GYRE_MEMORY_HOST)
+    if (!gyre_pointer_classify(address + bytes - 1, &there) || there.kind != GYRE_MEMORY_HOST)
         return bytes;
     uint64_t end = address;
     do {
