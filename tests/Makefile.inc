@@ -54,6 +54,27 @@ tests_mpi_sessions_LDFLAGS = -no-install
 tests_mpi_sessions_LDADD = $(MPI_TEST_LIBS)
 tests_mpi_sessions_SOURCES = tests/mpi/sessions.c tests/mpi/scenario/scenario.c
 
+check_PROGRAMS += tests/mpi/faults
+tests_mpi_faults_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_faults_LDFLAGS = -no-install
+tests_mpi_faults_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_faults_SOURCES = tests/mpi/scenarios.c tests/mpi/scenario/scenario.c \
+    tests/mpi/fault/fault.c tests/mpi/fault/fault.h \
+    tests/mpi/fault/bounds.c \
+    tests/mpi/fault/disputes.c \
+    tests/mpi/fault/errors.c \
+    tests/mpi/fault/lateness.c \
+    tests/mpi/fault/processes.c \
+    tests/mpi/fault/shortage.c \
+    tests/mpi/fault/tour.c
+EXTRA_DIST += tests/faults/other-version tests/faults/own-shm tests/faults/sweep tests/faults/twice
+
+check_PROGRAMS += tests/mpi/crowd
+tests_mpi_crowd_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_crowd_LDFLAGS = -no-install
+tests_mpi_crowd_LDADD = $(MPI_LIBS)
+tests_mpi_crowd_SOURCES = tests/mpi/crowd.c
+
 # mpifort compiles the Fortran source as it links, so the rest of the build needs no Fortran.
 FORTRAN_TEST = $(srcdir)/tests/mpi/fortran/bindings.f90 $(srcdir)/tests/mpi/fortran/calls.inc
 if HAVE_MPIFORT

@@ -107,12 +107,21 @@ MPI_Request call_issue(const call_t *call)
     return request;
 }
 
-void call_complete(const call_t *call)
+int call_try(const call_t *call)
 {
-    MPI_Request request = call_issue(call);
-    if (call->form == PERSISTENT)
-        MPI_Start(&request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request request = MPI_REQUEST_NULL;
+    int error = dispatch(call, &request);
+    if (error == MPI_SUCCESS && call->form == PERSISTENT)
+        error = MPI_Start(&request);
+    if (error == MPI_SUCCESS)
+        error = MPI_Wait(&request, MPI_STATUS_IGNORE);
     if (request != MPI_REQUEST_NULL)
         MPI_Request_free(&request);
+    MPI_Error_class(error, &error);
+    return error;
+}
+
+void call_complete(const call_t *call)
+{
+    call_try(call);
 }

@@ -62,4 +62,7 @@ MPI_Request call_issue(const call_t *call);
 /* Makes the call, starts it if it is persistent, and waits for its end. */
 void call_complete(const call_t *call);
 
+/* The same on a communicator whose errors return. Gives the class of the first error. */
+int call_try(const call_t *call);
+
 #endif

@@ -1,0 +1,60 @@
+/* Memory that runs out, and memory that gyre gives back. */
+#include "tests/mpi/fault/fault.h"
+#include "tests/mpi/support/levels.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+/* Takes the C library's place for gyre. The system has GYRE_TEST_SHARED_BYTES of shared memory left to give. */
+__attribute__((visibility("default"))) int posix_fallocate(int fd, off_t offset, off_t len)
+{
+    static long given;
+    const char *left = getenv("GYRE_TEST_SHARED_BYTES");
+    if (left && given + len > strtol(left, NULL, 10))
+        return ENOSPC;
+    given += len;
+    return fallocate(fd, 0, offset, len) == 0 || errno == EOPNOTSUPP ? 0 : errno;
+}
+
+/* As under `ulimit -f`, where making a large file raises a signal. */
+SCENARIO(limit_file_size, NEEDS_NO_GPU)
+{
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){TEST_MIB, TEST_MIB}) == 0, "cannot limit the size of files");
+}
+
+/* A sum on a GPU that is full, with room for the control area but not scratch, and empty again. */
+SCENARIO(fill_the_gpu, NEEDS_GPU)
+{
+    static const size_t rooms[] = {TEST_MIB, 16 * TEST_MIB};
+    sum_t sum = sum_create(MPI_COMM_WORLD, MEMORY_POOL, LARGE);
+    for (int i = 0; i < TEST_LENGTH(rooms); i++) {
+        size_t free_bytes, total;
+        CUDA(cuMemGetInfo(&free_bytes, &total));
+        buffer_t ballast = buffer_allocate(MEMORY_PLAIN, test_rank == 1 ? free_bytes - rooms[i] : 1);
+        sum_run(&sum, BLOCKING);
+        buffer_free(&ballast);
+    }
+    sum_run(&sum, BLOCKING);
+    sum_destroy(&sum);
+}
+
+/* With a short coll_gyre_idle_release, and all ranks on one GPU. No MPI call is made while the memory comes back. */
+SCENARIO(idle, NEEDS_GPU)
+{
+    const size_t bytes = 32 * TEST_MIB, kept = 20 * TEST_MIB; /* by each rank: the control area and the kernels */
+    scenario_meet();
+    long before = levels_read().device;
+    for (int phase = 0; phase < 2; phase++) {
+        scenario_meet();
+        buffer_t buffer = buffer_allocate(MEMORY_PLAIN, bytes);
+        sum_t sum = {MPI_COMM_WORLD, buffer_part(&buffer, 0, LARGE), buffer_part(&buffer, LARGE, LARGE), 0};
+        for (form_t form = BLOCKING; form < FORMS; form++)
+            sum_run(&sum, form);
+        buffer_free(&buffer);
+        test_doing("waiting for device memory to come back");
+        while (levels_read().device - before > (long)kept * test_size)
+            test_sleep(20);
+    }
+}
