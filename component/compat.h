@@ -121,6 +121,14 @@ static inline bool gyre_ompi_is_half(const ompi_datatype_t *type)
 #endif
 }
 
+/* Open MPI 4 gives the error of a collective's request to MPI_COMM_WORLD's handler. Only for a point-to-point request
+ * does it ask the request's communicator, so a request that has failed passes for one. */
+static inline void gyre_ompi_set_result(ompi_request_t *request, int result)
+{
+    request->req_status.MPI_ERROR = result;
+    request->req_type = OMPI_MAJOR_VERSION < 5 && result != MPI_SUCCESS ? OMPI_REQUEST_PML : OMPI_REQUEST_COLL;
+}
+
 /* The bindings keep the caller's arrays of an alltoallw, to release the types later, though Fortran frees them. */
 static inline void gyre_ompi_lend_types(ompi_coll_base_nbc_request_t *request, ompi_datatype_t *const *send,
                                         ompi_datatype_t *const *receive)

@@ -190,7 +190,7 @@ static void complete(gyre_request_t *request)
     if (gyre_profiled)
         gyre_record_leave(call, request->range);
     gyre_engine_tidy(false);
-    request->super.super.req_status.MPI_ERROR = request->result;
+    gyre_ompi_set_result(&request->super.super, request->result);
     if (request->kept.arguments.receive.types && request->super.super.req_complete_cb)
         gyre_ompi_lend_types(&request->super, request->kept.arguments.send.types,
                              request->kept.arguments.receive.types);
