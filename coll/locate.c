@@ -49,7 +49,7 @@ typedef struct {
     gyre_memory_t last;
     uint64_t host_page; /* the last one seen, plus 1 */
     bool host;
-    bool unknown;        /* the driver would not say what a piece is, and it is not host memory */
+    CUresult failure;    /* of the driver, to say what a piece is that the host cannot read */
     size_t needed, room; /* of a piece that does not fit */
 } survey_t;
 
@@ -58,8 +58,9 @@ enum { PAGE_BITS = 12 };
 /* After a fault on the GPU, calls on host memory must go on working, and no other may be taken for one. */
 static void classify(survey_t *survey, uint64_t address)
 {
-    if (!gyre_pointer_classify(address, &survey->last))
-        survey->unknown |= !gyre_pointer_host_can_read(address);
+    CUresult result = gyre_pointer_classify(address, &survey->last);
+    if (result != CUDA_SUCCESS && !gyre_pointer_host_can_read(address))
+        survey->failure = result;
 }
 
 static void survey_piece(survey_t *survey, uint64_t address, size_t bytes)
@@ -142,8 +143,8 @@ static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
     }
     if (gyre_buffer_on_device(buffer) && survey.host)
         buffer->scattered = buffer->mixed = true;
-    if (survey.unknown) {
-        gyre_warn("CUDA failed while saying what memory a buffer is");
+    if (survey.failure) {
+        gyre_cuda_check(survey.failure, GYRE_LOG_WARNING, "finding out what memory a buffer is");
         gyre_call_obstruct(call, GYRE_REASON_CUDA_ERROR);
     } else if (survey.needed) {
         char name[GYRE_CALL_NAME_BYTES];

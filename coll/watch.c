@@ -208,14 +208,15 @@ static bool start_listening(gyre_watch_t *watch, gyre_group_t *group, const gyre
 }
 
 /* Not every launcher ends a job when one of its ranks dies, and a fused kernel would wait for that rank for ever. */
-static bool has_lost_neighbour(gyre_group_t *group)
+static bool has_lost_neighbour(gyre_group_t *group, const gyre_call_t *call)
 {
+    char name[GYRE_CALL_NAME_BYTES];
     const gyre_group_state_t *state = group->state;
     for (int local = 0; group->warm && local < state->local_size; local++) {
         int rank = state->local_ranks[local];
         if (kill(state->segments[local]->name.process, 0) != 0 && errno == ESRCH) {
-            gyre_warn("rank %d on %s of %s has died", rank, group->courier.host(&group->courier, rank),
-                      group->name(group));
+            gyre_warn("%s on %s failed: rank %d on %s has died", gyre_call_name(&call->ask, name), group->name(group),
+                      rank, group->courier.host(&group->courier, rank));
             return true;
         }
     }
@@ -244,7 +245,7 @@ gyre_status_t gyre_watch_poll(gyre_watch_t *watch, gyre_group_t *group, const gy
     double waited = now() - watch->since, timeout = gyre_settings.timeout, patience = gyre_settings.warn_after;
     if (is_in_engine(line, call) && waited >= watch->looked_at + LOOK_EVERY) {
         watch->looked_at = waited;
-        if (has_lost_neighbour(group))
+        if (has_lost_neighbour(group, call))
             return GYRE_ERR_LOST;
     }
     if (timeout > 0 && (patience <= 0 || timeout < patience))

@@ -102,7 +102,7 @@ int gyre_error_unshared(gyre_module_t *module, const gyre_call_t *call, gyre_sta
         (module->group.courier.size == 1 && !OMPI_COMM_IS_INTER(module->comm)))
         return error;
     char name[GYRE_CALL_NAME_BYTES];
-    gyre_warn("ending the job: this rank cannot do its part of %s on %s, and has no way to tell the others",
+    gyre_warn("%s on %s failed: this rank cannot do its part, and has no way to tell the others, so the job ends",
               gyre_call_name(&call->ask, name), module->group.name(&module->group));
     ompi_mpi_abort(module->comm, error);
     return error;

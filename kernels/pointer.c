@@ -25,15 +25,15 @@ bool gyre_pointer_cuda_is_up(void)
     return result != CUDA_ERROR_NOT_INITIALIZED && result != CUDA_ERROR_DEINITIALIZED;
 }
 
-static bool query(unsigned count, int *attributes, void **values, uint64_t address)
+static CUresult query(unsigned count, int *attributes, void **values, uint64_t address)
 {
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++)
-        if (gyre_cuda.cuPointerGetAttributes(count, attributes, values, address) == CUDA_SUCCESS)
-            return true;
-    return false;
+    CUresult result = CUDA_ERROR_UNKNOWN;
+    for (int attempt = 0; attempt < ATTEMPTS && result != CUDA_SUCCESS; attempt++)
+        result = gyre_cuda.cuPointerGetAttributes(count, attributes, values, address);
+    return result;
 }
 
-bool gyre_pointer_classify(uint64_t address, gyre_memory_t *memory)
+CUresult gyre_pointer_classify(uint64_t address, gyre_memory_t *memory)
 {
     static int attributes[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -49,11 +49,10 @@ bool gyre_pointer_classify(uint64_t address, gyre_memory_t *memory)
     *memory = (gyre_memory_t){.kind = GYRE_MEMORY_HOST};
     void *values[] = {&type,         &managed,       &mappable,  &memory->ordinal, (void *)&memory->context,
                       &memory->base, &memory->bytes, &memory->id};
-    if (!query(GYRE_LENGTH(attributes), attributes, values, address))
-        return false;
+    CUresult result = query(GYRE_LENGTH(attributes), attributes, values, address);
     if (type == CU_MEMORYTYPE_DEVICE || managed)
         memory->kind = mappable && !managed ? GYRE_MEMORY_PLAIN : GYRE_MEMORY_HIDDEN;
-    return true;
+    return result;
 }
 
 bool gyre_pointer_host_can_read(uint64_t address)
@@ -81,7 +80,7 @@ static size_t mapped_room(uint64_t address, size_t bytes)
 {
     const size_t page = 2 * GYRE_MIB;
     gyre_memory_t there;
-    if (!gyre_pointer_classify(address + bytes - 1, &there) || there.kind != GYRE_MEMORY_HOST)
+    if (gyre_pointer_classify(address + bytes - 1, &there) != CUDA_SUCCESS || there.kind != GYRE_MEMORY_HOST)
         return bytes;
     uint64_t end = address;
     do {

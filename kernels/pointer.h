@@ -24,8 +24,8 @@ typedef struct {
 /* False as long as the program has not initialised CUDA, when all memory is host memory. */
 bool gyre_pointer_cuda_is_up(void);
 
-/* Only once CUDA is up. False if the driver would not say, as after a fault; the kind is then GYRE_MEMORY_HOST. */
-bool gyre_pointer_classify(uint64_t address, gyre_memory_t *memory);
+/* Only once CUDA is up. If the driver will not say, as after a fault, the kind is GYRE_MEMORY_HOST. */
+CUresult gyre_pointer_classify(uint64_t address, gyre_memory_t *memory);
 
 /* Asks the system instead. It is slow, and for when the driver would not say. */
 bool gyre_pointer_host_can_read(uint64_t address);
