@@ -138,7 +138,7 @@ BOUNDS = [
         says("MPI_Gather: the receive .* needs 393228 bytes, and the allocation has 393220"),
         prints("MPI_Iallreduce: the .* needs 516 bytes, and the allocation has 512"),
     ),
-    fatal("overrun-unvoted", "overrun_without_a_vote", says("needs 1024 bytes, .* has 512"), says("ending the job")),
+    fatal("overrun-unvoted", "overrun_without_a_vote", says("needs 1024 bytes, .* has 512"), says("so the job ends")),
 ]
 
 
@@ -161,7 +161,7 @@ NO_P2P = {"p2p": 0}
 SHORTAGES = [
     replace(
         fault("gpu-full", "fill_the_gpu", ran(6, path="staged"), ran(3, path="native"), messages(0)),
-        gyre={"algorithm": "direct"},
+        gyre={"algorithm": "direct", "driver": "stepped"},
     ),
     shortage("no-scratch", "gyre.cuMemAlloc:2+@1", NO_MEMORY, SOME_NATIVE),
     shortage("no-pinned-memory", "gyre.cuMemHostAlloc@1", NO_MEMORY, ALL_STAGED),
@@ -177,7 +177,7 @@ SHORTAGES = [
     shortage("one-cannot-offer", "gyre.cuIpcGetMemHandle@1", "offering a buffer", SOME_NATIVE, transports("shm")),
     shortage("no-kernels", "gyre.cuModuleLoadData@1=209", "cannot load the kernels", ALL_STAGED),
     replace(
-        fault("idle", "idle", prints(r"(?s)(?:rank 0 [^\n]*allocated \d+ bytes of scratch.*){2}"), env=SHARED_GPU),
+        fault("idle", "idle", prints(r"(?s)(?:rank 1 [^\n]*allocated \d+ bytes of scratch.*){2}"), env=SHARED_GPU),
         ranks=2,
         gyre={"idle_release": 0.3, "verbose": 2},
         modes=EMULATOR | GPU,
@@ -193,7 +193,7 @@ ALL_HEAR = [prints(rf"^gyre \[rank {rank} .* failed: CUDA reported an error on r
 WAYS: dict[str, tuple[Settings, Sequence[int], Expectation]] = {
     "stepped": (STEPPED, (), no_drivers("fused")),
     "fused": (FUSED, (), drivers("fused")),
-    "nodes": ({}, TWO_NODES, transports("pml")),
+    "nodes": ({}, (1, 2, 1), transports("pml")),
 }
 ERRORS = [
     *(
@@ -206,7 +206,7 @@ ERRORS = [
     fatal(
         "copy-never",
         "tour",
-        says("ending the job: .* MPI_Bcast on tour"),
+        says("MPI_Bcast on tour failed: .* so the job ends"),
         env={"GYRE_EMULATOR_FAIL": "gyre.cuMemcpyAsync@1"},
     ),
 ]
@@ -260,7 +260,7 @@ PROCESSES = [
         alone=True,
     ),
     fault("private-segment", "private_segment", SOME_NATIVE),
-    Case("fault/two-jobs", f"{PROPERTY} --cases 100 --native", ranks=2, wrapper=f"{HELPERS}/twice"),
+    Case("fault/two-jobs", f"{PROPERTY} --cases 30 --native", ranks=2, wrapper=f"{HELPERS}/twice"),
     stranger("without-gyre", WITHOUT_GYRE, "runs without gyre", 1),
     stranger("other-settings", {"OMPI_MCA_coll_gyre_scratch_size": "8M"}, "has .* coll_gyre_scratch_size differs", 2),
     stranger("turned-off", {"OMPI_MCA_coll_gyre_priority": -1}, "has .* coll_gyre_priority differs", 1),

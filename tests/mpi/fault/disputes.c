@@ -63,7 +63,7 @@ SCENARIO(disagree_in_a_small_call, NEEDS_GPU)
     fault_expect_working(&comm);
 }
 
-/* The odd rank sends one word too many to everyone, so several ranks find a mismatch. */
+/* The odd rank sends one word too many to each of the others, so several ranks find a mismatch. */
 SCENARIO(counts_differ, NEEDS_GPU)
 {
     static const collective_t varying[] = {ALLTOALLV, GATHERV, ALLGATHERV};
@@ -74,7 +74,7 @@ SCENARIO(counts_differ, NEEDS_GPU)
             drill_t drill = fault_drill(comm, varying[i], form, SMALL, MEMORY_PLAIN);
             drill_prepare(&drill);
             drill.call.send.count += is_odd();
-            for (int peer = 0; peer < test_size; peer++)
+            for (int peer = 0; peer < test_size - 1; peer++)
                 drill.counts[0][peer] += is_odd();
             fault_expect_class(call_try(&drill.call), MPI_ERR_COUNT);
             fault_drill_free(&drill);

@@ -19,8 +19,10 @@ __attribute__((visibility("default"))) int posix_fallocate(int fd, off_t offset,
 }
 
 /* As under `ulimit -f`, where making a large file raises a signal. */
-SCENARIO(limit_file_size, NEEDS_NO_GPU)
+SCENARIO(limit_file_size, NEEDS_GPU)
 {
+    buffer_t first = buffer_allocate(MEMORY_PLAIN, 1); /* the emulator makes its own large file now */
+    buffer_free(&first);
     CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){TEST_MIB, TEST_MIB}) == 0, "cannot limit the size of files");
 }
 
@@ -33,7 +35,7 @@ SCENARIO(fill_the_gpu, NEEDS_GPU)
         size_t free_bytes, total;
         CUDA(cuMemGetInfo(&free_bytes, &total));
         buffer_t ballast = buffer_allocate(MEMORY_PLAIN, test_rank == 1 ? free_bytes - rooms[i] : 1);
-        sum_run(&sum, BLOCKING);
+        sum_run(&sum, NONBLOCKING);
         buffer_free(&ballast);
     }
     sum_run(&sum, BLOCKING);
