@@ -54,6 +54,9 @@ void fault_expect_working(MPI_Comm *comm)
 {
     drill_t drill = fault_drill(*comm, ALLREDUCE, BLOCKING, LARGE, MEMORY_PLAIN);
     fault_expect_class(fault_try(&drill), MPI_SUCCESS);
+    drill.form = NONBLOCKING; /* and so small that it takes Open MPI's next tag */
+    drill.words = 1;
+    fault_expect_class(fault_try(&drill), MPI_SUCCESS);
     fault_drill_free(&drill);
     MPI_Comm_free(comm);
 }

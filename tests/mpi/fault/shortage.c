@@ -21,9 +21,8 @@ __attribute__((visibility("default"))) int posix_fallocate(int fd, off_t offset,
 /* As under `ulimit -f`, where making a large file raises a signal. */
 SCENARIO(limit_file_size, NEEDS_GPU)
 {
-    buffer_t first = buffer_allocate(MEMORY_PLAIN, 1); /* the emulator makes its own large file now */
-    buffer_free(&first);
-    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){TEST_MIB, TEST_MIB}) == 0, "cannot limit the size of files");
+    const rlim_t limit = 200 * TEST_MIB; /* less than gyre's segment, and enough for the emulator's own file */
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}) == 0, "cannot limit the size of files");
 }
 
 /* A sum on a GPU that is full, with room for the control area but not scratch, and empty again. */
