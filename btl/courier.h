@@ -13,12 +13,18 @@
 
 enum { GYRE_COURIER_TAGS = 1 << 15, GYRE_COURIER_ANY = -1 };
 
+/* A message that reaches a communicator after its end would disturb the next one with the same id. So messages that
+ * nobody may ever receive take this tag, under which all of a process's couriers share one mailbox that lasts. It is
+ * only for receives from GYRE_COURIER_ANY, and does not reach the processes of another mpirun or MPI_Comm_spawn. */
+enum { GYRE_COURIER_MAILBOX = -1 };
+
 typedef struct gyre_letter gyre_letter_t; /* a message in flight */
 typedef struct gyre_courier gyre_courier_t;
 
 struct gyre_courier {
     int rank;
     int size;
+    uint32_t id; /* the same on all ranks, and unique among this process's living couriers */
     gyre_status_t (*send)(gyre_courier_t *courier, int peer, int tag, const void *data, size_t bytes,
                           gyre_letter_t **letter);
     /* `peer` may be GYRE_COURIER_ANY, and the message may be shorter than `bytes`. */

@@ -110,6 +110,9 @@ const char *gyre_call_name(const gyre_ask_t *ask, char name[GYRE_CALL_NAME_BYTES
 enum { GYRE_ASK_TEXT_BYTES = 200 };
 const char *gyre_ask_text(const gyre_ask_t *ask, char text[GYRE_ASK_TEXT_BYTES]);
 
+/* Says that the call on this communicator has failed. */
+void gyre_call_complain(const gyre_call_t *call, const char *communicator, const char *cause);
+
 /* Once the blocks are filled in: sum them up. */
 void gyre_buffer_measure(gyre_buffer_t *buffer);
 

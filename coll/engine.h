@@ -14,7 +14,6 @@
 enum {
     GYRE_NETWORK_LINES = 64, /* that can exist at once on several nodes */
     GYRE_TAG_VOTES = 0,      /* plus the line's index */
-    GYRE_TAG_ROLL_CALL = GYRE_NETWORK_LINES,
 };
 
 /* What the component knows about this process. */

@@ -24,8 +24,9 @@ enum { NAMED_RANKS = 16 };
 
 typedef struct {
     uint64_t line, number; /* which call */
+    uint32_t group;
     int32_t rank;
-    int32_t is_answer;
+    uint64_t is_answer;
 } note_t;
 
 typedef struct posted {
@@ -36,7 +37,7 @@ typedef struct posted {
 
 struct gyre_roll {
     gyre_roll_t *next_open;
-    gyre_courier_t *courier;   /* while it is open */
+    gyre_group_t *group;       /* while it is open */
     int listeners, unnumbered; /* the second are among the first */
     gyre_letter_t *listening;
     note_t incoming;
@@ -62,9 +63,10 @@ static void post(gyre_group_t *group, int peer, note_t note)
     if (!posted)
         return;
     *posted = (posted_t){.next = roll->outgoing, .note = note};
+    posted->note.group = group->courier.id;
     posted->note.rank = group->courier.rank;
     roll->outgoing = posted;
-    group->courier.send(&group->courier, peer, GYRE_TAG_ROLL_CALL, &posted->note, sizeof note, &posted->letter);
+    group->courier.send(&group->courier, peer, GYRE_COURIER_MAILBOX, &posted->note, sizeof note, &posted->letter);
 }
 
 static bool has_entered(const gyre_group_t *group, const note_t *note)
@@ -82,11 +84,15 @@ static bool same_call(const note_t *a, const note_t *b)
     return a->line == b->line && a->number == b->number;
 }
 
-static void hear(gyre_group_t *group, note_t note)
+/* Any group's listener may get any group's note. */
+static void hear(note_t note)
 {
-    gyre_roll_t *roll = group->state->roll;
-    if (note.rank < 0 || note.rank >= group->courier.size)
+    gyre_roll_t *roll = open_rolls;
+    while (roll && roll->group->courier.id != note.group)
+        roll = roll->next_open;
+    if (!roll || note.rank < 0 || note.rank >= roll->group->courier.size)
         return;
+    gyre_group_t *group = roll->group;
     if (roll->present && same_call(&note, &roll->asking))
         roll->present[note.rank] = true;
     if (note.is_answer || !has_entered(group, &note))
@@ -101,11 +107,11 @@ static void listen_in(gyre_group_t *group)
 {
     gyre_roll_t *roll = group->state->roll;
     gyre_courier_t *courier = &group->courier;
-    while (roll->listening || courier->receive(courier, GYRE_COURIER_ANY, GYRE_TAG_ROLL_CALL, &roll->incoming,
+    while (roll->listening || courier->receive(courier, GYRE_COURIER_ANY, GYRE_COURIER_MAILBOX, &roll->incoming,
                                                sizeof roll->incoming, &roll->listening) == GYRE_OK) {
         if (courier->test(&roll->listening) != GYRE_OK)
             break;
-        hear(group, roll->incoming);
+        hear(roll->incoming);
     }
     for (posted_t **link = &roll->outgoing, *posted; (posted = *link);) {
         if (courier->test(&posted->letter) == GYRE_PENDING) {
@@ -192,12 +198,12 @@ static void end_roll_call(gyre_watch_t *watch, gyre_group_t *group)
 
 static bool start_listening(gyre_watch_t *watch, gyre_group_t *group, const gyre_call_t *call)
 {
-    gyre_group_state_t *state = group->ranks_are_alike(group) ? gyre_group_state(group) : NULL;
+    gyre_group_state_t *state = gyre_group_state(group);
     if (!state || (!state->roll && !(state->roll = calloc(1, sizeof *state->roll))))
         return false;
     gyre_roll_t *roll = state->roll;
-    if (!roll->courier) {
-        roll->courier = &group->courier;
+    if (!roll->group) {
+        roll->group = group;
         roll->next_open = open_rolls;
         open_rolls = roll;
     }
@@ -210,13 +216,13 @@ static bool start_listening(gyre_watch_t *watch, gyre_group_t *group, const gyre
 /* Not every launcher ends a job when one of its ranks dies, and a fused kernel would wait for that rank for ever. */
 static bool has_lost_neighbour(gyre_group_t *group, const gyre_call_t *call)
 {
-    char name[GYRE_CALL_NAME_BYTES];
     const gyre_group_state_t *state = group->state;
     for (int local = 0; group->warm && local < state->local_size; local++) {
         int rank = state->local_ranks[local];
         if (kill(state->segments[local]->name.process, 0) != 0 && errno == ESRCH) {
-            gyre_warn("%s on %s failed: rank %d on %s has died", gyre_call_name(&call->ask, name), group->name(group),
-                      rank, group->courier.host(&group->courier, rank));
+            char cause[256];
+            snprintf(cause, sizeof cause, "rank %d on %s has died", rank, group->courier.host(&group->courier, rank));
+            gyre_call_complain(call, group->name(group), cause);
             return true;
         }
     }
@@ -299,8 +305,8 @@ void gyre_rolls_hang_up(void)
             continue;
         }
         *link = roll->next_open;
-        gyre_courier_t *courier = roll->courier;
-        roll->courier = NULL;
+        gyre_courier_t *courier = &roll->group->courier;
+        roll->group = NULL;
         for (posted_t *posted = roll->outgoing; posted; posted = posted->next)
             if (posted->letter)
                 courier->cancel(&posted->letter);
@@ -311,7 +317,7 @@ void gyre_rolls_hang_up(void)
 
 void gyre_roll_free(gyre_roll_t *roll)
 {
-    if (roll && roll->courier)
+    if (roll && roll->group)
         gyre_rolls_hang_up();
     while (roll && roll->outgoing) {
         posted_t *posted = roll->outgoing;

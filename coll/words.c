@@ -1,6 +1,8 @@
 /* Calls and reasons in words. */
 #include "coll/call.h"
 
+#include "base/log.h"
+
 #include <ctype.h>
 #include <stdio.h>
 
@@ -37,6 +39,12 @@ const char *gyre_ask_text(const gyre_ask_t *ask, char text[GYRE_ASK_TEXT_BYTES])
         snprintf(algorithm, sizeof algorithm, ", algorithm %s", gyre_algorithm_names[ask->algorithm]);
     snprintf(text, GYRE_ASK_TEXT_BYTES, "%s%s%s%s%s", gyre_call_name(ask, name), size, reduction, root, algorithm);
     return text;
+}
+
+void gyre_call_complain(const gyre_call_t *call, const char *communicator, const char *cause)
+{
+    char name[GYRE_CALL_NAME_BYTES];
+    gyre_warn("%s on %s failed: %s", gyre_call_name(&call->ask, name), communicator, cause);
 }
 
 gyre_status_t gyre_fault_status(gyre_reason_t reason)

@@ -101,6 +101,15 @@ static inline void gyre_ompi_host_name(ompi_proc_t *process, char *name, size_t 
 #endif
 }
 
+static inline uint32_t gyre_ompi_comm_id(ompi_communicator_t *comm)
+{
+#if OMPI_MAJOR_VERSION >= 5
+    return ompi_comm_get_local_cid(comm);
+#else
+    return ompi_comm_get_cid(comm);
+#endif
+}
+
 /* Can the modules below move contiguous device data themselves? */
 static inline bool gyre_ompi_is_cuda_aware(void)
 {

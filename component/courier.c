@@ -3,6 +3,25 @@
 
 #include "base/log.h"
 
+enum { MAILBOX_TAG = -5 }; /* Open MPI's own tags start at -7 */
+
+static opal_process_name_t name_of(gyre_module_t *module, int peer)
+{
+    return ompi_group_get_proc_name(module->comm->c_local_group, peer);
+}
+
+/* A program that uses only sessions has no MPI_COMM_WORLD. */
+static ompi_communicator_t *comm_of(gyre_module_t *module, int tag)
+{
+    bool in_world = tag == GYRE_COURIER_MAILBOX && ompi_mpi_state >= OMPI_MPI_STATE_INIT_COMPLETED;
+    return in_world ? &ompi_mpi_comm_world.comm : module->comm;
+}
+
+static int tag_of(const gyre_module_t *module, int tag)
+{
+    return tag == GYRE_COURIER_MAILBOX ? MAILBOX_TAG : module->first_tag - tag;
+}
+
 static gyre_status_t check(int result, const char *doing)
 {
     if (result == OMPI_SUCCESS)
@@ -15,8 +34,16 @@ static gyre_status_t send_letter(gyre_courier_t *courier, int peer, int tag, con
                                  gyre_letter_t **letter)
 {
     gyre_module_t *module = GYRE_MODULE_OF(courier, group.courier);
-    return check(MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, module->first_tag - tag, MCA_PML_BASE_SEND_STANDARD,
-                                    module->comm, (ompi_request_t **)letter)),
+    ompi_communicator_t *comm = comm_of(module, tag);
+    if (comm != module->comm) {
+        opal_process_name_t name = name_of(module, peer);
+        *letter = NULL;
+        if (name.jobid != OPAL_PROC_MY_NAME.jobid)
+            return GYRE_ERR_UNSUPPORTED;
+        peer = (int)name.vpid;
+    }
+    return check(MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, tag_of(module, tag), MCA_PML_BASE_SEND_STANDARD, comm,
+                                    (ompi_request_t **)letter)),
                  "sending");
 }
 
@@ -24,8 +51,9 @@ static gyre_status_t receive_letter(gyre_courier_t *courier, int peer, int tag, 
                                     gyre_letter_t **letter)
 {
     gyre_module_t *module = GYRE_MODULE_OF(courier, group.courier);
+    ompi_communicator_t *comm = comm_of(module, tag);
     return check(MCA_PML_CALL(irecv(data, bytes, MPI_BYTE, peer == GYRE_COURIER_ANY ? MPI_ANY_SOURCE : peer,
-                                    module->first_tag - tag, module->comm, (ompi_request_t **)letter)),
+                                    tag_of(module, tag), comm, (ompi_request_t **)letter)),
                  "receiving");
 }
 
@@ -55,8 +83,7 @@ static void cancel_letter(gyre_letter_t **letter)
 
 static uint64_t process_of(gyre_courier_t *courier, int peer)
 {
-    ompi_communicator_t *comm = GYRE_MODULE_OF(courier, group.courier)->comm;
-    opal_process_name_t name = ompi_group_get_proc_name(comm->c_local_group, peer);
+    opal_process_name_t name = name_of(GYRE_MODULE_OF(courier, group.courier), peer);
     return (uint64_t)name.jobid << 32 | name.vpid;
 }
 
@@ -72,6 +99,7 @@ void gyre_courier_init(gyre_module_t *module)
     ompi_communicator_t *comm = module->comm;
     module->group.courier = (gyre_courier_t){.rank = ompi_comm_rank(comm),
                                              .size = ompi_comm_size(comm),
+                                             .id = gyre_ompi_comm_id(comm),
                                              .send = send_letter,
                                              .receive = receive_letter,
                                              .test = test_letter,

@@ -70,7 +70,7 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
         call = &request->call;
         request->lasting_obstacle = lasting_obstacle;
         *handle = &request->super.super;
-        result = call->obstacle >= GYRE_FIRST_FAULT ? MPI_SUCCESS : gyre_request_make_inner(request, info);
+        result = gyre_request_make_inner(request, info); /* even if the vote will fail: it takes a tag on every rank */
     } else {
         return MPI_ERR_NO_MEM;
     }

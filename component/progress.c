@@ -22,7 +22,9 @@ static _Thread_local struct {
 
 void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call)
 {
-    if (!call)
+    if (call)
+        gyre_progress_start();
+    else
         gyre_engine_unwatch(&watched.watch, &module->group);
     watched.module = module;
     watched.call = call;
@@ -75,6 +77,9 @@ int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t 
 {
     char name[GYRE_CALL_NAME_BYTES];
     const char *comm = module->group.name(&module->group);
+    /* Late ranks may still send to it, so its id must never go to another communicator. */
+    if (!atomic_exchange(&module->has_failed, true))
+        OBJ_RETAIN(module->comm);
     if (status == GYRE_ERR_TIMEOUT)
         gyre_warn("%s on %s timed out (coll_gyre_timeout)", gyre_call_name(&call->ask, name), comm);
     else if (call->reason >= GYRE_FIRST_FAULT && call->culprit >= 0)
@@ -82,7 +87,7 @@ int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t 
                  "%s on %s failed: %s on rank %d", gyre_call_name(&call->ask, name), comm,
                  gyre_reason_causes[call->reason], call->culprit);
     else if (status != GYRE_ERR_MISMATCH && status != GYRE_ERR_RANGE)
-        gyre_warn("%s on %s failed: %s", gyre_call_name(&call->ask, name), comm, gyre_status_text(status));
+        gyre_call_complain(call, comm, gyre_status_text(status));
     switch (status) {
     case GYRE_ERR_MISMATCH:
         return call->reason == GYRE_REASON_COUNTS ? MPI_ERR_COUNT : MPI_ERR_ARG;
@@ -101,9 +106,8 @@ int gyre_error_unshared(gyre_module_t *module, const gyre_call_t *call, gyre_sta
     if (call->ask.collective == GYRE_REDUCE_LOCAL ||
         (module->group.courier.size == 1 && !OMPI_COMM_IS_INTER(module->comm)))
         return error;
-    char name[GYRE_CALL_NAME_BYTES];
-    gyre_warn("%s on %s failed: this rank cannot do its part, and has no way to tell the others, so the job ends",
-              gyre_call_name(&call->ask, name), module->group.name(&module->group));
+    gyre_call_complain(call, module->group.name(&module->group),
+                       "this rank cannot do its part, and has no way to tell the others, so the job ends");
     ompi_mpi_abort(module->comm, error);
     return error;
 }

@@ -19,11 +19,12 @@ typedef struct {
 /* One round of a wait inside a blocking call. */
 void gyre_progress_wait(gyre_wait_t *wait);
 
-/* Should a call be watched while it is in the previous module? A roll call needs the courier's tags. */
+/* Should a call be watched while it is in the previous module? Ranks without gyre would not answer. */
 static inline bool gyre_progress_can_watch(const gyre_module_t *module, const gyre_call_t *call)
 {
-    return module->first_tag && module->group.never != GYRE_REASON_NO_DRIVER && call->reason != GYRE_REASON_NESTED &&
-           (call->number || gyre_call_on_device(call));
+    gyre_reason_t never = module->group.never;
+    return (gyre_call_on_device(call) || (module->first_tag && call->number)) && never != GYRE_REASON_NO_DRIVER &&
+           never != GYRE_REASON_STRANGER && call->reason != GYRE_REASON_NESTED && !OMPI_COMM_IS_INTER(module->comm);
 }
 
 /* One look at such a call. The previous module cannot be made to return, so a time-out ends the job. */
