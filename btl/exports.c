@@ -10,18 +10,20 @@
 #include <string.h>
 
 /* Opening and closing a mapping costs each peer over a millisecond, as much as taking this through scratch. Anything
- * smaller is mapped only when a second call uses it. */
+ * smaller is mapped when a second call uses it, or at once on trust: most programs use their buffers again, and each
+ * one that is used again wins its trust back. */
 #define MAP_AT_ONCE_BYTES (512 * GYRE_MIB)
 
 /* A full table or budget evicts only what has not been used for this many offers. Otherwise a program that cycles
  * through more than fits would map and unmap in every call. */
-enum { STALE_OFFERS = 4 * GYRE_EXPORTS, STAMPS = 8, SIGHTINGS = 1024 };
+enum { STALE_OFFERS = 4 * GYRE_EXPORTS, STAMPS = 8, SIGHTINGS = 1024, TRUST = 4 };
 
 typedef struct {
     uint64_t id, base;
     size_t bytes; /* against the budget; 0 for gyre's own */
     uint64_t serial;
     uint64_t last_offer;
+    uint64_t trusted_in; /* the call that mapped it on trust, until another uses it */
     int users;
     unsigned stamp_count;
     uint64_t stamps[STAMPS];
@@ -31,6 +33,7 @@ static entry_t entries[GYRE_EXPORTS];
 static int top; /* no entry from here on is in use */
 static uint64_t serials, offers;
 static size_t budget_used;
+static int trust_spent;
 
 /* Allocations that were seen once, by buffer id, with the call that saw them. */
 static struct {
@@ -138,9 +141,17 @@ gyre_export_t gyre_export_offer(gyre_device_t *device, const gyre_memory_t *memo
 {
     offers++;
     entry_t *entry = find(memory->id);
-    if (!entry && memory->bytes <= gyre_settings.mapping_budget &&
-        (bytes >= MAP_AT_ONCE_BYTES || seen_before(memory->id, call)))
-        entry = add(device, memory, memory->bytes);
+    if (entry && entry->trusted_in && entry->trusted_in != call) {
+        entry->trusted_in = 0;
+        trust_spent--;
+    } else if (!entry && memory->bytes <= gyre_settings.mapping_budget) {
+        bool pays = bytes >= MAP_AT_ONCE_BYTES || seen_before(memory->id, call);
+        entry = pays || trust_spent < TRUST ? add(device, memory, memory->bytes) : NULL;
+        if (entry && !pays) {
+            entry->trusted_in = call;
+            trust_spent++;
+        }
+    }
     if (entry) {
         entry->users++;
         entry->last_offer = offers;
@@ -198,6 +209,6 @@ bool gyre_exports_any(void)
 void gyre_exports_finalize(void)
 {
     memset(entries, 0, sizeof entries);
-    top = 0;
+    top = trust_spent = 0;
     budget_used = 0;
 }

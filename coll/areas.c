@@ -1,16 +1,11 @@
 /* Turn the slots of the node's ranks into addresses that this rank's kernels can use. */
 #include "coll/line.h"
 
-static const gyre_listed_block_t *listed(const gyre_line_t *line, int local, const gyre_place_t *place)
-{
-    return &line->boards[local]->table[place->slot * line->group->courier.size + place->block];
-}
-
 size_t gyre_area_block_bytes(const gyre_line_t *line, const gyre_place_t *place)
 {
     int local = line->state->shape.local_of[place->rank];
     const gyre_view_t *view = &line->peers[local].views[place->slot];
-    return view->listed ? listed(line, local, place)->bytes : view->bytes;
+    return view->listed ? gyre_line_listed(line, local, place->slot)[place->block].bytes : view->bytes;
 }
 
 uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit)
@@ -22,7 +17,8 @@ uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, u
     if (area->stride)
         return address + chunk % (uint32_t)plan->depth * area->stride + (size_t)place->block * plan->chunk;
     const gyre_view_t *view = &line->peers[local].views[place->slot];
-    int64_t block = view->listed ? listed(line, local, place)->offset : place->block * view->stride;
+    int64_t block =
+        view->listed ? gyre_line_listed(line, local, place->slot)[place->block].offset : place->block * view->stride;
     return address + (uint64_t)block + chunk * plan->chunk;
 }
 
@@ -59,7 +55,7 @@ static gyre_status_t find_peer(gyre_line_t *line, int local, bases_t *bases)
     for (int slot = 0; slot < 2 && status == GYRE_OK; slot++) {
         if (peer->views[slot].export.serial) {
             status = gyre_import_map(imports, peer->views[slot].export, false, &bases->buffer[slot]);
-            bases->buffer[slot] += peer->views[slot].offset;
+            bases->buffer[slot] += (uint64_t)peer->views[slot].offset;
         }
     }
     if (status == GYRE_OK && line->job.claimed && peer->claimed.scratch.serial)
@@ -71,6 +67,7 @@ static void set_areas(gyre_line_t *line, gyre_peer_t *peer, const bases_t *bases
 {
     const gyre_job_t *job = &line->job;
     uint64_t device = bases->device + peer->claimed.device_offset, host = bases->host + peer->claimed.host_offset;
+    memcpy(peer->origin, bases->buffer, sizeof peer->origin);
     for (int slot = 0; slot < 2; slot++)
         peer->areas[slot] = peer->shadowed[slot]
                                 ? (gyre_area_t){device + job->device_at[slot], gyre_shadow_bytes(line, slot)}

@@ -85,7 +85,7 @@ static bool overlaps(const gyre_call_t *call, int slot)
 static void list_blocks(gyre_line_t *line, int slot)
 {
     const gyre_buffer_t *buffer = &line->call->buffer[slot];
-    gyre_listed_block_t *table = line->boards[line->state->local]->table + (size_t)slot * line->group->courier.size;
+    gyre_listed_block_t *table = gyre_line_listed(line, line->state->local, slot);
     for (int i = 0; i < buffer->count; i++)
         table[i] = (gyre_listed_block_t){(int64_t)(buffer->blocks[i].address - buffer->low), buffer->blocks[i].bytes};
 }
@@ -102,20 +102,17 @@ static void show(gyre_line_t *line, int slot, gyre_view_t *view, uint32_t *says)
     view->listed = buffer->blocks != NULL;
     if (view->listed)
         list_blocks(line, slot);
-    if (buffer->derived || overlaps(line->call, slot)) {
-        view->kind = GYRE_VIEW_PACKED;
-        *says |= GYRE_SAYS_PACKED << slot;
-        return;
-    }
-    bool alone = line->state->local_size == 1;
-    if (!alone && gyre_settings.p2p && buffer->memory.kind == GYRE_MEMORY_PLAIN && !buffer->scattered)
+    bool alone = line->state->local_size == 1, packed = buffer->derived || overlaps(line->call, slot);
+    if (!alone && gyre_settings.p2p && buffer->memory.kind == GYRE_MEMORY_PLAIN && !buffer->scattered &&
+        (!packed || gyre_shadow_offer_layout(line, slot)))
         job->offers[slot] = gyre_export_offer(job->device, &buffer->memory, buffer->bytes, asks);
     view->export = job->offers[slot];
-    view->offset = (view->listed ? buffer->low : buffer->first.address) - buffer->memory.base;
-    view->kind = alone || view->export.serial ? GYRE_VIEW_MAPPED : GYRE_VIEW_HIDDEN;
-    if (view->kind == GYRE_VIEW_HIDDEN)
-        *says |= GYRE_SAYS_HIDDEN << slot;
-    else if (!alone && !(line->placement && gyre_export_is_stamped(view->export, line->placement->stamp)))
+    view->offset = (int64_t)((view->listed ? buffer->low : buffer->first.address) - buffer->memory.base);
+    view->derived = buffer->derived;
+    view->kind = packed ? GYRE_VIEW_PACKED : alone || view->export.serial ? GYRE_VIEW_MAPPED : GYRE_VIEW_HIDDEN;
+    if (view->kind != GYRE_VIEW_MAPPED)
+        *says |= (packed ? GYRE_SAYS_PACKED : GYRE_SAYS_HIDDEN) << slot;
+    if (view->export.serial && !(line->placement && gyre_export_is_stamped(view->export, line->placement->stamp)))
         *says |= GYRE_SAYS_FRESH;
 }
 

@@ -54,9 +54,10 @@ typedef enum { GYRE_VIEW_EMPTY, GYRE_VIEW_MAPPED, GYRE_VIEW_HIDDEN, GYRE_VIEW_PA
 /* A rank's input or output, as its neighbours see it. */
 typedef struct {
     gyre_export_t export;
-    uint64_t offset : 61; /* of block 0 in the export; of the lowest block, if they are listed */
+    int64_t offset : 60; /* of block 0 in the export; of the lowest block, if they are listed */
     uint64_t kind : 2;
-    uint64_t listed : 1; /* in the board's table */
+    uint64_t derived : 1; /* by the board's layout */
+    uint64_t listed : 1;  /* in the board's table */
     int64_t stride;
     uint64_t bytes;
 } gyre_view_t;
@@ -65,6 +66,12 @@ typedef struct {
     int64_t offset;
     uint64_t bytes;
 } gyre_listed_block_t;
+
+/* A layout with its runs, whose pointer to them is good only for its owner. */
+typedef struct {
+    gyre_layout_t layout;
+    gyre_run_t runs[GYRE_PACK_RUNS];
+} gyre_shared_layout_t;
 
 typedef struct {
     gyre_gpu_id_t gpu;
@@ -92,9 +99,9 @@ _Static_assert(sizeof(gyre_tally_t) == 56 && sizeof(gyre_ballot_t) == 120, "a ro
 
 /* One rank's part of a line. Only its owner writes it, but for the counters.
  *
- * Two ballots take turns: a rank posts round r + 2 only after all have posted r + 1, and so have read r. The table is
- * rewritten only after all have finished the call that used it. `ready` and `done` count chunks under the number of the
- * run. No rank starts a run before all have voted on it, and so have seen the end of the one before.
+ * Two ballots take turns: a rank posts round r + 2 only after all have posted r + 1, and so have read r. The table and
+ * the layouts are rewritten only after all have finished the call that used it. `ready` and `done` count chunks under
+ * the number of the run. No rank starts a run before all have voted on it, and so have seen the end of the one before.
  */
 typedef struct {
     gyre_piece_head_t piece;
@@ -107,6 +114,7 @@ typedef struct {
     _Atomic uint64_t done;
     _Atomic uint64_t failed; /* the last run that did */
     _Alignas(128) _Atomic uint32_t counters[GYRE_MAX_DEPTH][GYRE_MAX_COUNTERS];
+    gyre_shared_layout_t layouts[2];
     gyre_listed_block_t table[]; /* the input's blocks, then the output's */
 } gyre_board_t;
 

@@ -63,6 +63,8 @@ typedef struct {
     gyre_view_t views[2];
     gyre_claimed_t claimed;
     bool shadowed[2];
+    int tender;         /* the rank of the node that fills and empties its shadows, or -1 if it has none */
+    uint64_t origin[2]; /* of its buffers, as mapped here */
     gyre_area_t areas[GYRE_SLOTS];
 } gyre_peer_t;
 
@@ -86,7 +88,6 @@ typedef struct {
     uint64_t pack_tickets[GYRE_MAX_DEPTH];
     uint64_t ticket; /* the last of this run */
     bool finishing, stream_dead;
-    uint64_t settle_at;
     unsigned polls;
     size_t host_bytes;
     gyre_status_t network;
@@ -103,6 +104,7 @@ typedef struct {
     gyre_line_t *opening;
     gyre_plan_t plan;
     gyre_prepared_t *prepared;
+    bool shadows, tends[2]; /* some rank of the node has one; this rank tends one of the input, of the output */
     bool claimed, fresh, fused, flags_in_data, holds_fusing, net_on_device;
     int contests, fused_blocks;
     uint64_t patience_ends, asked_at, epoch;
@@ -171,6 +173,11 @@ static inline int gyre_line_index(const gyre_line_t *line)
     return line->serial ? (int)((line->serial - 1) % (GYRE_NETWORK_LINES - 1)) + 1 : 0;
 }
 
+static inline gyre_listed_block_t *gyre_line_listed(const gyre_line_t *line, int local, int slot)
+{
+    return line->boards[local]->table + (size_t)slot * (size_t)line->group->courier.size;
+}
+
 static inline gyre_status_t gyre_line_go(gyre_line_t *line, gyre_phase_t *phase)
 {
     line->phase = phase;
@@ -225,7 +232,10 @@ uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, u
 size_t gyre_shadow_bytes(const gyre_line_t *line, int slot); /* for one chunk */
 size_t gyre_shadow_table_bytes(const gyre_call_t *call);
 void gyre_shadow_upload_tables(gyre_line_t *line, gyre_batch_t *batch);
-void gyre_shadow_copy(gyre_line_t *line, gyre_batch_t *batch, int slot, uint32_t chunk, bool outward);
+void gyre_shadow_copy(gyre_line_t *line, gyre_batch_t *batch, int slot, uint32_t chunk,
+                      bool outward); /* all it tends */
+void gyre_shadow_assign(gyre_line_t *line);
+bool gyre_shadow_offer_layout(gyre_line_t *line, int slot);
 
 /* stepped.c: start a chunk's lanes; advance them, which returns whether they are all through; and after the batch is
  * flushed, tell them its ticket. */

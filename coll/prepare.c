@@ -101,24 +101,6 @@ static bool make_room_for_transfers(gyre_line_t *line)
     return line->transfers != NULL;
 }
 
-/* Which slots go through a copy in scratch. Returns whether any does on this node. */
-static bool find_shadows(gyre_line_t *line)
-{
-    const gyre_placement_t *placement = line->placement;
-    bool any = false;
-    for (int local = 0; local < line->state->local_size; local++) {
-        gyre_peer_t *peer = &line->peers[local];
-        bool launches = placement->member_rank[placement->member_of[local]] == line->state->local_ranks[local];
-        for (int slot = 0; slot < 2; slot++) {
-            gyre_view_kind_t kind = peer->views[slot].kind;
-            peer->shadowed[slot] =
-                kind == GYRE_VIEW_PACKED || (kind == GYRE_VIEW_HIDDEN && !(launches && line->job.plan.recipe.pushes));
-            any |= peer->shadowed[slot];
-        }
-    }
-    return any;
-}
-
 gyre_status_t gyre_prepare(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
@@ -132,9 +114,9 @@ gyre_status_t gyre_prepare(gyre_line_t *line)
         return GYRE_ERR_MEMORY;
     }
     line->call->algorithm = job->plan.recipe.algorithm;
-    bool shadows = find_shadows(line);
-    job->fused = job->plan.fused && !shadows;
-    bool claims = shadows || job->fused || line->group->many_nodes || job->plan.blocks[GYRE_SLOT_SCRATCH] ||
+    gyre_shadow_assign(line);
+    job->fused = job->plan.fused && !job->shadows;
+    bool claims = job->shadows || job->fused || line->group->many_nodes || job->plan.blocks[GYRE_SLOT_SCRATCH] ||
                   job->plan.blocks[GYRE_SLOT_HOST];
     return claims ? gyre_line_go(line, gyre_claim) : gyre_map(line);
 }

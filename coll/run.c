@@ -5,7 +5,6 @@
  * `ready` and `done` are counts on each rank's board. A chunk starts once all ranks of the node are ready for it and
  * done with the chunk that used its work memory before. The call ends when they have all finished.
  */
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -31,16 +30,20 @@ static uint32_t count_of(const gyre_line_t *line, _Atomic uint64_t *count)
     return value >> 32 == (uint32_t)line->runs ? (uint32_t)value : 0;
 }
 
-static bool is_shadowed(const gyre_peer_t *peer)
+static bool tends_any(const gyre_job_t *job)
 {
-    return peer->shadowed[GYRE_INPUT] || peer->shadowed[GYRE_OUTPUT];
+    return job->tends[GYRE_INPUT] || job->tends[GYRE_OUTPUT];
 }
 
+/* What this rank fills itself is ready for its own kernels as soon as it is in the stream. */
 static bool all_ready(const gyre_line_t *line, uint32_t chunk)
 {
-    for (int local = 0; local < line->state->local_size; local++)
-        if (is_shadowed(&line->peers[local]) && count_of(line, &line->boards[local]->ready) <= chunk)
+    for (int local = 0; line->job.shadows && local < line->state->local_size; local++) {
+        int tender = line->peers[local].tender;
+        if (tender >= 0 && (tender == line->state->local ? line->job.run.packed
+                                                         : count_of(line, &line->boards[tender]->ready)) <= chunk)
             return false;
+    }
     return true;
 }
 
@@ -67,17 +70,14 @@ static void flush(gyre_line_t *line, gyre_batch_t *batch)
 static void tend_shadows(gyre_line_t *line, gyre_batch_t *batch)
 {
     gyre_run_state_t *run = &line->job.run;
-    const gyre_peer_t *self = &line->peers[line->state->local];
     uint32_t depth = (uint32_t)line->job.plan.depth, first = run->packed;
-    bool operand = line->call->ask.collective == GYRE_REDUCE_LOCAL && self->shadowed[GYRE_OUTPUT];
+    bool operand = line->call->ask.collective == GYRE_REDUCE_LOCAL && line->job.tends[GYRE_OUTPUT];
     for (; run->unpacked < run->packed && all_done(line, run->unpacked + 1); run->unpacked++)
-        if (self->shadowed[GYRE_OUTPUT])
-            gyre_shadow_copy(line, batch, GYRE_OUTPUT, run->unpacked, true);
+        gyre_shadow_copy(line, batch, GYRE_OUTPUT, run->unpacked, true);
     if (operand)
         flush(line, batch);
     if (run->packed < run->chunks && run->packed < run->unpacked + depth) {
-        if (self->shadowed[GYRE_INPUT])
-            gyre_shadow_copy(line, batch, GYRE_INPUT, run->packed, false);
+        gyre_shadow_copy(line, batch, GYRE_INPUT, run->packed, false);
         if (operand)
             gyre_shadow_copy(line, batch, GYRE_OUTPUT, run->packed, false);
         run->packed++;
@@ -189,17 +189,6 @@ static void close_batch(gyre_line_t *line, const gyre_batch_t *batch)
         line->boards[line->state->local]->failed = line->runs;
 }
 
-/* The driver learns of a kernel's end a little after its flag is up. */
-static void settle(gyre_job_t *job)
-{
-    enum { LAG_NS = 1000 };
-    uint64_t now = gyre_clock_ns();
-    if (!job->run.settle_at)
-        job->run.settle_at = now + LAG_NS;
-    if (now >= job->run.settle_at)
-        gyre_ticket_settle(job->device);
-}
-
 static gyre_status_t advance(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
@@ -208,20 +197,19 @@ static gyre_status_t advance(gyre_line_t *line)
     if (trouble != GYRE_OK)
         return trouble;
     if (!run->finishing) {
-        const gyre_peer_t *self = &line->peers[line->state->local];
         gyre_batch_t batch;
         open_batch(line, &batch);
         if (line->state->net)
             gyre_net_progress();
-        if (is_shadowed(self))
+        if (tends_any(job))
             tend_shadows(line, &batch);
         if (run->done < run->chunks)
             step_chunks(line, &batch);
         close_batch(line, &batch);
         if (run->network != GYRE_OK)
             return run->network;
-        bool emptied = !self->shadowed[GYRE_OUTPUT] || run->unpacked == run->chunks;
-        bool filled = !is_shadowed(self) || run->ready == run->chunks;
+        bool emptied = !job->tends[GYRE_OUTPUT] || run->unpacked == run->chunks;
+        bool filled = !tends_any(job) || run->ready == run->chunks;
         run->finishing = run->done == run->chunks && emptied && filled && gyre_line_ticket_is_done(line, run->ticket);
         if (run->finishing)
             publish(line, &line->boards[line->state->local]->done, FINISHED);
@@ -230,11 +218,7 @@ static gyre_status_t advance(gyre_line_t *line)
         gyre_exports_check_one();
         gyre_imports_sweep();
     }
-    if (run->finishing && all_done(line, FINISHED))
-        return conclude(line);
-    if (run->finishing && gyre_ticket_is_unsettled(job->device))
-        settle(job);
-    return GYRE_PENDING;
+    return run->finishing && all_done(line, FINISHED) ? conclude(line) : GYRE_PENDING;
 }
 
 gyre_status_t gyre_run(gyre_line_t *line)
@@ -248,7 +232,7 @@ gyre_status_t gyre_run(gyre_line_t *line)
     atomic_store_explicit(&line->call->outcome, GYRE_RUNNING, memory_order_relaxed);
     if (job->fused || job->prepared->schedule.lane_count == 0) {
         run->done = run->started = run->chunks;
-        if (!job->fused && is_shadowed(&line->peers[line->state->local]))
+        if (!job->fused && tends_any(job))
             publish(line, &line->boards[line->state->local]->done, run->done);
     }
     if (job->holds_fusing || gyre_shadow_table_bytes(line->call)) {

@@ -54,23 +54,106 @@ void gyre_shadow_upload_tables(gyre_line_t *line, gyre_batch_t *batch)
     walk_tables(line->call, 2, batch, table_area(&line->job));
 }
 
-void gyre_shadow_copy(gyre_line_t *line, gyre_batch_t *batch, int slot, uint32_t chunk, bool outward)
+/* A rank that another launches for lets that one tend its shadows too, if it can say in the board where its bytes are.
+ * That saves two launches for each rank, and without MPS two switches between processes of 140 us each. */
+bool gyre_shadow_offer_layout(gyre_line_t *line, int slot)
 {
     const gyre_buffer_t *buffer = &line->call->buffer[slot];
-    size_t first = chunk * line->job.plan.chunk;
-    tables_t tables = walk_tables(line->call, slot, NULL, 0);
-    for (int i = 0; i < buffer->count; i++) {
-        gyre_block_t block = gyre_buffer_block(buffer, i);
+    const gyre_layout_t *layout = buffer->first.layout;
+    if (!line->placement || gyre_line_launches(line) ||
+        (buffer->derived && (buffer->blocks || gyre_layout_table_bytes(layout))))
+        return false;
+    if (buffer->derived) {
+        gyre_shared_layout_t *shared = &line->boards[line->state->local]->layouts[slot];
+        shared->layout = *layout;
+        memcpy(shared->runs, layout->runs, layout->run_count * sizeof *layout->runs);
+    }
+    return true;
+}
+
+void gyre_shadow_assign(gyre_line_t *line)
+{
+    const gyre_placement_t *placement = line->placement;
+    gyre_job_t *job = &line->job;
+    for (int local = 0; local < line->state->local_size; local++) {
+        gyre_peer_t *peer = &line->peers[local];
+        int launcher = line->state->shape.local_of[placement->member_rank[placement->member_of[local]]];
+        bool mapped = true;
+        for (int slot = 0; slot < 2; slot++) {
+            gyre_view_kind_t kind = peer->views[slot].kind;
+            peer->shadowed[slot] = kind == GYRE_VIEW_PACKED ||
+                                   (kind == GYRE_VIEW_HIDDEN && !(launcher == local && job->plan.recipe.pushes));
+            mapped &= !peer->shadowed[slot] || peer->views[slot].export.serial;
+        }
+        bool any = peer->shadowed[GYRE_INPUT] || peer->shadowed[GYRE_OUTPUT];
+        peer->tender = !any ? -1 : mapped ? launcher : local;
+        job->shadows |= any;
+        for (int slot = 0; slot < 2; slot++)
+            job->tends[slot] |= peer->shadowed[slot] && peer->tender == line->state->local;
+    }
+}
+
+typedef struct {
+    gyre_line_t *line;
+    gyre_batch_t *batch;
+    uint32_t chunk;
+    bool outward;
+} errand_t;
+
+static void copy_block(const errand_t *errand, const gyre_place_t *place, const gyre_block_t *block, uint64_t table)
+{
+    size_t chunk = errand->line->job.plan.chunk, first = errand->chunk * chunk;
+    if (block->bytes <= first)
+        return;
+    size_t bytes = gyre_min(block->bytes - first, chunk);
+    uint64_t shadow = gyre_area_address(errand->line, place, errand->chunk, 0), user = block->address + first;
+    if (block->layout)
+        gyre_batch_pack(errand->batch, block->layout, table, errand->outward,
+                        (gyre_piece_t){block->address, shadow, first, bytes});
+    else
+        gyre_batch_move(errand->batch, bytes, 1, 1,
+                        (uint64_t[]){errand->outward ? shadow : user, errand->outward ? user : shadow});
+}
+
+static void copy_own(const errand_t *errand, gyre_place_t place)
+{
+    const gyre_call_t *call = errand->line->call;
+    tables_t tables = walk_tables(call, place.slot, NULL, 0);
+    for (; place.block < call->buffer[place.slot].count; place.block++) {
+        gyre_block_t block = gyre_buffer_block(&call->buffer[place.slot], place.block);
         step_tables(&tables, &block);
-        if (block.bytes <= first)
+        copy_block(errand, &place, &block, table_area(&errand->line->job) + tables.at);
+    }
+}
+
+static void copy_guest(const errand_t *errand, int local, gyre_place_t place)
+{
+    const gyre_line_t *line = errand->line;
+    const gyre_peer_t *peer = &line->peers[local];
+    const gyre_view_t *view = &peer->views[place.slot];
+    gyre_shared_layout_t *shared = &line->boards[local]->layouts[place.slot];
+    gyre_layout_t layout = view->derived ? shared->layout : (gyre_layout_t){0};
+    layout.runs = shared->runs;
+    for (int count = (int)(gyre_shadow_bytes(line, place.slot) / line->job.plan.chunk); place.block < count;
+         place.block++) {
+        int64_t offset =
+            view->listed ? gyre_line_listed(line, local, place.slot)[place.block].offset : place.block * view->stride;
+        gyre_block_t block = {peer->origin[place.slot] + (uint64_t)offset, gyre_area_block_bytes(line, &place),
+                              view->derived ? &layout : NULL};
+        copy_block(errand, &place, &block, 0);
+    }
+}
+
+void gyre_shadow_copy(gyre_line_t *line, gyre_batch_t *batch, int slot, uint32_t chunk, bool outward)
+{
+    errand_t errand = {line, batch, chunk, outward};
+    for (int local = 0; local < line->state->local_size; local++) {
+        gyre_place_t place = {.rank = line->state->local_ranks[local], .slot = slot};
+        if (!line->peers[local].shadowed[slot] || line->peers[local].tender != line->state->local)
             continue;
-        size_t bytes = gyre_min(block.bytes - first, line->job.plan.chunk);
-        gyre_place_t place = {.rank = line->group->courier.rank, .slot = slot, .block = i};
-        uint64_t shadow = gyre_area_address(line, &place, chunk, 0), own = block.address + first;
-        if (block.layout)
-            gyre_batch_pack(batch, block.layout, table_area(&line->job) + tables.at, outward,
-                            (gyre_piece_t){block.address, shadow, first, bytes});
+        if (local == line->state->local)
+            copy_own(&errand, place);
         else
-            gyre_batch_move(batch, bytes, 1, 1, (uint64_t[]){outward ? shadow : own, outward ? own : shadow});
+            copy_guest(&errand, local, place);
     }
 }

@@ -55,9 +55,8 @@ typedef struct gyre_device {
     int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
     uint64_t tickets;
-    uint64_t settled; /* the last ticket that the driver has seen complete */
-    bool fusing;      /* a call has claimed the right to launch a kernel that waits */
-    uint64_t epoch;   /* see gyre_fused_head_t */
+    bool fusing;    /* a call has claimed the right to launch a kernel that waits */
+    uint64_t epoch; /* see gyre_fused_head_t */
 } gyre_device_t;
 
 /* The device of a context, made if need be; NULL if that fails. `memory`, if given, is a live allocation in it. */

@@ -156,7 +156,7 @@ void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets
 static void launch_pack(gyre_batch_t *batch)
 {
     gyre_pack_t *pack = &batch->pack;
-    uint64_t bits = batch->layout->bits | VECTOR_BYTES;
+    uint64_t bits = batch->layout_bits | VECTOR_BYTES;
     for (unsigned i = 0; i < pack->count; i++)
         bits |= pack->piece[i].elements | pack->piece[i].packed | pack->piece[i].first | pack->piece[i].bytes;
     pack->grain = (uint32_t)(bits & -bits);
@@ -171,13 +171,20 @@ static void launch_pack(gyre_batch_t *batch)
     pack->count = 0;
 }
 
+static bool has_layout(const gyre_pack_t *pack, const gyre_layout_t *layout, uint64_t table)
+{
+    return pack->extent == layout->extent && pack->size == layout->size && pack->run_count == layout->run_count &&
+           (gyre_layout_table_bytes(layout) ? pack->table == table
+                                            : !memcmp(pack->run, layout->runs, layout->run_count * sizeof *pack->run));
+}
+
 void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table, bool unpack, gyre_piece_t piece)
 {
     gyre_pack_t *pack = &batch->pack;
-    if (pack->count && (pack->count == GYRE_PACK_PIECES || batch->layout != layout || pack->unpack != unpack))
+    if (pack->count && (pack->count == GYRE_PACK_PIECES || !has_layout(pack, layout, table) || pack->unpack != unpack))
         launch_pack(batch);
     if (pack->count == 0) {
-        batch->layout = layout;
+        batch->layout_bits = layout->bits;
         pack->extent = layout->extent;
         pack->size = layout->size;
         pack->table = table;
@@ -209,16 +216,6 @@ void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int word
     program->head.reduction = batch->reduction;
     launch(batch, words <= GYRE_SHORT_PROGRAM ? GYRE_KERNEL_FUSED_SHORT : GYRE_KERNEL_FUSED_LONG,
            (grid_t){(unsigned)blocks, (unsigned)lanes}, &program->head.finish);
-}
-
-void gyre_ticket_settle(gyre_device_t *device)
-{
-    gyre_visit_t visit;
-    if (gyre_context_enter(device->context, &visit) != GYRE_OK)
-        return;
-    if (gyre_cuda.cuStreamQuery(device->stream) != CUDA_ERROR_NOT_READY)
-        device->settled = device->tickets;
-    gyre_context_leave(&visit);
 }
 
 gyre_status_t gyre_ticket_check(gyre_device_t *device)

@@ -20,7 +20,7 @@ typedef struct {
     int move_count, address_count;
     gyre_move_word_t moves[GYRE_MANY_WORDS / 3];
     uint64_t addresses[GYRE_MANY_WORDS];
-    const gyre_layout_t *layout; /* of the pieces in `pack` */
+    unsigned layout_bits; /* of the pieces in `pack` */
     gyre_pack_t pack;
 } gyre_batch_t;
 
@@ -46,15 +46,5 @@ static inline bool gyre_ticket_is_done(const gyre_device_t *device, uint64_t tic
 
 /* Has the stream failed, so that tickets will never be done? Costs a microsecond. */
 gyre_status_t gyre_ticket_check(gyre_device_t *device);
-
-/* While a process has kernels whose end the driver has not seen, each question about any of its streams
- * takes 1.1 us, and the processes of a GPU take turns. The next call will ask about the default stream, so a rank that
- * is waiting anyway lets the driver look now. */
-static inline bool gyre_ticket_is_unsettled(const gyre_device_t *device)
-{
-    return device->settled < device->tickets && gyre_ticket_is_done(device, device->tickets);
-}
-
-void gyre_ticket_settle(gyre_device_t *device);
 
 #endif

@@ -2,6 +2,9 @@
 #include "kernels/memory.h"
 
 #include "base/log.h"
+#include "base/numbers.h"
+
+#include <unistd.h>
 
 /* The value of `call` in the device's context. */
 #define INSIDE(device, call)                                                                                           \
@@ -106,8 +109,9 @@ int gyre_memory_dmabuf(gyre_device_t *device, uint64_t base, size_t bytes)
     int descriptor = -1;
     if (!gyre_device_attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED))
         return -1;
-    CUresult result = INSIDE(device, gyre_cuda.cuMemGetHandleForAddressRange(&descriptor, base, bytes,
-                                                                             CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
+    CUresult result = INSIDE(
+        device, gyre_cuda.cuMemGetHandleForAddressRange(&descriptor, base, gyre_round_up(bytes, (size_t)getpagesize()),
+                                                        CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
     return check(result, "exporting scratch memory as a dma-buf") == GYRE_OK ? descriptor : -1;
 }
 

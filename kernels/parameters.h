@@ -17,7 +17,7 @@ enum {
     GYRE_EVEN_TILE_BYTES = GYRE_THREADS * 16,
     GYRE_PACK_RESIDENT_BLOCKS = 4,
     GYRE_PACK_GRAINS = 4, /* that a thread has in flight */
-    GYRE_PACK_PIECES = 16,
+    GYRE_PACK_PIECES = 32,
     GYRE_PACK_RUNS = 6,
     GYRE_FUSED_LANES = 32,
     GYRE_FUSED_TICK = 1 << 12, /* more than the signals on one counter in one chunk */

@@ -129,8 +129,9 @@ void gyre_bench_memory_poison(gyre_bench_kind_t kind, char *start, size_t bytes)
 
 void gyre_bench_memory_settle(gyre_bench_kind_t kind)
 {
+    /* The whole context, as nccl-tests and OSU do. docs/performance.md says what a stream's synchronisation changes. */
     if (!gyre_bench_on_host(kind))
-        GYRE_BENCH_CUDA(cuStreamSynchronize, NULL);
+        gyre_bench_cuda_ok(gyre_cuda.cuCtxSynchronize(), "cuCtxSynchronize");
 }
 
 static uint64_t visit_on_host(char *block, const gyre_bench_pattern_t *pattern, bool checks)
