@@ -13,12 +13,10 @@
 namespace gyre
 {
 
-constexpr unsigned POLLS_PER_ABORT_CHECK = 1024; /* the abort flag is host memory: a microsecond to read */
-
 GYRE_DEVICE bool gives_up(const gyre_fused_head_t &head, unsigned &polls)
 {
     gyre_pause();
-    return ++polls % POLLS_PER_ABORT_CHECK == 0 && gyre_load_flag(head.abort) != 0;
+    return ++polls % GYRE_POLLS_PER_ABORT_CHECK == 0 && gyre_load_flag(head.abort) != 0;
 }
 
 /* Rounded up to whole cache lines. */

@@ -116,6 +116,8 @@ GYRE_DEVICE void gyre_pause()
 {
 }
 
+constexpr unsigned GYRE_POLLS_PER_ABORT_CHECK = 1024; /* the abort flag is host memory: a microsecond to read */
+
 GYRE_DEVICE float gyre_half_to_float(uint16_t bits)
 {
     return __half2float(__ushort_as_half(bits));

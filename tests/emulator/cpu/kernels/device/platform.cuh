@@ -130,6 +130,9 @@ GYRE_DEVICE void gyre_pause()
     gyre_emulator_pause();
 }
 
+constexpr unsigned GYRE_POLLS_PER_ABORT_CHECK =
+    1; /* a block's threads give up one after another, and a pause is long */
+
 /* A half is a sign, 5 bits of exponent and 10 of fraction. Not every supported compiler has _Float16. */
 GYRE_DEVICE float gyre_half_to_float(uint16_t bits)
 {
