@@ -218,6 +218,7 @@ def sweep(name: str, options: str, gyre: Settings, slow: bool) -> Case:
 
 
 SWEEPS = [
+    replace(fault("tour", "tour", ran(path="staged"), drivers("stepped", "fused"), messages(0)), gyre=TOUR),
     sweep("slice", "--every 41", TOUR, slow=False),
     sweep("slice-lasting", "--every 61 --first 30 --lasting", TOUR, slow=False),
     sweep("all", "", TOUR, slow=True),

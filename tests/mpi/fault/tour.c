@@ -1,6 +1,7 @@
 /* A short program that takes each of gyre's ways once, for cases that make some of its CUDA calls fail. */
 #include "tests/mpi/fault/fault.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 typedef struct {
@@ -25,10 +26,21 @@ static const stop_t stops[] = {
     {"on the host", ALLREDUCE, BLOCKING, SMALL, 1, MEMORY_HOST, PLAIN},
 };
 
-static void dawdle(void *unused)
+static void hold_the_stream(void *released)
 {
-    (void)unused;
-    test_sleep(5);
+    while (!*(atomic_bool *)released)
+        test_sleep(1);
+}
+
+/* The default stream is busy at the call and idle before the wait, so that gyre polls it only a few times. */
+static int try_behind_work(const call_t *call)
+{
+    atomic_bool released = false;
+    CUDA(cuLaunchHostFunc(NULL, hold_the_stream, &released));
+    MPI_Request request = call_issue(call);
+    released = true;
+    CUDA(cuStreamSynchronize(NULL));
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void visit(MPI_Comm comm, const stop_t *stop, bool may_fail)
@@ -41,9 +53,7 @@ static void visit(MPI_Comm comm, const stop_t *stop, bool may_fail)
         test_doing("%s", stop->name);
         drill.salt = (uint32_t)(100 * (stop - stops) + i);
         drill_prepare(&drill);
-        if (stop->twist == BEHIND_WORK)
-            CUDA(cuLaunchHostFunc(NULL, dawdle, NULL));
-        int error = call_try(&drill.call);
+        int error = stop->twist == BEHIND_WORK ? try_behind_work(&drill.call) : call_try(&drill.call);
         CHECK(error == MPI_SUCCESS || (may_fail && stop->kind != MEMORY_HOST), "the call gave the error class %d",
               error);
         if (error == MPI_SUCCESS)
