@@ -221,8 +221,8 @@ void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int word
 gyre_status_t gyre_ticket_check(gyre_device_t *device)
 {
     gyre_visit_t visit;
-    if (gyre_context_enter(device->context, &visit) != GYRE_OK &&
-        gyre_context_enter(device->context, &visit) != GYRE_OK)
+    gyre_status_t entered = gyre_context_enter(device->context, &visit);
+    if (entered != GYRE_OK && gyre_context_enter(device->context, &visit) != GYRE_OK)
         return GYRE_ERR_CUDA;
     CUresult result = gyre_cuda.cuStreamQuery(device->stream);
     /* A stream that has failed stays failed. If a second look says otherwise, its kernels may still be running. */
