@@ -90,7 +90,8 @@ def run_together(launcher: Launcher, cases: list[Case], jobs: int, arguments: ar
     """The verdict of each case."""
     verdicts = {}
     with ThreadPoolExecutor(jobs) as pool:
-        futures = {pool.submit(launcher.run, case, arguments.timeout): case for case in cases}
+        longest_first = sorted(cases, key=lambda case: -case.timeout)
+        futures = {pool.submit(launcher.run, case, arguments.timeout): case for case in longest_first}
         try:
             for future in as_completed(futures):
                 case, result = futures[future], future.result()
