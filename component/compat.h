@@ -33,6 +33,7 @@
 #pragma weak opal_get_proc_hostname
 #else
 #pragma weak opal_pmix
+#pragma weak opal_value_t_class
 #endif
 
 /* The arguments of collectives. Nothing else knows that counts are int, which they no longer are in Open MPI 6. */

@@ -46,3 +46,34 @@ tests_site_libother_abi_la_LIBADD = $(OMPI_LIBS)
 
 # Makefile.am distributes the whole of docs/.
 doc_DATA = $(srcdir)/README.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
+
+# `make deb` and `make rpm` build from the tarball, and leave the packages in packages/. GYRE_CONFIGURE holds further
+# options for their configure, and RPMBUILD_FLAGS for rpmbuild.
+EXTRA_DIST += contrib/packaging
+PACKAGING = $(srcdir)/contrib/packaging
+WITHOUT_MAKE_FLAGS = env -u MAKEFLAGS -u MFLAGS -u MAKELEVEL
+
+.PHONY: deb rpm check-recipes clean-packages
+deb: dist
+	rm -rf packages/$(distdir) && $(MKDIR_P) packages && tar -C packages -xf $(distdir).tar.gz
+	cd packages/$(distdir) && cp -R contrib/packaging/debian . && \
+	    $(WITHOUT_MAKE_FLAGS) GYRE_CONFIGURE='$(GYRE_CONFIGURE)' dpkg-buildpackage --build=binary --no-sign
+	rm -rf packages/$(distdir)
+
+rpm: dist
+	$(WITHOUT_MAKE_FLAGS) rpmbuild -bb --define '_topdir $(abs_builddir)/packages/rpmbuild' \
+	    --define '_sourcedir $(abs_builddir)' --define '_rpmdir $(abs_builddir)/packages' \
+	    --define 'ompi_prefix $(OMPI_BINDIR:/bin=)' --define 'gyre_configure $(GYRE_CONFIGURE) %{nil}' \
+	    $(RPMBUILD_FLAGS) $(PACKAGING)/gyre.spec
+	rm -rf packages/rpmbuild
+
+dist-hook: check-recipes
+check-recipes:
+	@for recipe in $(PACKAGING)/debian/changelog $(PACKAGING)/gyre.spec $(PACKAGING)/spack/package.py \
+	    $(PACKAGING)/easybuild/*.eb; do \
+	    grep -qF '$(VERSION)' $$recipe || { echo "$$recipe is not for version $(VERSION)" >&2; exit 1; }; \
+	done
+
+clean-local: clean-packages
+clean-packages:
+	rm -rf packages
