@@ -165,10 +165,8 @@ static bool open_mpi_fails(const draw_t *draw)
     /* A rank's copy to itself between two derived types can lose its last piece. */
     if (draw->derived && draw->collective != BCAST && draw->length > LOCAL_COPY_BYTES / draw->reduction.element->size)
         return true;
-    /* Open MPI 5 can spoil an element that a fragment splits, and packs long double by value, without its padding. */
-    size_t size = draw->reduction.element->size;
-    if (OMPI_MAJOR_VERSION >= 5 && draw->derived &&
-        (draw->length * size > FRAGMENT_BYTES || size >= sizeof(long double)))
+    /* Open MPI 5 can spoil an element that a fragment splits. */
+    if (OMPI_MAJOR_VERSION >= 5 && draw->derived && draw->length > FRAGMENT_BYTES / draw->reduction.element->size)
         return true;
     /* The convertor overflows its room for an element that a fragment splits. */
     return draw->derived && draw->reduction.element->size > PARTIAL_ELEMENT_BYTES;
@@ -192,6 +190,9 @@ static unsigned draw_memories(const draw_t *draw, const filter_t *filter, random
 static bool is_legal(const draw_t *draw)
 {
     collective_t collective = draw->collective;
+    /* Open MPI 5 packs a long double by value. That is right, but the test compares its padding too. */
+    if (OMPI_MAJOR_VERSION >= 5 && draw->derived && draw->reduction.element->fields[0].bytes > (int)sizeof(double))
+        return false;
     if (draw->group == GROUP_INTER)
         return test_size > 1 && !draw->in_place && collective != SCAN && collective != EXSCAN;
     if (collective == REDUCE_LOCAL && draw->form != BLOCKING)
