@@ -3,8 +3,9 @@
 import os
 import re
 from dataclasses import replace
+from typing import Any
 
-from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, SOURCE, Case
+from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, SOURCE, Case, Expectation, Outcome
 from runner.expect import native, never, no_report, prints, ran, require
 from runner.suite import PROPERTY, REGULAR, SCENARIOS
 
@@ -28,7 +29,7 @@ HAS_DOCS = "test -f {source}/docs/parameters.md || ! echo docs/parameters.md is 
 PAGES = ("README.md", "docs/*.md", "contrib/*.7", "contrib/*/*.1")
 
 
-def beside_cuda_aware_mpi(name, command, *expect):
+def beside_cuda_aware_mpi(name: str, command: str, *expect: Expectation) -> list[Case]:
     case = Case(name, command, ranks=3, mca={"opal_cuda_support": 1}, needs=BUILT_WITH_CUDA, expect=expect)
     return [
         replace(case, name=f"site/cuda-aware-{name}", env=CUDA_EXTRAS),
@@ -36,11 +37,11 @@ def beside_cuda_aware_mpi(name, command, *expect):
     ]
 
 
-def names_of(kind, outcome):
+def names_of(kind: str, outcome: Outcome) -> set[str]:
     return set(re.findall(rf"^mca:coll:gyre:{kind}:coll_gyre_(\w+):", outcome.output, re.MULTILINE))
 
 
-def equals_the_reference(outcome):
+def equals_the_reference(outcome: Outcome) -> None:
     listed = re.findall(r"^\| `(\w+)` *\|", (SOURCE / "docs/parameters.md").read_text(), re.MULTILINE)
     known = names_of("param", outcome)
     require(known, "ompi_info lists no parameter")
@@ -49,14 +50,14 @@ def equals_the_reference(outcome):
     require(len(listed) == len(known), "docs/parameters.md lists a parameter twice")
 
 
-def pages_name_only_what_exists(outcome):
+def pages_name_only_what_exists(outcome: Outcome) -> None:
     known = names_of("(?:param|pvar)", outcome)
     for page in (path for pattern in PAGES for path in SOURCE.glob(pattern)):
         unknown = set(re.findall(r"\bcoll_gyre_([a-z0-9_]*[a-z0-9])\b", page.read_text())) - known
         require(not unknown, f"{page.name} names {sorted(unknown)}")
 
 
-def info(name, *lines, options="", failures=0, ranks=2, **settings):
+def info(name: str, *lines: str, options: str = "", failures: int = 0, ranks: int = 2, **settings: Any) -> Case:
     """gyre-info prints these lines, and so many failures."""
     expect = [*(prints(f"^{line}") for line in lines), prints("^FAIL", times=failures)]
     settings = {"fails": failures > 0, "expect": expect, **settings}
