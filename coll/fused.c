@@ -32,17 +32,12 @@ typedef struct {
     uint16_t signals[MEMBERS][GYRE_MAX_COUNTERS];
 } compiler_t;
 
-static size_t scratch_stride(const gyre_job_t *job)
-{
-    return job->plan.bytes[GYRE_SLOT_SCRATCH] * (job->flags_in_data ? 2 : 1);
-}
-
 bool gyre_fused_takes_flags_in_data(const gyre_line_t *line)
 {
     const gyre_plan_t *plan = &line->job.plan;
-    size_t bytes = 2 * (size_t)plan->depth * plan->bytes[GYRE_SLOT_SCRATCH];
     return plan->flags_in_data && gyre_settings.protocol != GYRE_PROTOCOL_SIMPLE &&
-           bytes <= GYRE_CONTROL_BYTES - FLAGGED_AT;
+           line->job.asked.most[0] <= plan->chunk &&
+           2 * plan->bytes[GYRE_SLOT_SCRATCH] <= GYRE_CONTROL_BYTES - FLAGGED_AT;
 }
 
 static void emit(compiler_t *compiler, uint64_t word)
@@ -76,16 +71,35 @@ static void emit_flag(compiler_t *compiler, int kind, uint64_t row, int value, i
 
 static void emit_place(compiler_t *compiler, const gyre_place_t *place)
 {
-    const gyre_job_t *job = &compiler->line->job;
     bool scratch = place->slot == GYRE_SLOT_SCRATCH;
-    uint64_t address = 0;
+    uint64_t address = compiler->program ? gyre_area_address(compiler->line, place, 0, 0) : 0;
     compiler->possible &= place->slot <= GYRE_SLOT_SCRATCH && place->unit < MOST_UNITS;
-    if (scratch && job->flags_in_data)
-        address = control_of(compiler, place->rank) + FLAGGED_AT + 2 * (size_t)place->block * job->plan.chunk;
-    else if (compiler->program)
-        address = gyre_area_address(compiler->line, place, 0, 0);
     compiler->possible &= address < ADDRESS_LIMIT;
     emit(compiler, (gyre_operand_t){.is = {.address = address, .scratch = scratch, .unit = place->unit}}.word);
+}
+
+/* With flags in the data: a move for each unit that has bytes. The scratch is the control area's, and twice as long. */
+static void emit_polled_move(compiler_t *compiler, const gyre_step_t *step, const gyre_place_t *places)
+{
+    const gyre_job_t *job = &compiler->line->job;
+    size_t length = job->asked.most[0], unit = gyre_unit_bytes(length, job->prepared->schedule.units);
+    for (size_t u = 0, begin; u < (size_t)step->span.units && (begin = (step->span.start.unit + u) * unit) < length;
+         u++) {
+        emit(compiler,
+             (gyre_move_word_t){
+                 .is = {.bytes = gyre_min(unit, length - begin), .sources = step->sources, .targets = step->targets}}
+                 .word);
+        for (const gyre_place_t *place = places; place < places + step->sources + step->targets; place++) {
+            compiler->possible &= place->slot <= GYRE_SLOT_SCRATCH;
+            size_t at = (size_t)place->block * job->plan.chunk + (place->unit + u) * unit;
+            if (!compiler->program)
+                emit(compiler, 0);
+            else if (place->slot == GYRE_SLOT_SCRATCH)
+                emit(compiler, (control_of(compiler, place->rank) + FLAGGED_AT + 2 * at) | GYRE_FLAGGED);
+            else
+                emit(compiler, gyre_area_address(compiler->line, place, 0, unit) + u * unit);
+        }
+    }
 }
 
 static void emit_move(compiler_t *compiler, const gyre_step_t *step)
@@ -96,6 +110,10 @@ static void emit_move(compiler_t *compiler, const gyre_step_t *step)
         /* A root that keeps its own block in place has nowhere to put it. */
         if (places[i].slot < GYRE_SLOT_SCRATCH && gyre_area_block_bytes(compiler->line, &places[i]) == 0)
             return;
+    }
+    if (compiler->line->job.flags_in_data) {
+        emit_polled_move(compiler, step, places);
+        return;
     }
     emit(compiler, (gyre_instruction_t){.is = {.kind = GYRE_FUSED_MOVE,
                                                .sources = step->sources,
@@ -200,14 +218,13 @@ void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch)
     program.head = (gyre_fused_head_t){.epoch = job->epoch + 1,
                                        .block_bytes = job->asked.most[0],
                                        .chunk = job->plan.chunk,
-                                       .scratch_stride = scratch_stride(job),
+                                       .scratch_stride = job->plan.bytes[GYRE_SLOT_SCRATCH],
                                        .depth = (uint32_t)job->plan.depth,
-                                       .units = (uint32_t)schedule->units,
-                                       .flags_in_data = job->flags_in_data};
+                                       .units = (uint32_t)schedule->units};
     job->device->epoch = job->epoch + chunks_of(job);
     int words = batch->status == GYRE_OK ? compile(line, &program) : -1;
     if (words < 0)
         batch->status = GYRE_ERR_UNSUPPORTED;
     else if (words > 0)
-        gyre_batch_fuse(batch, &program, words, schedule->lane_count, job->fused_blocks);
+        gyre_batch_fuse(batch, &program, job->flags_in_data, words, schedule->lane_count, job->fused_blocks);
 }

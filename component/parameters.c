@@ -49,7 +49,7 @@ static const parameter_t parameters[] = {
      "1: print the path that each call takes, and why; 2: also devices, mappings and connections"},
     {"report", TEXT, 0, S(report), "", .help =
      "A folder in which each rank writes rank-N.json at the end, with its calls and the paths that they took"},
-    {"summary", FLAG, SHARED, S(summary), "0", .help =
+    {"summary", FLAG, 0, S(summary), "0", .help =
      "At the end, print one table for the whole job: its calls, their paths and times, fallbacks, and the slowest rank"},
     {"timeline", TEXT, 0, S(timeline), "", .help =
      "A folder in which each rank writes timeline-N.json, with every call's start and length, for ui.perfetto.dev"},

@@ -21,7 +21,8 @@ device_sources = \
     kernels/device/kernels.cu \
     kernels/device/move.cuh \
     kernels/device/pack.cuh \
-    kernels/device/platform.cuh
+    kernels/device/platform.cuh \
+    kernels/device/polled.cuh
 EXTRA_DIST += $(device_sources)
 
 if HAVE_NVCC

@@ -11,9 +11,9 @@
 extern const unsigned char gyre_kernel_image[];
 extern const int gyre_kernel_image_is_real;
 
-static const char *const kernel_names[GYRE_KERNELS] = {"gyre_even_few",  "gyre_even_many", "gyre_move_few",
-                                                       "gyre_move_many", "gyre_pack",      "gyre_fused_short",
-                                                       "gyre_fused_long"};
+static const char *const kernel_names[GYRE_KERNELS] = {"gyre_even_few",   "gyre_even_many",    "gyre_move_few",
+                                                       "gyre_move_many",  "gyre_pack",         "gyre_fused_short",
+                                                       "gyre_fused_long", "gyre_polled_short", "gyre_polled_long"};
 
 static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
 static gyre_device_t *_Atomic devices; /* newest first; only ever grows, so it is read without the lock */

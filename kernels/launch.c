@@ -210,11 +210,11 @@ uint64_t gyre_batch_flush(gyre_batch_t *batch)
     return batch->ticket;
 }
 
-void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int words, int lanes, int blocks)
+void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks)
 {
     program->head.abort = batch->device->flags_address + offsetof(gyre_device_flags_t, abort);
     program->head.reduction = batch->reduction;
-    launch(batch, words <= GYRE_SHORT_PROGRAM ? GYRE_KERNEL_FUSED_SHORT : GYRE_KERNEL_FUSED_LONG,
+    launch(batch, (polled ? GYRE_KERNEL_POLLED_SHORT : GYRE_KERNEL_FUSED_SHORT) + (words > GYRE_SHORT_PROGRAM),
            (grid_t){(unsigned)blocks, (unsigned)lanes}, &program->head.finish);
 }
 

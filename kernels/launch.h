@@ -36,8 +36,8 @@ void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_
 /* Returns the ticket after which all that was added is complete; 0 if nothing was launched. */
 uint64_t gyre_batch_flush(gyre_batch_t *batch);
 
-/* Launch a fused program of `words` words on `lanes` rows of `blocks` blocks. */
-void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int words, int lanes, int blocks);
+/* Launch a fused or polled program of `words` words on `lanes` rows of `blocks` blocks. */
+void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks);
 
 static inline bool gyre_ticket_is_done(const gyre_device_t *device, uint64_t ticket)
 {

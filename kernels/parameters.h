@@ -126,9 +126,13 @@ typedef struct {
     uint32_t depth;
     uint32_t units;
     gyre_reduction_t reduction;
-    uint32_t flags_in_data; /* scratch holds 4 bytes of flag beside every 4 of data, and so is twice as long */
     uint16_t lane_end[GYRE_FUSED_LANES];
 } gyre_fused_head_t;
+
+/* A polled program has moves only: a gyre_move_word_t, and then its addresses, with this bit where the data has flags.
+ */
+enum { GYRE_FLAGGED_BIT = 63 };
+#define GYRE_FLAGGED ((uint64_t)1 << GYRE_FLAGGED_BIT)
 
 enum { GYRE_SHORT_PROGRAM = 128, GYRE_LONG_PROGRAM = 490 };
 

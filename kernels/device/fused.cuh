@@ -3,8 +3,7 @@
  * Row y of the grid runs lane y. Block x of a row owns the x-th slice of every unit and the x-th flag of every counter,
  * so it waits only for block x of other lanes and ranks, and the grid needs no barrier.
  *
- * Ordering: a signal is a block barrier, a system fence and a store. A wait is an acquiring poll and a barrier. With
- * flags in the data, each 8-byte store carries its own flag, and neither is needed.
+ * Ordering: a signal is a block barrier, a system fence and a store. A wait is an acquiring poll and a barrier.
  */
 #pragma once
 
@@ -33,11 +32,6 @@ struct slice_places {
     uint64_t data_at, data_unit;
     uint64_t scratch_at, scratch_unit;
 
-    GYRE_METHOD bool is_scratch(unsigned i) const
-    {
-        return gyre_operand_t{operands[i]}.is.scratch;
-    }
-
     GYRE_METHOD uint64_t operator()(unsigned i) const
     {
         gyre_operand_t operand = {operands[i]};
@@ -46,84 +40,6 @@ struct slice_places {
                (operand.is.scratch ? scratch_at + unit * scratch_unit : data_at + unit * data_unit);
     }
 };
-
-/* A line of data becomes four stretches, one for each word of a vector, in which neighbouring threads lie side by side.
- */
-constexpr uint64_t FLAGGED_STRIDE = LINE / 2;
-
-GYRE_DEVICE uint64_t flagged(uint64_t at)
-{
-    return at / LINE * 2 * LINE + at % LINE / 2;
-}
-
-GYRE_DEVICE gyre_vector_t load_flagged(const gyre_fused_head_t &head, uint64_t address, uint32_t flag)
-{
-    gyre_vector_t vector;
-    for (unsigned polls = 0;;) {
-        bool arrived = true;
-        GYRE_UNROLL
-        for (unsigned i = 0; i < 4; i++) {
-            uint64_t pair = gyre_load_flag(address + i * FLAGGED_STRIDE);
-            vector.word[i] = uint32_t(pair);
-            arrived &= pair >> 32 == flag;
-        }
-        if (arrived || gives_up(head, polls))
-            return vector;
-    }
-}
-
-GYRE_DEVICE void store_flagged(uint64_t address, uint32_t flag, gyre_vector_t vector)
-{
-    GYRE_UNROLL
-    for (unsigned i = 0; i < 4; i++)
-        gyre_store_flag(address + i * FLAGGED_STRIDE, uint64_t{flag} << 32 | vector.word[i]);
-}
-
-/* The first `bytes` bytes of a vector, at any address. */
-GYRE_DEVICE gyre_vector_t load_some(uint64_t address, int bytes)
-{
-    if (bytes >= int(VECTOR) && address % VECTOR == 0)
-        return gyre_load_vector(address);
-    return (address | bytes) % 4 ? access<uint8_t>{0, VECTOR}.load(address, bytes)
-                                 : access<uint32_t>{0, VECTOR}.load(address, bytes);
-}
-
-GYRE_DEVICE void store_some(uint64_t address, int bytes, gyre_vector_t vector)
-{
-    if (bytes >= int(VECTOR) && address % VECTOR == 0)
-        gyre_store_vector(address, vector);
-    else if ((address | bytes) % 4)
-        access<uint8_t>{0, VECTOR}.store(address, bytes, vector);
-    else
-        access<uint32_t>{0, VECTOR}.store(address, bytes, vector);
-}
-
-GYRE_DEVICE void move_flagged(const gyre_fused_head_t &head, const slice_places &places, const move_t &move,
-                              uint64_t bytes, uint32_t flag)
-{
-    GYRE_EACH_THREAD (thread) {
-        for (uint64_t at = uint64_t{thread} * VECTOR; at < bytes; at += ROW) {
-            /* What needs no waiting is fetched first. */
-            unsigned own = places.is_scratch(0) ? 1 : 0;
-            bool early = own < move.sources && !places.is_scratch(own);
-            gyre_vector_t sum = {}, fetched = early ? load_some(places(own) + at, int(bytes - at)) : sum;
-            GYRE_NO_UNROLL
-            for (unsigned i = 0; i < move.sources; i++) {
-                gyre_vector_t next = places.is_scratch(i) ? load_flagged(head, places(i) + flagged(at), flag)
-                                     : early && i == own  ? fetched
-                                                          : load_some(places(i) + at, int(bytes - at));
-                sum = i == 0 ? next : combine(sum, next, move.reduction.code);
-            }
-            GYRE_NO_UNROLL
-            for (unsigned i = move.sources; i < move.sources + move.targets; i++) {
-                if (places.is_scratch(i))
-                    store_flagged(places(i) + flagged(at), flag, sum);
-                else
-                    store_some(places(i) + at, int(bytes - at), sum);
-            }
-        }
-    }
-}
 
 /* One chunk, as this block sees it. */
 struct chunk_t {
@@ -145,10 +61,7 @@ GYRE_DEVICE void run_move(const gyre_fused_head_t &head, const chunk_t &chunk, c
         bytes = chunk.length - begin < bytes ? chunk.length - begin : bytes;
         slice_places places = {words + 1, chunk.index * head.chunk + u * chunk.unit + within, chunk.unit,
                                chunk.scratch_at + u * chunk.scratch_unit, chunk.scratch_unit};
-        if (head.flags_in_data)
-            move_flagged(head, places, move, bytes, uint32_t(head.epoch + chunk.index));
-        else
-            move_bytes(places, move, bytes, 0, 1);
+        move_bytes(places, move, bytes, 0, 1);
     }
     gyre_block_barrier();
 }
@@ -177,14 +90,14 @@ GYRE_DEVICE void run_flag(const gyre_fused_head_t &head, const chunk_t &chunk, c
 
 GYRE_DEVICE void run_lane(const gyre_fused_head_t &head, const uint64_t *word)
 {
-    unsigned lane = gyre_block_y(), spread = head.flags_in_data ? 2 : 1;
+    unsigned lane = gyre_block_y();
     chunk_t chunk = {};
     chunk.slice = share(share(head.chunk, head.units), gyre_grid_x());
-    chunk.scratch_unit = share(head.chunk, head.units) * spread;
+    chunk.scratch_unit = share(head.chunk, head.units);
     for (uint64_t begin = 0; begin < head.block_bytes; begin += head.chunk, chunk.index++) {
         chunk.length = head.block_bytes - begin < head.chunk ? head.block_bytes - begin : head.chunk;
         chunk.unit = share(chunk.length, head.units);
-        chunk.scratch_at = chunk.index % head.depth * head.scratch_stride + gyre_block_x() * chunk.slice * spread;
+        chunk.scratch_at = chunk.index % head.depth * head.scratch_stride + gyre_block_x() * chunk.slice;
         for (unsigned at = lane ? head.lane_end[lane - 1] : 0; at < head.lane_end[lane];) {
             gyre_instruction_t step = {word[at]};
             if (step.is.kind == GYRE_FUSED_MOVE) {

@@ -1,7 +1,7 @@
 /* The kernels' entry points. */
 #include "kernels/device/even.cuh"
-#include "kernels/device/fused.cuh"
 #include "kernels/device/pack.cuh"
+#include "kernels/device/polled.cuh"
 
 namespace gyre
 {
@@ -65,5 +65,17 @@ GYRE_WAITING_KERNEL(gyre_fused_short, gyre_short_program_t, GYRE_THREADS, GYRE_R
 GYRE_WAITING_KERNEL(gyre_fused_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
 {
     gyre::run_lane(launch.head, launch.word);
+    gyre::finish(launch.head.finish);
+}
+
+GYRE_WAITING_KERNEL(gyre_polled_short, gyre_short_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
+{
+    gyre::run_polled(launch.head, launch.word);
+    gyre::finish(launch.head.finish);
+}
+
+GYRE_WAITING_KERNEL(gyre_polled_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
+{
+    gyre::run_polled(launch.head, launch.word);
     gyre::finish(launch.head.finish);
 }

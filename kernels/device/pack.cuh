@@ -21,17 +21,22 @@ GYRE_DEVICE uint64_t divide(uint64_t a, uint64_t b)
     return (a | b) >> 32 ? a / b : uint32_t(a) / uint32_t(b);
 }
 
-/* The address of packed byte `position`, or 0 if it is padding. */
-GYRE_OUTLINED uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
+GYRE_OUTLINED gyre_run_t search(const gyre_pack_t &pack, uint64_t position)
 {
-    uint64_t element = divide(position, pack.size);
-    position -= element * pack.size;
     unsigned low = 0, high = pack.run_count;
     while (high - low > 1) {
         unsigned middle = (low + high) / 2;
         (run_at(pack, middle).packed <= position ? low : high) = middle;
     }
-    gyre_run_t run = run_at(pack, low);
+    return run_at(pack, low);
+}
+
+/* The address of packed byte `position`, or 0 if it is padding. */
+GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
+{
+    uint64_t element = divide(position, pack.size);
+    position -= element * pack.size;
+    gyre_run_t run = pack.run_count == 1 ? pack.run[0] : search(pack, position);
     position -= run.packed;
     uint64_t index = divide(position, run.bytes);
     if (index >= run.count)

@@ -1,0 +1,114 @@
+/* The fused driver's low-latency protocol: every 8 bytes of scratch hold 4 of data and a flag, so a reader polls the
+ * data itself, and a step needs no fence, barrier or signal.
+ *
+ * It runs one chunk, and the host has worked out every address and length. A thread has the same vectors of every move,
+ * so it depends only on its twins in other ranks, and on itself.
+ */
+#pragma once
+
+#include "kernels/device/fused.cuh"
+
+namespace gyre
+{
+
+/* A line of data becomes four stretches, one for each word of a vector, in which neighbouring threads lie side by side.
+ */
+constexpr uint64_t FLAGGED_STRIDE = LINE / 2;
+
+GYRE_DEVICE uint64_t flagged(uint64_t at)
+{
+    return at / LINE * 2 * LINE + at % LINE / 2;
+}
+
+GYRE_DEVICE gyre_vector_t load_flagged(const gyre_fused_head_t &head, uint64_t address, uint32_t flag)
+{
+    gyre_vector_t vector;
+    for (unsigned polls = 0;;) {
+        bool arrived = true;
+        GYRE_UNROLL
+        for (unsigned i = 0; i < 4; i++) {
+            uint64_t pair = gyre_load_flag(address + i * FLAGGED_STRIDE);
+            vector.word[i] = uint32_t(pair);
+            arrived &= pair >> 32 == flag;
+        }
+        if (arrived || gives_up(head, polls))
+            return vector;
+    }
+}
+
+GYRE_DEVICE void store_flagged(uint64_t address, uint32_t flag, gyre_vector_t vector)
+{
+    GYRE_UNROLL
+    for (unsigned i = 0; i < 4; i++)
+        gyre_store_flag(address + i * FLAGGED_STRIDE, uint64_t{flag} << 32 | vector.word[i]);
+}
+
+/* The first `bytes` bytes of a vector, at any address. */
+GYRE_OUTLINED gyre_vector_t load_part(uint64_t address, int bytes)
+{
+    return (address | bytes) % 4 ? access<uint8_t>{0, VECTOR}.load(address, bytes)
+                                 : access<uint32_t>{0, VECTOR}.load(address, bytes);
+}
+
+GYRE_OUTLINED void store_part(uint64_t address, int bytes, gyre_vector_t vector)
+{
+    if ((address | bytes) % 4)
+        access<uint8_t>{0, VECTOR}.store(address, bytes, vector);
+    else
+        access<uint32_t>{0, VECTOR}.store(address, bytes, vector);
+}
+
+GYRE_DEVICE gyre_vector_t load_some(uint64_t address, int bytes)
+{
+    return bytes >= int(VECTOR) && address % VECTOR == 0 ? gyre_load_vector(address) : load_part(address, bytes);
+}
+
+GYRE_DEVICE void store_some(uint64_t address, int bytes, gyre_vector_t vector)
+{
+    if (bytes >= int(VECTOR) && address % VECTOR == 0)
+        gyre_store_vector(address, vector);
+    else
+        store_part(address, bytes, vector);
+}
+
+GYRE_DEVICE void move_polled(const gyre_fused_head_t &head, gyre_move_word_t move, const uint64_t *places, uint64_t at)
+{
+    auto flag = uint32_t(head.epoch);
+    int bytes = int(move.is.bytes - at);
+    unsigned sources = move.is.sources, own = places[0] >> GYRE_FLAGGED_BIT;
+    /* What needs no waiting is fetched first. */
+    bool early = own < sources && !(places[own] >> GYRE_FLAGGED_BIT);
+    gyre_vector_t sum = {}, fetched = early ? load_some(places[own] + at, bytes) : sum;
+    GYRE_NO_UNROLL
+    for (unsigned i = 0; i < sources; i++) {
+        gyre_vector_t next = fetched;
+        if (places[i] >> GYRE_FLAGGED_BIT)
+            next = load_flagged(head, (places[i] ^ GYRE_FLAGGED) + flagged(at), flag);
+        else if (!early || i != own)
+            next = load_some(places[i] + at, bytes);
+        sum = i == 0 ? next : combine(sum, next, head.reduction.code);
+    }
+    GYRE_NO_UNROLL
+    for (unsigned i = sources; i < sources + move.is.targets; i++) {
+        if (places[i] >> GYRE_FLAGGED_BIT)
+            store_flagged((places[i] ^ GYRE_FLAGGED) + flagged(at), flag, sum);
+        else
+            store_some(places[i] + at, bytes, sum);
+    }
+}
+
+GYRE_DEVICE void run_polled(const gyre_fused_head_t &head, const uint64_t *word)
+{
+    unsigned lane = gyre_block_y();
+    for (unsigned next = lane ? head.lane_end[lane - 1] : 0; next < head.lane_end[lane];) {
+        gyre_move_word_t move = {word[next]};
+        GYRE_EACH_THREAD (thread) {
+            GYRE_NO_UNROLL
+            for (unsigned at = gyre_block_x() * ROW + thread * VECTOR; at < move.is.bytes; at += gyre_grid_x() * ROW)
+                move_polled(head, move, word + next + 1, at);
+        }
+        next += 1 + move.is.sources + move.is.targets;
+    }
+}
+
+} // namespace gyre
