@@ -64,7 +64,7 @@ DISPUTES = [
     replace(DISAGREE, name="fault/disagree-nodes", nodes=TWO_NODES),
     fatal("disagree-fatal", "disagree_fatally", says("MPI_COMM_WORLD disagree: .* 65540 bytes"), messages(1)),
     CHECK,
-    replace(CHECK, name="fault/check-nodes", nodes=TWO_NODES),
+    replace(CHECK, name="fault/check-nodes", nodes=TWO_NODES, slow=True),
 ]
 
 
@@ -110,6 +110,13 @@ LATENESS = [
         fault("timeout-nodes", "too_late", prints("impatient has waited .* rank 2 on n2 has not")),
         gyre=TIMEOUT,
         nodes=TWO_NODES,
+        slow=True,
+    ),
+    replace(
+        fault(
+            "deadlock", "crossed", *misses("left", "MPI_Allreduce", 2), says("right has waited .* rank 0 .*; rank 1 ")
+        ),
+        gyre=TIMEOUT,
     ),
     replace(
         fault("timeout-cold", "too_late_for_a_request", prints("requested has waited .* rank 0 on .* has not")),
@@ -201,6 +208,12 @@ ERRORS = [
         for way, (gyre, nodes, used) in WAYS.items()
         for kind, scenario, env in (("launch", "launch_fails", FIFTH_LAUNCH), ("kernel", "kernel_faults", None))
     ),
+    fault(
+        "launch-shared-gpu",
+        "launch_fails",
+        prints("failed: CUDA reported an error on rank 0", 3),
+        env={**SHARED_GPU, "GYRE_EMULATOR_FAIL": "gyre.cuLaunchKernel:5@0"},
+    ),
     fault("launch-nonblocking", "nonblocking_launch_fails", *ALL_HEAR, env=FIFTH_LAUNCH),
     fault("copy-once", "tour", says("while copying"), env={"GYRE_EMULATOR_FAIL": "gyre.cuMemcpyAsync:1@1"}),
     fatal(
@@ -219,8 +232,8 @@ def sweep(name: str, options: str, gyre: Settings, slow: bool) -> Case:
 
 SWEEPS = [
     replace(fault("tour", "tour", ran(path="staged"), drivers("stepped", "fused"), messages(0)), gyre=TOUR),
-    sweep("slice", "--every 41", TOUR, slow=False),
-    sweep("slice-lasting", "--every 61 --first 30 --lasting", TOUR, slow=False),
+    sweep("slice", "--every 59", TOUR, slow=False),
+    sweep("slice-lasting", "--every 97 --first 30 --lasting", TOUR, slow=False),
     sweep("all", "", TOUR, slow=True),
     sweep("all-lasting", "--lasting", TOUR, slow=True),
     sweep("all-pml", "", {"btl": "pml"}, slow=True),

@@ -114,3 +114,15 @@ SCENARIO(too_late_without_a_vote, NEEDS_GPU)
     attend(&absence, comm_for(&absence), "will never be said");
     test_fail("the call returned");
 }
+
+/* A deadlock, with coll_gyre_timeout: the last rank waits on one communicator and the others on another. */
+SCENARIO(crossed, NEEDS_GPU)
+{
+    MPI_Comm comms[] = {fault_comm(WARM, "left"), fault_comm(WARM, "right")};
+    drill_t drill = fault_drill(comms[test_rank == test_size - 1], ALLREDUCE, BLOCKING, LARGE, MEMORY_PLAIN);
+    scenario_meet();
+    fault_expect_class(fault_try(&drill), MPI_ERR_OTHER);
+    fault_drill_free(&drill);
+    for (int i = 0; i < TEST_LENGTH(comms); i++)
+        MPI_Comm_free(&comms[i]);
+}
