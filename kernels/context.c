@@ -32,25 +32,28 @@ void gyre_context_leave(gyre_visit_t *visit)
         gyre_cuda_check(gyre_cuda.cuCtxPopCurrent(&context), GYRE_LOG_WARNING, "leaving a buffer's context");
 }
 
-static CUresult mark(gyre_order_t *order)
+static CUresult query_legacy_stream(void)
 {
     /* While a blocking stream is captured, touching the legacy stream would ruin the capture. */
     int capture = CU_STREAM_CAPTURE_STATUS_NONE;
     CUresult result = gyre_cuda.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture);
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
-        return CUDA_SUCCESS;
-    result = gyre_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+    return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? CUDA_SUCCESS : gyre_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+}
+
+static CUresult mark(gyre_order_t *order)
+{
+    CUresult result = query_legacy_stream();
     if (result != CUDA_ERROR_NOT_READY)
         return result;
+    order->pending = true;
     CUevent event = NULL;
     if (gyre_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
-        return gyre_cuda.cuStreamSynchronize(CU_STREAM_LEGACY);
-    result = gyre_cuda.cuEventRecord(event, CU_STREAM_LEGACY);
-    if (result == CUDA_SUCCESS)
+        return CUDA_SUCCESS;
+    if (gyre_cuda.cuEventRecord(event, CU_STREAM_LEGACY) == CUDA_SUCCESS)
         order->event = event;
     else
         gyre_cuda.cuEventDestroy(event);
-    return result;
+    return CUDA_SUCCESS;
 }
 
 gyre_status_t gyre_order_mark(CUcontext context, gyre_order_t *order)
@@ -66,20 +69,19 @@ gyre_status_t gyre_order_mark(CUcontext context, gyre_order_t *order)
 
 gyre_status_t gyre_order_poll(gyre_order_t *order)
 {
-    if (!order->event)
+    if (!order->pending)
         return GYRE_OK;
     gyre_visit_t visit;
     if (gyre_context_enter(order->context, &visit) != GYRE_OK) {
-        order->event = NULL;
+        order->pending = false;
         return GYRE_ERR_CUDA;
     }
-    CUresult result = gyre_cuda.cuEventQuery(order->event);
-    if (result != CUDA_ERROR_NOT_READY) {
+    CUresult result = order->event ? gyre_cuda.cuEventQuery(order->event) : query_legacy_stream();
+    order->pending = result == CUDA_ERROR_NOT_READY;
+    if (order->event && !order->pending)
         gyre_cuda.cuEventDestroy(order->event);
-        order->event = NULL;
-    }
     gyre_context_leave(&visit);
-    if (result == CUDA_ERROR_NOT_READY)
+    if (order->pending)
         return GYRE_PENDING;
     return gyre_cuda_check(result, GYRE_LOG_WARNING, "waiting for the program's earlier work on the default stream");
 }

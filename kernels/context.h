@@ -21,7 +21,8 @@ gyre_status_t gyre_cuda_check(CUresult result, int level, const char *doing);
 /* The work that was on a context's legacy default stream when a call was made. Zeroed, it is complete. */
 typedef struct {
     CUcontext context;
-    CUevent event;
+    bool pending;
+    CUevent event; /* without one, later work on that stream is waited for too */
 } gyre_order_t;
 
 gyre_status_t gyre_order_mark(CUcontext context, gyre_order_t *order);
