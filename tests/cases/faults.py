@@ -165,6 +165,8 @@ NO_MEMORY = "staged.*out of device, pinned or shared memory"
 ALL_STAGED = never(path="native")
 SOME_NATIVE = native("allreduce")
 NO_P2P = {"p2p": 0}
+SCRATCH_TWICE = prints(r"(?s)(?:rank 1 [^\n]*allocated \d+ bytes of scratch.*){2}")
+MAPPED_AGAIN = prints(r"(?s)rank 1 [^\n]*MPI_Allreduce_init.*rank 1 [^\n]*offering an allocation of 65536 bytes")
 SHORTAGES = [
     replace(
         fault("gpu-full", "fill_the_gpu", ran(6, path="staged"), ran(3, path="native"), messages(0)),
@@ -180,11 +182,12 @@ SHORTAGES = [
     fault("file-size-limit", "limit_file_size tour", ALL_STAGED, messages(0)),
     shortage("one-cannot-map", "gyre.cuIpcOpenMemHandle@1", "cannot map", SOME_NATIVE, transports("shm")),
     shortage("none-can-map", "gyre.cuIpcOpenMemHandle", "cannot map", SOME_NATIVE, no_transports("ipc")),
-    shortage("mappings-run-out", "gyre.cuIpcOpenMemHandle:5+@1", "staged.*could not map", SOME_NATIVE),
+    shortage("mappings-run-out", "gyre.cuIpcOpenMemHandle:7+@1", "staged.*could not map", SOME_NATIVE),
     shortage("one-cannot-offer", "gyre.cuIpcGetMemHandle@1", "offering a buffer", SOME_NATIVE, transports("shm")),
+    shortage("no-events", "gyre.cuEventCreate@1", "Ialltoallv.*native"),
     shortage("no-kernels", "gyre.cuModuleLoadData@1=209", "cannot load the kernels", ALL_STAGED),
     replace(
-        fault("idle", "idle", prints(r"(?s)(?:rank 1 [^\n]*allocated \d+ bytes of scratch.*){2}"), env=SHARED_GPU),
+        fault("idle", "idle", SCRATCH_TWICE, MAPPED_AGAIN, env=SHARED_GPU),
         ranks=2,
         gyre={"idle_release": 0.3, "verbose": 2},
         modes=EMULATOR | GPU,
@@ -236,6 +239,7 @@ SWEEPS = [
     sweep("slice-lasting", "--every 97 --first 30 --lasting", TOUR, slow=False),
     sweep("all", "", TOUR, slow=True),
     sweep("all-lasting", "--lasting", TOUR, slow=True),
+    replace(sweep("all-shared-gpu", "--rank 0", TOUR, slow=True), env=SHARED_GPU),
     sweep("all-pml", "", {"btl": "pml"}, slow=True),
     sweep("all-shm", "", NO_P2P, slow=True),
 ]

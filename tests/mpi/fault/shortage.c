@@ -44,18 +44,21 @@ SCENARIO(fill_the_gpu, NEEDS_GPU)
 /* With a short coll_gyre_idle_release, and all ranks on one GPU. No MPI call is made while the memory comes back. */
 SCENARIO(idle, NEEDS_GPU)
 {
-    const size_t bytes = 32 * TEST_MIB, kept = 20 * TEST_MIB; /* by each rank: the control area and the kernels */
+    const size_t kept = 20 * TEST_MIB; /* by each rank: the control area and the kernels */
+    sum_t mapped = sum_create(MPI_COMM_WORLD, MEMORY_PLAIN, LARGE),
+          unmappable = sum_create(MPI_COMM_WORLD, MEMORY_POOL, LARGE);
     scenario_meet();
     long before = levels_read().device;
     for (int phase = 0; phase < 2; phase++) {
         scenario_meet();
-        buffer_t buffer = buffer_allocate(MEMORY_PLAIN, bytes);
-        sum_t sum = {MPI_COMM_WORLD, buffer_part(&buffer, 0, LARGE), buffer_part(&buffer, LARGE, LARGE), 0};
-        for (form_t form = BLOCKING; form < FORMS; form++)
-            sum_run(&sum, form);
-        buffer_free(&buffer);
+        for (form_t form = BLOCKING; form < FORMS; form++) {
+            sum_run(&mapped, form);
+            sum_run(&unmappable, form);
+        }
         test_doing("waiting for device memory to come back");
         while (levels_read().device - before > (long)kept * test_size)
             test_sleep(20);
     }
+    sum_destroy(&mapped);
+    sum_destroy(&unmappable);
 }
