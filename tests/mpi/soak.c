@@ -163,6 +163,17 @@ static void run_round(void)
     calls += count;
 }
 
+/* Scratch is allocated by the first call that needs it, which must not be left to chance. */
+static void use_scratch(void)
+{
+    drill_t drill = {.collective = ALLTOALL, .comm = MPI_COMM_WORLD, .words = 1 << 14, .strided = true};
+    drill.input = buffer_allocate(MEMORY_POOL, drill_bytes(drill.words, test_size));
+    drill.output = buffer_allocate(MEMORY_POOL, drill.input.bytes);
+    drill_run(&drill);
+    buffer_free(&drill.input);
+    buffer_free(&drill.output);
+}
+
 static void run_for(int thirds)
 {
     double until = MPI_Wtime() + (double)options.seconds * thirds / 3;
@@ -178,6 +189,7 @@ static void run_for(int thirds)
 static levels_t settle(const char *when)
 {
     enum { NOTICE_MS = 800 };
+    use_scratch();
     for (int i = 0; i < COMMUNICATORS; i++)
         drop_comm(&comms[i]);
     for (int i = 0; i < 2 * PAIRS; i++)
