@@ -241,6 +241,7 @@ bool gyre_shadow_offer_layout(gyre_line_t *line, int slot);
  * flushed, tell them its ticket. */
 void gyre_lanes_start(gyre_line_t *line, uint32_t chunk);
 bool gyre_lanes_advance(gyre_line_t *line, gyre_batch_t *batch, uint32_t chunk);
+bool gyre_lanes_are_launched(const gyre_line_t *line, uint32_t chunk);
 void gyre_lanes_launched(gyre_line_t *line, uint32_t chunk, uint64_t ticket);
 
 static inline bool gyre_line_ticket_is_done(const gyre_line_t *line, uint64_t ticket)

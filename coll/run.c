@@ -66,13 +66,22 @@ static void flush(gyre_line_t *line, gyre_batch_t *batch)
     line->job.run.ticket = gyre_max(line->job.run.ticket, gyre_batch_flush(batch));
 }
 
+/* Where one rank launches all that there is, its stream keeps the order. */
+static bool can_empty(const gyre_line_t *line, uint32_t chunk)
+{
+    bool sole = !line->group->many_nodes && line->placement->fabric.size == 1 && gyre_line_launches(line);
+    if (sole && chunk >= line->job.run.done)
+        return chunk < line->job.run.started && gyre_lanes_are_launched(line, chunk);
+    return all_done(line, chunk + 1);
+}
+
 /* One launch empties the output's shadows and fills the input's, and a chunk is ready once it is complete. */
 static void tend_shadows(gyre_line_t *line, gyre_batch_t *batch)
 {
     gyre_run_state_t *run = &line->job.run;
     uint32_t depth = (uint32_t)line->job.plan.depth, first = run->packed;
     bool operand = line->call->ask.collective == GYRE_REDUCE_LOCAL && line->job.tends[GYRE_OUTPUT];
-    for (; run->unpacked < run->packed && all_done(line, run->unpacked + 1); run->unpacked++)
+    for (; run->unpacked < run->packed && can_empty(line, run->unpacked); run->unpacked++)
         gyre_shadow_copy(line, batch, GYRE_OUTPUT, run->unpacked, true);
     if (operand)
         flush(line, batch);

@@ -146,6 +146,15 @@ bool gyre_lanes_advance(gyre_line_t *line, gyre_batch_t *batch, uint32_t chunk)
     return through;
 }
 
+bool gyre_lanes_are_launched(const gyre_line_t *line, uint32_t chunk)
+{
+    const gyre_schedule_t *schedule = &line->job.prepared->schedule;
+    for (int i = 0; i < schedule->lane_count; i++)
+        if (cursors_of(line, chunk)[i].end < schedule->lanes[i].count)
+            return false;
+    return true;
+}
+
 void gyre_lanes_launched(gyre_line_t *line, uint32_t chunk, uint64_t ticket)
 {
     gyre_cursor_t *cursors = cursors_of(line, chunk);

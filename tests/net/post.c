@@ -77,5 +77,13 @@ static const char *host(gyre_courier_t *courier, int peer)
 
 void post_init(post_t *post, MPI_Comm comm)
 {
-    *post = (post_t){{test_rank, test_size, send, receive, test, cancel, process, host}, comm};
+    *post = (post_t){{.rank = test_rank,
+                      .size = test_size,
+                      .send = send,
+                      .receive = receive,
+                      .test = test,
+                      .cancel = cancel,
+                      .process = process,
+                      .host = host},
+                     comm};
 }
