@@ -37,7 +37,9 @@ static gyre_status_t find_own(gyre_line_t *line, bases_t *bases)
     }
     if (job->device_claim.pool)
         bases->device = (uintptr_t)gyre_pool_region(job->device_claim.pool)->base;
-    return job->host_claim.pool ? gyre_segment_pin(gyre_segment_own(), job->device, &bases->host) : GYRE_OK;
+    bases->host = job->host_address;
+    return job->host_claim.pool && !bases->host ? gyre_segment_pin(gyre_segment_own(), job->device, &bases->host)
+                                                : GYRE_OK;
 }
 
 /* A launcher maps all that it can reach, whether this schedule uses it or not: then one stamp covers every later call.

@@ -163,8 +163,7 @@ gyre_status_t gyre_claim(gyre_line_t *line)
     offer_scratch(line, ballot);
     /* The network's host memory is private, so pinning it needs no vote of its own. */
     if (job->host_claim.pool && !job->plan.blocks[GYRE_SLOT_HOST]) {
-        uint64_t address = 0;
-        if (gyre_segment_pin(gyre_segment_own(), job->device, &address) != GYRE_OK)
+        if (gyre_segment_pin(gyre_segment_own(), job->device, &job->host_address) != GYRE_OK)
             tally->reason = GYRE_REASON_NO_MEMORY;
     }
     return gyre_vote_open(line, claimed);

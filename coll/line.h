@@ -110,6 +110,7 @@ typedef struct {
     uint64_t patience_ends, asked_at, epoch;
     size_t device_at[GYRE_SLOTS], tables_at, host_at[GYRE_SLOTS]; /* offsets within the claims */
     gyre_claim_t device_claim, host_claim;
+    uint64_t host_address; /* of the host scratch for kernels, if it was pinned with the claim */
     gyre_run_state_t run;
     gyre_watch_t watch;
 } gyre_job_t;
