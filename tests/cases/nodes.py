@@ -75,6 +75,7 @@ CASES = [
         "nodes/host",
         f"{SCENARIOS} host_only small_broadcast_does_not_synchronise",
         nodes=PLACEMENTS["even"],
+        mca={"coll": "^han"},  # in Open MPI 5 its first call synchronises the ranks
         expect=[never(path="native|staged")],
     ),
     *(
