@@ -147,7 +147,8 @@ bool gyre_keeper_rouse(gyre_chore_t chore)
     called |= chore != GYRE_KEEPER_KEEP_HOUSE;
     if (!started)
         start();
-    bool running = keeping_house = started;
+    bool running = started;
+    keeping_house = running;
     pthread_cond_signal(&bell);
     pthread_mutex_unlock(&mutex);
     return running;

@@ -105,7 +105,7 @@ static bool stage_is_complete(gyre_line_t *line, const strand_t *strand)
 {
     const gyre_cursor_t *cursor = strand->cursor;
     bool complete = cursor->ticket != IN_BATCH && gyre_line_ticket_is_done(line, cursor->ticket);
-    for (int i = 0; i < line->job.prepared->widest; i++) {
+    for (int i = 0; strand->transfers && i < line->job.prepared->widest; i++) {
         gyre_status_t status = strand->transfers[i] ? gyre_net_test(&strand->transfers[i]) : GYRE_OK;
         complete &= status != GYRE_PENDING;
         if (status > GYRE_PENDING)

@@ -25,6 +25,24 @@ static const char *name_of(gyre_group_t *group)
     return name && *name ? gyre_text_escape(GYRE_FOR_PEOPLE, name, escaped, sizeof escaped) : "an unnamed communicator";
 }
 
+/* coll/inter gets these three wrong when the datatypes within a group differ in size, and coll/basic does not. No rank
+ * knows what the others pass, so all calls go there. */
+static void prefer_basic(gyre_module_t *module)
+{
+    mca_coll_base_comm_coll_t *previous = &module->previous;
+    mca_coll_base_avail_coll_t *enabled = NULL;
+    OPAL_LIST_FOREACH (enabled, previous->module_list, mca_coll_base_avail_coll_t) {
+        mca_coll_base_module_t *basic = enabled->ac_module;
+        if (strcmp(enabled->ac_component_name, "basic") != 0 || !basic->coll_allgatherv || !basic->coll_gatherv ||
+            !basic->coll_scatterv)
+            continue;
+        previous->coll_allgatherv = basic->coll_allgatherv;
+        previous->coll_gatherv = basic->coll_gatherv;
+        previous->coll_scatterv = basic->coll_scatterv;
+        previous->coll_allgatherv_module = previous->coll_gatherv_module = previous->coll_scatterv_module = basic;
+    }
+}
+
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
     gyre_module_t *module = (gyre_module_t *)base;
@@ -35,6 +53,8 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
                       "coll parameter unset, or use --mca coll gyre,basic,libnbc,self");
         return OMPI_ERR_NOT_FOUND;
     }
+    if (OMPI_COMM_IS_INTER(comm))
+        prefer_basic(module);
     module->comm = comm;
     module->group.name = name_of;
     module->group.ranks_are_alike = gyre_cards_match;

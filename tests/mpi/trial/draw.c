@@ -202,13 +202,6 @@ static bool is_legal(const draw_t *draw)
     return true;
 }
 
-/* Open MPI's coll/inter fails unless the types in each half have one size. Staged calls inherit that. */
-static bool is_beyond_staging(const draw_t *draw)
-{
-    return draw->group == GROUP_INTER && draw->derived && draw->form == BLOCKING &&
-           BIT(draw->collective) & (BIT(ALLGATHERV) | BIT(GATHERV) | BIT(SCATTERV));
-}
-
 static bool is_native(const draw_t *draw)
 {
     bool tiny = (size_t)draw->length * draw->reduction.element->size <= TINY_BYTES;
@@ -220,8 +213,7 @@ static bool passes(const draw_t *draw, const filter_t *filter)
     return filter_has(filter->collectives, collective_names[draw->collective]) &&
            filter_has(filter->forms, form_names[draw->form]) && filter_has(filter->groups, group_names[draw->group]) &&
            filter_has(filter->shapes, shape_names[draw->derived || !draw->reduction.element->predefined]) &&
-           filter_has_reduction(filter, &draw->reduction) && draw->memories && (!filter->native || is_native(draw)) &&
-           !is_beyond_staging(draw);
+           filter_has_reduction(filter, &draw->reduction) && draw->memories && (!filter->native || is_native(draw));
 }
 
 draw_t draw_call(const filter_t *filter, const reduction_t *reduction, random_t *random)
