@@ -237,11 +237,8 @@ const char *gyre_parameters_shared_name(int index)
 
 void gyre_parameters_fingerprint(uint16_t hashes[GYRE_SHARED_PARAMETERS])
 {
-    static const size_t sizes[] = {[FLAG] = sizeof(bool),
-                                   [CHOICE] = sizeof(int),
-                                   [INTEGER] = sizeof(int),
-                                   [BYTES] = sizeof(size_t),
-                                   [SECONDS] = sizeof(double)};
+    static const size_t sizes[] = {[FLAG] = sizeof(bool),    [CHOICE] = sizeof(int),     [INTEGER] = sizeof(int),
+                                   [BYTES] = sizeof(size_t), [SECONDS] = sizeof(double), [TEXT] = 0};
     const parameter_t *parameter = NULL;
     for (int i = 0; i < GYRE_SHARED_PARAMETERS && (parameter = shared_parameter(i)); i++) {
         const char *text = parameter->kind == TEXT ? *(const char **)parameter->value : NULL;
