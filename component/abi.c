@@ -13,6 +13,7 @@
         &type##_class, sizeof(type)                                                                                    \
     }
 
+/* Not ompi_proc_t: gyre uses only its head, and its tail depends on the networks that configure found. */
 static bool has_the_same_sizes(void)
 {
     const struct {
@@ -24,7 +25,7 @@ static bool has_the_same_sizes(void)
                    CLASS(ompi_datatype_t),
                    CLASS(ompi_group_t),
                    CLASS(ompi_op_t),
-                   CLASS(ompi_proc_t),
+                   CLASS(opal_proc_t),
                    CLASS(opal_convertor_t)};
     for (size_t i = 0; i < GYRE_LENGTH(classes); i++)
         if (classes[i].theirs->cls_sizeof != classes[i].ours)

@@ -65,7 +65,7 @@ m4_define([_GYRE_OMPI_SETTING], [`sed -n 's|^$1 = ||p' "$with_ompi_source/Makefi
 m4_define([_GYRE_OMPI_SOURCE_FOLDERS], [
 AS_IF([test ! -f "$with_ompi_source/opal/include/opal_config.h" || test ! -f "$with_ompi_source/Makefile"],
     [AC_MSG_ERROR([--with-ompi-source: Open MPI has not been configured in $with_ompi_source.
-Run its configure there, with the options that `ompi_info | grep 'Configure command'` shows; it need not be built])])
+This does it: $srcdir/contrib/packaging/configure-like ${OMPI_BINDIR%/bin} $with_ompi_source])])
 gyre_version=_GYRE_OMPI_SETTING([PACKAGE_VERSION])
 AS_IF([test "$gyre_version" != "$OMPI_VERSION"],
     [AC_MSG_ERROR([--with-ompi-source: this is Open MPI $gyre_version, but $OMPI_INFO is $OMPI_VERSION])])
@@ -99,6 +99,7 @@ AS_IF([test -f "$gyre_ompi_internal/ompi/mca/coll/coll.h"], [
 ], [AC_MSG_ERROR([the internal headers of Open MPI $OMPI_VERSION are not in $gyre_ompi_internal.
 A component needs them. Either
   - give --with-ompi-source=DIR, the folder in which this Open MPI was configured, or
+  - unpack its source, and give that folder to --with-ompi-source, or
   - install Open MPI again, configured with --with-devel-headers.
 Debian and Ubuntu have them in libopenmpi-dev.])])
 
