@@ -16,7 +16,7 @@ static atomic_int knocking; /* threads that wait for the lock; pollers let them 
 static bool advancing;
 
 static gyre_line_t *busy_lines;
-static atomic_bool has_work;
+static atomic_bool has_work, works_alone;
 static bool network_lingers;
 static _Atomic unsigned visits; /* by threads inside MPI */
 static uint64_t submissions;
@@ -68,12 +68,14 @@ static void advance_all(bool inside_mpi)
     if (advancing)
         return;
     advancing = true;
+    bool courier = false;
     for (gyre_line_t **link = &busy_lines, *line; (line = *link);) {
         advance(line, inside_mpi);
         if (line->call)
             link = &line->next_busy;
         else
             *link = line->next_busy;
+        courier |= line->needs_courier;
         network_lingers |= line->state->net != NULL;
     }
     if (inside_mpi)
@@ -81,7 +83,13 @@ static void advance_all(bool inside_mpi)
     if (inside_mpi && network_lingers)
         network_lingers = gyre_net_progress();
     atomic_store_explicit(&has_work, busy_lines || network_lingers || gyre_rolls_are_open(), memory_order_relaxed);
+    atomic_store_explicit(&works_alone, busy_lines && !courier, memory_order_relaxed);
     advancing = false;
+}
+
+bool gyre_engine_works_alone(void)
+{
+    return atomic_load_explicit(&works_alone, memory_order_relaxed);
 }
 
 bool gyre_group_admit(gyre_group_t *group, gyre_call_t *call)

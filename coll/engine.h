@@ -54,6 +54,9 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
 /* Advance every line, unless another thread is at it. Returns how many calls ended. Only inside an MPI call. */
 int gyre_engine_progress(void);
 
+/* Are there calls, and do they all advance without Open MPI's progress? */
+bool gyre_engine_works_alone(void);
+
 /* After a native call: see to it that the mappings of freed memory are closed. */
 void gyre_engine_tidy(bool may_block);
 

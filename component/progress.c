@@ -60,7 +60,7 @@ void gyre_progress_stop(void)
 
 void gyre_progress_wait(gyre_wait_t *wait)
 {
-    if (++wait->rounds % ROUNDS_PER_PROGRESS != 0) {
+    if (++wait->rounds % ROUNDS_PER_PROGRESS != 0 && gyre_engine_works_alone()) {
         gyre_engine_progress();
         gyre_relax();
         return;

@@ -56,6 +56,23 @@ GYRE_DEVICE void move_vector(const gyre_moves_head_t &head, const uint64_t *plac
     }
 }
 
+/* With one source, a thread needs several vectors in flight to keep the memory busy. */
+constexpr unsigned COPY_VECTORS = 4;
+
+GYRE_DEVICE void copy_vectors(const gyre_moves_head_t &head, const uint64_t *places, uint64_t at, uint64_t stride)
+{
+    gyre_vector_t loaded[COPY_VECTORS];
+    GYRE_UNROLL
+    for (unsigned i = 0; i < COPY_VECTORS; i++)
+        loaded[i] = gyre_load_vector(places[0] + at + i * stride);
+    GYRE_NO_UNROLL
+    for (unsigned t = 1; t <= head.targets; t++) {
+        GYRE_UNROLL
+        for (unsigned i = 0; i < COPY_VECTORS; i++)
+            gyre_store_vector(places[t] + at + i * stride, loaded[i]);
+    }
+}
+
 /* A move is its length and then its places. It has more than MOST / 2 sources. */
 template <unsigned MOST, typename Combine>
 GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, Combine combine)
@@ -63,6 +80,9 @@ GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, 
     uint64_t bytes = move[0], stride = uint64_t{gyre_grid_x()} * ROW;
     GYRE_EACH_THREAD (thread) {
         uint64_t at = uint64_t{gyre_block_x()} * ROW + uint64_t{thread} * VECTOR;
+        GYRE_NO_UNROLL
+        for (; MOST == 1 && at + (COPY_VECTORS - 1) * stride + VECTOR <= bytes; at += COPY_VECTORS * stride)
+            copy_vectors(head, move + 1, at, stride);
         GYRE_NO_UNROLL
         for (; at + VECTOR <= bytes; at += stride)
             move_vector<MOST, true>(head, move + 1, at, VECTOR, combine);
