@@ -94,8 +94,7 @@ bool gyre_engine_works_alone(void)
 
 bool gyre_group_admit(gyre_group_t *group, gyre_call_t *call)
 {
-    call->number = atomic_load_explicit(&group->entered, memory_order_relaxed) + 1;
-    atomic_store_explicit(&group->entered, call->number, memory_order_relaxed);
+    call->number = gyre_group_count(group);
     /* Behind a vote in flight, the answer has to wait for its result. */
     if (atomic_load_explicit(&group->queued, memory_order_acquire) > 0)
         return true;

@@ -48,6 +48,10 @@ void gyre_group_close(gyre_group_t *group);
 /* For each call that may vote, in call order. False if it needs no engine, and has its reason; otherwise submit it. */
 bool gyre_group_admit(gyre_group_t *group, gyre_call_t *call);
 
+/* The same without a description, for a regular blocking call on host memory. Returns its number if it does not vote.
+ * Otherwise returns 0 and has not counted it. */
+uint64_t gyre_group_wave_through(gyre_group_t *group, gyre_collective_t collective, size_t block_bytes);
+
 /* `line` is NULL, or a persistent request's. The call must stay where it is until its outcome is past GYRE_RUNNING. */
 void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *call);
 

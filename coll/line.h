@@ -169,6 +169,14 @@ gyre_status_t gyre_line_finish(gyre_line_t *line, gyre_outcome_t outcome, gyre_s
 gyre_status_t gyre_line_hand_back(gyre_line_t *line, gyre_reason_t reason, int culprit);
 void gyre_line_break(gyre_line_t *line, gyre_status_t status);
 
+/* Number a call that may vote. */
+static inline uint64_t gyre_group_count(gyre_group_t *group)
+{
+    uint64_t number = atomic_load_explicit(&group->entered, memory_order_relaxed) + 1;
+    atomic_store_explicit(&group->entered, number, memory_order_relaxed);
+    return number;
+}
+
 static inline int gyre_line_index(const gyre_line_t *line)
 {
     return line->serial ? (int)((line->serial - 1) % (GYRE_NETWORK_LINES - 1)) + 1 : 0;

@@ -16,9 +16,8 @@ bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes)
     return group->many_nodes && gyre_settings.btl == GYRE_BTL_AUTO && bytes < gyre_settings.network_threshold;
 }
 
-static bool is_due(gyre_group_t *group, gyre_collective_t collective)
+static bool is_due(uint32_t count)
 {
-    uint32_t count = ++group->cold_calls[collective];
     return (count & (count - 1)) == 0 || count % LONGEST_GAP == 0;
 }
 
@@ -37,8 +36,24 @@ static gyre_reason_t reason_not_to_vote(gyre_group_t *group, const gyre_call_t *
     if (group->warm)
         return (bytes || !traits->varies) && gyre_policy_is_small_remote(group, bytes) ? GYRE_REASON_SMALL_REMOTE
                                                                                        : GYRE_REASON_NONE;
-    bool votes = call->opens || bytes >= LARGE_BYTES || (traits->meets && is_due(group, call->ask.collective));
+    bool votes =
+        call->opens || bytes >= LARGE_BYTES || (traits->meets && is_due(++group->cold_calls[call->ask.collective]));
     return votes ? GYRE_REASON_NONE : GYRE_REASON_COLD;
+}
+
+uint64_t gyre_group_wave_through(gyre_group_t *group, gyre_collective_t collective, size_t block_bytes)
+{
+    const gyre_traits_t *traits = &gyre_traits[collective];
+    if (atomic_load_explicit(&group->queued, memory_order_acquire) > 0 || collective == GYRE_REDUCE_LOCAL)
+        return 0;
+    if (!group->never) {
+        size_t blocks = traits->many_inputs || traits->many_outputs ? (size_t)group->courier.size : 1;
+        if (group->warm || gyre_settings.check || block_bytes * blocks >= LARGE_BYTES ||
+            (traits->meets && group->courier.size > 1 && is_due(group->cold_calls[collective] + 1)))
+            return 0;
+        group->cold_calls[collective] += traits->meets;
+    }
+    return gyre_group_count(group);
 }
 
 bool gyre_policy_votes(gyre_group_t *group, gyre_call_t *call)

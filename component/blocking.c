@@ -19,12 +19,12 @@ static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments,
 {
     bool watched = gyre_progress_can_watch(module, call);
     if (watched)
-        gyre_progress_watch(module, call);
+        gyre_progress_watch(module, &call->ask, call->number);
     int result = gyre_settings.reproducible && gyre_chain_applies(module, call)
                      ? run_chain(module, arguments, call)
                      : gyre_previous_blocking(module, arguments);
     if (watched)
-        gyre_progress_watch(module, NULL);
+        gyre_progress_unwatch();
     return result;
 }
 
@@ -77,7 +77,8 @@ static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_ca
     return MPI_SUCCESS;
 }
 
-int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
+/* Not inlined, so that the host-only path below does not pay for its frame. */
+static __attribute__((noinline)) int describe_and_run(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
@@ -92,5 +93,22 @@ int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
     if (profiled)
         gyre_record_leave(&call, 0);
     gyre_describe_forget(&call);
+    return result;
+}
+
+/* Most calls of a host-only program need nothing but counting, and must cost next to nothing. */
+int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
+{
+    size_t bytes = 0;
+    uint64_t number = 0;
+    if (gyre_recording || gyre_profiled || gyre_settings.reproducible || module->deferred ||
+        !gyre_describe_length(arguments, &bytes) ||
+        !(number = gyre_group_wave_through(&module->group, arguments->collective, bytes)))
+        return describe_and_run(module, arguments);
+    if (!module->first_tag || !gyre_progress_can_be_answered(module))
+        return gyre_previous_blocking(module, arguments);
+    gyre_progress_watch(module, &(gyre_ask_t){.collective = arguments->collective}, number);
+    int result = gyre_previous_blocking(module, arguments);
+    gyre_progress_unwatch();
     return result;
 }

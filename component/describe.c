@@ -190,6 +190,16 @@ static bool has_one_length(const gyre_arguments_t *arguments)
            (arguments->send.buffer == MPI_IN_PLACE || bytes_of(&arguments->send) == bytes_of(&arguments->receive));
 }
 
+bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes)
+{
+    if (!has_one_length(arguments) || gyre_previous_depth > 0 || gyre_pointer_cuda_is_up())
+        return false;
+    *bytes = bytes_of(&arguments->receive);
+    /* A pair's padding counts towards its length, so those take the long way. */
+    return arguments->collective == GYRE_BARRIER ||
+           (*bytes && extent_of(arguments->receive.type) == (ptrdiff_t)arguments->receive.type->super.size);
+}
+
 bool gyre_describe_briefly(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
 {
     if (gyre_pointer_cuda_is_up() || gyre_settings.reproducible || !has_one_length(arguments))

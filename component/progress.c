@@ -8,27 +8,37 @@
 #include <sched.h>
 
 enum {
-    ROUNDS_PER_PROGRESS = 32, /* Open MPI's progress takes longer than a look at the boards, and may yield */
-    YIELD_AFTER_NS = 100000,  /* from then on, whoever is awaited may need this core */
+    ROUNDS_PER_PROGRESS = 32,   /* Open MPI's progress takes longer than a look at the boards, and may yield */
+    POLLS_BEFORE_LOOKING = 256, /* a call that is over by then pays nothing for its watch */
+    YIELD_AFTER_NS = 100000,    /* from then on, whoever is awaited may need this core */
 };
 
 static atomic_bool registered;
 
 static _Thread_local struct {
     gyre_module_t *module;
-    const gyre_call_t *call;
+    gyre_ask_t ask;
+    uint64_t number;
+    unsigned polls;
     gyre_watch_t watch;
 } watched;
 
-void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call)
+void gyre_progress_watch(gyre_module_t *module, const gyre_ask_t *ask, uint64_t number)
 {
-    if (call)
-        gyre_progress_start();
-    else
-        gyre_engine_unwatch(&watched.watch, &module->group);
+    gyre_progress_start();
     watched.module = module;
-    watched.call = call;
-    watched.watch = (gyre_watch_t){0};
+    watched.ask = *ask;
+    watched.number = number;
+    watched.polls = 0;
+}
+
+void gyre_progress_unwatch(void)
+{
+    if (watched.polls >= POLLS_BEFORE_LOOKING) {
+        gyre_engine_unwatch(&watched.watch, &watched.module->group);
+        watched.watch = (gyre_watch_t){0};
+    }
+    watched.module = NULL;
 }
 
 void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_line_t *line, const gyre_call_t *call)
@@ -41,8 +51,11 @@ void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_l
 static int progress(void)
 {
     int events = gyre_engine_progress() + gyre_requests_progress();
-    if (watched.call)
-        gyre_progress_look(&watched.watch, watched.module, NULL, watched.call);
+    if (watched.module && ++watched.polls >= POLLS_BEFORE_LOOKING) {
+        watched.polls = POLLS_BEFORE_LOOKING;
+        gyre_progress_look(&watched.watch, watched.module, NULL,
+                           &(gyre_call_t){.ask = watched.ask, .number = watched.number, .culprit = -1});
+    }
     return events;
 }
 

@@ -19,19 +19,26 @@ typedef struct {
 /* One round of a wait inside a blocking call. */
 void gyre_progress_wait(gyre_wait_t *wait);
 
-/* Should a call be watched while it is in the previous module? Ranks without gyre would not answer. */
+/* Ranks without gyre would not answer a roll call, nor would those of a job without a CUDA driver. */
+static inline bool gyre_progress_can_be_answered(const gyre_module_t *module)
+{
+    return module->group.never != GYRE_REASON_NO_DRIVER && module->group.never != GYRE_REASON_STRANGER;
+}
+
+/* Should a call be watched while it is in the previous module? */
 static inline bool gyre_progress_can_watch(const gyre_module_t *module, const gyre_call_t *call)
 {
-    gyre_reason_t never = module->group.never;
-    return (gyre_call_on_device(call) || (module->first_tag && call->number)) && never != GYRE_REASON_NO_DRIVER &&
-           never != GYRE_REASON_STRANGER && call->reason != GYRE_REASON_NESTED && !OMPI_COMM_IS_INTER(module->comm);
+    return (gyre_call_on_device(call) || (module->first_tag && call->number)) &&
+           gyre_progress_can_be_answered(module) && call->reason != GYRE_REASON_NESTED &&
+           !OMPI_COMM_IS_INTER(module->comm);
 }
 
 /* One look at such a call. The previous module cannot be made to return, so a time-out ends the job. */
 void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_line_t *line, const gyre_call_t *call);
 
-/* Watch the blocking call that this thread is about to make in the previous module; NULL when it is over. */
-void gyre_progress_watch(gyre_module_t *module, const gyre_call_t *call);
+/* Watch the blocking call that this thread is about to make in the previous module. */
+void gyre_progress_watch(gyre_module_t *module, const gyre_ask_t *ask, uint64_t number);
+void gyre_progress_unwatch(void);
 
 /* request.c: advance the nonblocking calls. Returns how many completed. */
 int gyre_requests_progress(void);
