@@ -26,68 +26,53 @@ struct combining {
     }
 };
 
-/* A whole vector, or the 4-byte words at the end of a move. */
-template <bool WHOLE> GYRE_DEVICE gyre_vector_t load_even(uint64_t address, int bytes)
+/* T is a whole vector, or at the end of a move a word in the low part of one. */
+template <typename T> GYRE_DEVICE gyre_vector_t load_even(uint64_t address)
 {
-    return WHOLE ? gyre_load_vector(address) : access<uint32_t>{0, VECTOR}.load(address, bytes);
+    gyre_vector_t vector = {};
+    T part = load_any<T>(address);
+    memcpy(&vector, &part, sizeof part);
+    return vector;
 }
 
-template <unsigned MOST, bool WHOLE, typename Combine>
-GYRE_DEVICE void move_vector(const gyre_moves_head_t &head, const uint64_t *places, uint64_t at, int bytes,
-                             Combine combine)
+template <unsigned MOST, typename T, typename Combine>
+GYRE_DEVICE void move_one(const gyre_moves_head_t &head, const uint64_t *places, uint64_t at, Combine combine)
 {
     gyre_vector_t loaded[MOST] = {};
     GYRE_UNROLL
     for (unsigned s = 0; s < MOST; s++)
         if (s <= MOST / 2 || s < head.sources)
-            loaded[s] = load_even<WHOLE>(places[s] + at, bytes);
+            loaded[s] = load_even<T>(places[s] + at);
     GYRE_UNROLL
     for (unsigned s = 1; s < MOST; s++)
         if (s <= MOST / 2 || s < head.sources)
             loaded[0] = combine(loaded[0], loaded[s]);
+    T result;
+    memcpy(&result, &loaded[0], sizeof result);
     for (unsigned first = 0; first < head.targets; first += 4) {
         GYRE_UNROLL
-        for (unsigned t = first; t < first + 4; t++) {
-            if (t < head.targets && WHOLE)
-                gyre_store_vector(places[head.sources + t] + at, loaded[0]);
-            else if (t < head.targets)
-                access<uint32_t>{0, VECTOR}.store(places[head.sources + t] + at, bytes, loaded[0]);
-        }
+        for (unsigned t = first; t < first + 4; t++)
+            if (t < head.targets)
+                store_any(places[head.sources + t] + at, result);
     }
 }
 
-/* With one source, a thread needs several vectors in flight to keep the memory busy. */
-constexpr unsigned COPY_VECTORS = 4;
-
-GYRE_DEVICE void copy_vectors(const gyre_moves_head_t &head, const uint64_t *places, uint64_t at, uint64_t stride)
-{
-    gyre_vector_t loaded[COPY_VECTORS];
-    GYRE_UNROLL
-    for (unsigned i = 0; i < COPY_VECTORS; i++)
-        loaded[i] = gyre_load_vector(places[0] + at + i * stride);
-    GYRE_NO_UNROLL
-    for (unsigned t = 1; t <= head.targets; t++) {
-        GYRE_UNROLL
-        for (unsigned i = 0; i < COPY_VECTORS; i++)
-            gyre_store_vector(places[t] + at + i * stride, loaded[i]);
-    }
-}
-
-/* A move is its length and then its places. It has more than MOST / 2 sources. */
+/* A move is its length and then its places. It has more than MOST / 2 sources. The threads that come next after the
+ * last whole vector take a word each of what is left. */
 template <unsigned MOST, typename Combine>
 GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, Combine combine)
 {
-    uint64_t bytes = move[0], stride = uint64_t{gyre_grid_x()} * ROW;
+    uint64_t bytes = move[0], whole = bytes - bytes % VECTOR, stride = uint64_t{gyre_grid_x()} * ROW;
     GYRE_EACH_THREAD (thread) {
         uint64_t at = uint64_t{gyre_block_x()} * ROW + uint64_t{thread} * VECTOR;
         GYRE_NO_UNROLL
-        for (; MOST == 1 && at + (COPY_VECTORS - 1) * stride + VECTOR <= bytes; at += COPY_VECTORS * stride)
-            copy_vectors(head, move + 1, at, stride);
-        GYRE_NO_UNROLL
-        for (; at + VECTOR <= bytes; at += stride)
-            move_vector<MOST, true>(head, move + 1, at, VECTOR, combine);
-        if (at < bytes)
-            move_vector<MOST, false>(head, move + 1, at, int(bytes - at), combine);
+        for (; at < whole; at += stride)
+            move_one<MOST, gyre_vector_t>(head, move + 1, at, combine);
+        uint64_t word = whole + (at - whole) / VECTOR * sizeof(uint32_t);
+        if (at == whole && bytes - whole == sizeof(uint64_t))
+            move_one<MOST, uint64_t>(head, move + 1, whole, combine);
+        else if (word < bytes && bytes - whole != sizeof(uint64_t))
+            move_one<MOST, uint32_t>(head, move + 1, word, combine);
     }
 }
 

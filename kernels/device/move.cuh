@@ -20,6 +20,23 @@ struct move_t {
     gyre_reduction_t reduction;
 };
 
+/* T is an unsigned integer or a vector. */
+template <typename T> GYRE_DEVICE T load_any(uint64_t address)
+{
+    if constexpr (sizeof(T) == VECTOR)
+        return gyre_load_vector(address);
+    else
+        return gyre_load<T>(address);
+}
+
+template <typename T> GYRE_DEVICE void store_any(uint64_t address, T value)
+{
+    if constexpr (sizeof(T) == VECTOR)
+        gyre_store_vector(address, value);
+    else
+        gyre_store(address, value);
+}
+
 /* A thread's vector within a row, gathered from accesses of type T. Threads take turns by element, so that a warp's
  * narrow accesses still fall side by side. Nothing at or beyond `limit` is touched. */
 template <typename T> struct access {

@@ -44,22 +44,6 @@ GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t p
     return elements + element * pack.extent + run.offset + index * run.stride + (position - index * run.bytes);
 }
 
-template <typename T> GYRE_DEVICE T load_grain(uint64_t address)
-{
-    if constexpr (sizeof(T) == VECTOR)
-        return gyre_load_vector(address);
-    else
-        return gyre_load<T>(address);
-}
-
-template <typename T> GYRE_DEVICE void store_grain(uint64_t address, T grain)
-{
-    if constexpr (sizeof(T) == VECTOR)
-        gyre_store_vector(address, grain);
-    else
-        gyre_store(address, grain);
-}
-
 template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, const gyre_piece_t &piece, uint64_t first)
 {
     T grains[GYRE_PACK_GRAINS] = {};
@@ -69,14 +53,14 @@ template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, cons
         uint64_t at = first + uint64_t{i} * GYRE_THREADS * sizeof(T);
         uint64_t spread = at < piece.bytes ? find(pack, piece.elements, piece.first + at) : 0;
         if (spread) {
-            grains[i] = load_grain<T>(pack.unpack ? piece.packed + at : spread);
+            grains[i] = load_any<T>(pack.unpack ? piece.packed + at : spread);
             targets[i] = pack.unpack ? spread : piece.packed + at;
         }
     }
     GYRE_UNROLL
     for (unsigned i = 0; i < GYRE_PACK_GRAINS; i++)
         if (targets[i])
-            store_grain(targets[i], grains[i]);
+            store_any(targets[i], grains[i]);
 }
 
 template <typename T> GYRE_DEVICE void pack_tiles(const gyre_pack_t &pack, const gyre_piece_t &piece)
