@@ -146,14 +146,22 @@ static CUresult load_kernels(gyre_device_t *device)
     return result;
 }
 
+/* By a copy, since a large memset is a kernel. After any kernel, and until the program synchronises the whole context,
+ * each look at the default stream takes 1.1 us more, and the ranks of a GPU take turns at it. */
+static CUresult clear_control(const gyre_device_t *device, CUdeviceptr address)
+{
+    static char zeros[GYRE_CONTROL_BYTES]; /* never written, so it takes no memory */
+    CUresult result = gyre_cuda.cuMemcpyAsync(address, (uintptr_t)zeros, sizeof zeros, device->stream);
+    return result == CUDA_SUCCESS ? gyre_cuda.cuStreamSynchronize(device->stream) : result;
+}
+
 static CUresult allocate_control(gyre_device_t *device)
 {
     CUdeviceptr address = 0;
     CUresult result = gyre_cuda.cuMemAlloc(&address, GYRE_CONTROL_BYTES);
     if (result != CUDA_SUCCESS)
         return result;
-    if ((result = gyre_cuda.cuMemsetD8Async(address, 0, GYRE_CONTROL_BYTES, device->stream)) ||
-        (result = gyre_cuda.cuStreamSynchronize(device->stream))) {
+    if ((result = clear_control(device, address))) {
         gyre_cuda.cuMemFree(address);
         return result;
     }

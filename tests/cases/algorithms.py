@@ -88,7 +88,7 @@ CASES = [
     Case(
         "algorithm/waiting-kernels-with-mps",
         command("ring", "fused", seed=4, cases=20),
-        ranks=2,
+        ranks=3,
         gyre={"algorithm": "ring", "driver": "fused", **OWN_LAUNCH},
         env={"GYRE_TEST_GPUS": "0", "GYRE_EMULATOR_MPS": 1},
         expect=[drivers("fused")],

@@ -108,7 +108,7 @@ SCENARIO(mapping_budget, NEEDS_GPU)
 {
     enum { BUFFERS = 24 };
     size_t bytes = 2 * TEST_MIB, budget = 8 * TEST_MIB;
-    sum_twice(MPI_COMM_WORLD, MEMORY_POOL, 100000, BLOCKING); /* from here on, gyre has its scratch */
+    sum_twice(MPI_COMM_WORLD, MEMORY_POOL, 1000000, BLOCKING); /* from here on, gyre has its scratch */
     long sharers = ranks_on_this_gpu(), before = used_device_memory();
     buffer_t buffers[BUFFERS];
     for (int i = 0; i < BUFFERS; i++) {
