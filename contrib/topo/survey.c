@@ -10,7 +10,8 @@
 
 enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
 
-#define SCRATCH_BYTES (64 * GYRE_MIB)
+#define SCRATCH_BYTES (48 * GYRE_MIB) /* the component's defaults */
+#define HOST_SCRATCH_BYTES (32 * GYRE_MIB)
 #define NET_LATENCY 4.0F      /* microseconds, as the engine assumes for verbs */
 #define ASSUMED_NET_RATE 8.0F /* GB/s for each rank, as the engine assumes where the model shows no NIC */
 
@@ -31,7 +32,8 @@ static void predict(const gyre_shape_t *shape, gyre_collective_t collective, gyr
                                 .block_bytes = gyre_divide_up(forecast->bytes, blocks),
                                 .may_fuse = shape->crowd == 1,
                                 .device_budget = SCRATCH_BYTES,
-                                .host_budget = SCRATCH_BYTES};
+                                .host_budget = HOST_SCRATCH_BYTES,
+                                .packs_work = true};
     for (int algorithm = GYRE_ALGORITHM_AUTO; algorithm < GYRE_ALGORITHMS; algorithm++) {
         gyre_plan_t *plan = &forecast->plan[algorithm];
         question.algorithm = (gyre_algorithm_t)algorithm;

@@ -33,7 +33,9 @@ MCA_DEFAULTS = {
 # For processes that hold Open MPI, which leaks, and whose atomic operations ThreadSanitizer cannot see.
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0:suppressions={source}/tests/races.supp",
+    # A suppression matches only while the other thread's stack is still in the history.
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0:history_size=7:"
+    "suppressions={source}/tests/races.supp",
 }
 
 MPIRUN_ENVIRONMENT = {
