@@ -303,13 +303,21 @@ PROCESSES = [
 
 SOAK = "tests/mpi/soak"
 SOAKED = [prints("^ok soak"), native("allreduce", "bcast", "alltoallv"), ran(path="staged")]
+FEW_PINNED = {"pinned_limit": "4M"}  # that cache fills slowly, which would look like a leak
 LONG_SOAK = Case(
-    "soak/long", f"{SOAK} --seconds 180", expect=SOAKED, modes=EVERYWHERE, alone=True, slow=True, timeout=400
+    "soak/long",
+    f"{SOAK} --seconds 180",
+    gyre=FEW_PINNED,
+    expect=SOAKED,
+    modes=EVERYWHERE,
+    alone=True,
+    slow=True,
+    timeout=400,
 )
 SOAKS = [
     Case("soak/short", f"{SOAK} --rounds 240 --max-kib 128", ranks=3, expect=SOAKED, modes=EVERYWHERE, alone=True),
     LONG_SOAK,
-    replace(LONG_SOAK, name="soak/long-own-launch", gyre=OWN_LAUNCH, modes=MPS),
+    replace(LONG_SOAK, name="soak/long-own-launch", gyre=OWN_LAUNCH | FEW_PINNED, modes=MPS),
 ]
 
 CASES = [*DISPUTES, *LATENESS, *BOUNDS, *SHORTAGES, *ERRORS, *SWEEPS, *PROCESSES, *SOAKS]
