@@ -12,10 +12,9 @@
 enum {
     MOST_BLOCKS = 128, /* in a lane */
     ROW_BYTES = MOST_BLOCKS * sizeof(uint64_t),
-    MEMBERS = 16,
     SIGNALS_AT = GYRE_CONTROL_RESERVED,
     CREDITS_AT = SIGNALS_AT + GYRE_MAX_COUNTERS * ROW_BYTES,
-    FLAGGED_AT = CREDITS_AT + MEMBERS * GYRE_MAX_COUNTERS * ROW_BYTES,
+    FLAGGED_AT = CREDITS_AT + GYRE_FUSED_MEMBERS * GYRE_MAX_COUNTERS * ROW_BYTES,
     MOST_UNITS = 1 << 14,
     /* What a block should have of a unit at least; less only adds blocks to launch and to count. */
     SMALLEST_SLICE = GYRE_THREADS * 16,
@@ -29,7 +28,7 @@ typedef struct {
     gyre_long_program_t *program; /* NULL only to count the words */
     int words;
     bool possible;
-    uint16_t signals[MEMBERS][GYRE_MAX_COUNTERS];
+    uint16_t signals[GYRE_FUSED_MEMBERS][GYRE_MAX_COUNTERS];
 } compiler_t;
 
 bool gyre_fused_takes_flags_in_data(const gyre_line_t *line)
@@ -146,7 +145,7 @@ static void emit_step(compiler_t *compiler, const gyre_step_t *step)
 static void emit_credits(compiler_t *compiler, const gyre_lane_t *lane, gyre_step_kind_t kind)
 {
     int self = compiler->line->group->courier.rank;
-    uint64_t seen[MEMBERS] = {0};
+    uint64_t seen[GYRE_FUSED_MEMBERS] = {0};
     for (const gyre_step_t *step = lane->steps; step < lane->steps + lane->count; step++) {
         if (step->kind != kind || step->peer < 0 || seen[member_of(compiler, step->peer)] >> step->counter & 1)
             continue;

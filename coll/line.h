@@ -259,6 +259,7 @@ static inline bool gyre_line_ticket_is_done(const gyre_line_t *line, uint64_t ti
 }
 
 /* fused.c: blocks for each lane, or 0 if this rank cannot run the call in one kernel; and the launch. */
+enum { GYRE_FUSED_MEMBERS = 16 }; /* the control area has flags for this many */
 int gyre_fused_capacity(const gyre_line_t *line);
 bool gyre_fused_takes_flags_in_data(const gyre_line_t *line);
 void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch);

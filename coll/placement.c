@@ -15,8 +15,6 @@
 #define VERBS_LATENCY 4.0F
 #define COURIER_LATENCY 8.0F
 
-enum { FUSED_MEMBERS = 16 }; /* the control area has flags for this many */
-
 static gyre_machine_t *machine;
 static bool machine_loaded;
 
@@ -84,7 +82,7 @@ static void find_fabric(const gyre_line_t *line, gyre_placement_t *placement, bo
     bool reachable[GYRE_NODE_RANKS * GYRE_NODE_RANKS];
     int members = choose_members(line, placement, member_local);
     bool one_gpu = true;
-    placement->may_fuse = !line->group->many_nodes && members > 1 && members <= FUSED_MEMBERS;
+    placement->may_fuse = !line->group->many_nodes && members > 1 && members <= GYRE_FUSED_MEMBERS;
     for (int a = 0; a < members; a++) {
         const gyre_introduction_t *introduction = &placement->peer[member_local[a]].introduction;
         gpus[a] = introduction->gpu;
