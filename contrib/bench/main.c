@@ -1,5 +1,4 @@
-/* gyre-bench: a plain MPI program that times collectives on GPU memory beside their peers. This file walks the tables.
- */
+/* gyre-bench, a plain MPI program that times collectives on GPU memory beside their peers: walk the tables. */
 #include "gyre_config.h"
 
 #include "contrib/bench/gpu.h"
@@ -107,8 +106,7 @@ static bool open_gpu_early(void)
     return local_rank != NULL;
 }
 
-/* Open MPI 4.1's mpirun has a --tune too, and takes the word after ours for its file, which each rank would then miss.
- */
+/* Open MPI 4.1's mpirun has a --tune too, and takes the word after ours for a file, which no rank would find. */
 static void forget_false_tune_file(void)
 {
     static const char variable[] = "OMPI_MCA_mca_base_envar_file_prefix";

@@ -29,7 +29,7 @@ static void write_size(FILE *file, size_t bytes)
 
 void gyre_bench_rules_write(FILE *file, const char *collective, const gyre_bench_trial_t *trials, size_t count)
 {
-    int holder = winner(&trials[0], 0);
+    int holder = winner(&trials[0], GYRE_BENCH_DIRECT);
     fprintf(file, "%s:0-", collective);
     for (size_t i = 1; i < count; i++) {
         int next = winner(&trials[i], holder);

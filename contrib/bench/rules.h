@@ -4,7 +4,13 @@
 
 #include <stdio.h>
 
-enum { GYRE_BENCH_ALGORITHMS = 4 };
+typedef enum {
+    GYRE_BENCH_DIRECT,
+    GYRE_BENCH_RING,
+    GYRE_BENCH_TREE,
+    GYRE_BENCH_HALVING,
+    GYRE_BENCH_ALGORITHMS
+} gyre_bench_algorithm_t;
 
 extern const char *const gyre_bench_algorithms[GYRE_BENCH_ALGORITHMS];
 

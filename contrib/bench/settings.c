@@ -1,4 +1,4 @@
-/* Write and restore control variables. */
+/* Write and restore control variables, and read a performance variable. */
 #include "contrib/bench/settings.h"
 
 #include "contrib/bench/trouble.h"
@@ -21,6 +21,14 @@ static struct {
 
 static int change_count;
 static bool started;
+static MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
+
+static bool start(void)
+{
+    int provided;
+    started = started || MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) == MPI_SUCCESS;
+    return started;
+}
 
 static bool find_item(MPI_T_enum choices, const char *wanted, long long *number)
 {
@@ -86,12 +94,8 @@ static bool apply(const gyre_bench_setting_t *setting)
 
 bool gyre_bench_settings_apply(const gyre_bench_contender_t *contender)
 {
-    int provided;
-    if (contender->setting_count > 0 && !started) {
-        if (MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) != MPI_SUCCESS)
-            return gyre_bench_skip("this MPI has no tool interface");
-        started = true;
-    }
+    if (contender->setting_count > 0 && !start())
+        return gyre_bench_skip("this MPI has no tool interface");
     for (int i = 0; i < contender->setting_count; i++)
         if (!apply(&contender->settings[i]))
             return false;
@@ -108,8 +112,24 @@ void gyre_bench_settings_restore(void)
     }
 }
 
+unsigned long long gyre_bench_native_calls(void)
+{
+    static MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
+    int index, count;
+    if (session == MPI_T_PVAR_SESSION_NULL && start() &&
+        MPI_T_pvar_get_index("coll_gyre_native_calls", MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS &&
+        MPI_T_pvar_session_create(&session) == MPI_SUCCESS)
+        MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
+    unsigned long long calls = 0;
+    if (handle != MPI_T_PVAR_HANDLE_NULL)
+        MPI_T_pvar_read(session, handle, &calls);
+    return calls;
+}
+
 void gyre_bench_settings_finish(void)
 {
+    if (session != MPI_T_PVAR_SESSION_NULL)
+        MPI_T_pvar_session_free(&session);
     if (started)
         MPI_T_finalize();
 }

@@ -1,4 +1,4 @@
-/* Change MPI's control variables for one measurement, through MPI_T. Errors go to trouble.h. */
+/* MPI_T: change control variables for one measurement, and read gyre's counter. Errors go to trouble.h. */
 #ifndef GYRE_BENCH_SETTINGS_H
 #define GYRE_BENCH_SETTINGS_H
 
@@ -8,6 +8,9 @@ bool gyre_bench_settings_apply(const gyre_bench_contender_t *contender);
 
 /* Puts back whatever gyre_bench_settings_apply changed, even if it failed. */
 void gyre_bench_settings_restore(void);
+
+/* This rank's native calls since it first asked; 0 without gyre. Asking makes gyre time every call from then on. */
+unsigned long long gyre_bench_native_calls(void);
 
 /* Before MPI_Finalize. */
 void gyre_bench_settings_finish(void);

@@ -1,6 +1,7 @@
 """gyre-bench and the performance script. No case judges a time."""
 
 import json
+import re
 
 from runner.case import ANY_GPU, EVERYWHERE, Case, Expectation, Outcome
 from runner.expect import native, never, prints, require
@@ -9,6 +10,8 @@ from runner.suite import NATIVE, REGULAR
 BENCH = "./gyre-bench"
 ALL = ",".join(name for name in NATIVE if name != "reduce_local")
 NO_GYRE = {"coll": "^gyre"}
+MPIRUN = "mpirun --oversubscribe --bind-to none -n 3"
+THREE_CALLS = f"{BENCH} -C allreduce,bcast,reduce -s 64K -n 1"
 FORMS = ["blocking", "nonblocking", "persistent:rotate=2", "in-place", "int8:skewed", "complex:misaligned"]
 HABITS = ["pool", "vmm", "managed", "fresh", "first", "compute", "overlap", "held"]
 BAD_INPUT = {
@@ -34,6 +37,14 @@ def all_right(count: int) -> Expectation:
         require(len(results) == len(right) == count, f"{len(right)} of {len(results)} results are right, not {count}")
 
     return check
+
+
+def follows_printed_rules(outcome: Outcome) -> None:
+    rules = re.findall(r"(\w+):0-:(\w+)", outcome.output)
+    require(len(rules) == 3, f"the rules are {rules}")
+    for collective, algorithm in rules:
+        native(collective, algorithm=algorithm)(outcome)
+        never(collective=collective, path="native", algorithm=f"(?!{algorithm}).*")(outcome)
 
 
 CASES = [
@@ -110,6 +121,32 @@ CASES = [
             *(native("allreduce", "bcast", algorithm=name) for name in ("direct", "ring", "tree")),
         ],
         modes=EVERYWHERE,
+    ),
+    Case(
+        "bench/tune-and-use",
+        f"sh -c '{MPIRUN} {THREE_CALLS} --tune | tee {{tmp}}/tuned && "
+        f"{MPIRUN} --mca mca_base_param_files {{tmp}}/tuned {THREE_CALLS}'",
+        ranks=0,
+        expect=[follows_printed_rules],
+    ),
+    Case(
+        "bench/tune-nodes",
+        f"{BENCH} -C allreduce,bcast,alltoall -s 1K,128K -n 1 -w 1 --tune",
+        nodes=(1, 1, 2),
+        expect=[
+            prints(r"\] \w+, 1024 B:  not native$", times=3),
+            prints(r"allreduce, 131072 B:  ring \S+ us  tree \S+ us  halving \S+ us$"),
+            prints(r"bcast, 131072 B:  ring \S+ us  tree \S+ us$"),
+            prints(r"= allreduce:0-:(ring|tree|halving),bcast:0-:(ring|tree),alltoall:0-:direct$"),
+        ],
+    ),
+    Case(
+        "bench/tune-staged",
+        f"{BENCH} -s 64K -n 1 --tune",
+        ranks=2,
+        gyre={"native": 0},
+        fails=True,
+        expect=[prints("no call was native"), prints("coll_gyre_rules", times=0)],
     ),
     Case("bench/tune-without-gyre", f"{BENCH} --tune", ranks=2, mca=NO_GYRE, fails=True, expect=[prints("needs gyre")]),
     Case(
