@@ -64,6 +64,13 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(missed, {"gyre / bare kernel, to 1 MiB", "Sweep: a size / the quickest larger size"})
         self.assertIn("**1.26 (12.6 / 10) missed**", report.markdown(self.store, []))
 
+    def test_a_shared_table_holds_each_cell_to_its_own_targets(self):
+        for size in (64, 16 << 20):
+            self.store.series("own-launch", "ring", "mpi:algorithm=ring")["allreduce", 1, size]["time_us"] = 36
+        page = report.markdown(self.store, [])
+        self.assertEqual(page.count("### NCCL / forced ring"), 1)
+        self.assertIn("| 1 | 1.11 (40 / 36) | 4 (40 / 10) | 4 (40 / 10) | **1.11 (40 / 36) missed** |", page)
+
     def test_a_wrong_result_meets_nothing(self):
         self.cell("allreduce", 64)["wrong"] = 1
         self.assertEqual(self.verdicts()["gyre / bare kernel, to 1 MiB"], "1 of 6 not measured")
@@ -89,6 +96,15 @@ class Jobs(unittest.TestCase):
         run = self.run_job("plain", "-C allreduce,reduce_scatter,bcast")
         self.assertEqual([cell["collective"] for cell in run.cells], ["allreduce", "bcast"])
         self.assertRegex(run.errors[0], "reduce_scatter of 8 bytes by mpi:host took more than 3 s")
+
+    def test_the_peers_mpirun_is_called_by_its_path(self):
+        with tempfile.TemporaryDirectory() as prefix:
+            mpirun = Path(prefix, "bin/mpirun")
+            mpirun.parent.mkdir()
+            mpirun.touch(0o700)
+            site = Site(LAUNCHER, "gyre-bench", None, Path(prefix), None, [], {}, False, 3, 99, 1)
+            launchers = [site.command(Job("test", SETUPS[setup], 2, []))[0] for setup in ("ucc", "gyre")]
+        self.assertEqual(launchers, [str(mpirun), "mpirun"])
 
     def test_times_without_gyre_do_not_pass_for_gyre(self):
         run = self.run_job("gyre", "")

@@ -149,6 +149,9 @@ class Site:
     def command(self, job: Job) -> list[str]:
         """Settings reach the ranks through env(1), which works under any launcher."""
         words = [*shlex.split(self.launcher.replace("{ranks}", str(job.ranks))), "env"]
+        if job.setup.library == "peer" and not self.one_machine:
+            # Only an mpirun that is called by its whole path tells the other nodes where its daemon is.
+            words[0] = shutil.which(words[0], path=f"{self.peer_mpi}/bin") or words[0]
         words += [f"{name}={value}" for name, value in self.rank_variables(job).items()]
         if job.solver:
             return [*words, *self.solver]

@@ -98,18 +98,33 @@ def verdict_row(target: Target) -> list[str]:
     return [target.title, limit_of(target), figures + target.unit, where, target.verdict]
 
 
-def detail_table(target: Target) -> str:
+def detail_table(targets: Sequence[Target]) -> str:
+    """The points of all these targets. One that two of them share is shown once."""
+    points = {(point.collective, point.ranks, point.size): point for target in targets for point in target.points}
+
     def entry(point: Point | None) -> str:
         if point is None or point.value is None:
-            return "failed" if point else ""
+            return "not measured" if point else ""
         text = brief(point.value) + (f" ({point.detail})" if point.detail else "")
-        return f"**{text} missed**" if target.misses(point.value) else text
+        missed = any(point in target.points and target.misses(point.value) for target in targets)
+        return f"**{text} missed**" if missed else text
 
-    points = {(point.collective, point.ranks, point.size): point for point in target.points}
-    sizes = sorted({point.size for point in target.points})
-    lines = sorted({(point.collective, point.ranks) for point in target.points})
+    sizes = sorted({size for _, _, size in points})
+    lines = sorted({(name, ranks) for name, ranks, _ in points})
     rows = [[name, str(ranks), *(entry(points.get((name, ranks, size))) for size in sizes)] for name, ranks in lines]
     return markdown_table([["", "Ranks", *(size_name(size) if size else "" for size in sizes)], *rows])
+
+
+def detail_sections(targets: Iterable[Target]) -> list[str]:
+    """A lone figure gets no table, since the table of targets has it."""
+    tables: dict[str, list[Target]] = {}
+    for target in targets:
+        tables.setdefault(target.table or target.title, []).append(target)
+    return [
+        f"### {heading}\n\n{detail_table(members)}"
+        for heading, members in tables.items()
+        if any(len(target.points) > 1 and target.values for target in members)
+    ]
 
 
 def problems(store: Store) -> list[str]:
@@ -135,11 +150,8 @@ def markdown(store: Store, pictures: Iterable[str]) -> str:
         markdown_table([["What", "Target", "Measured", "Worst at", "Verdict"], *map(verdict_row, targets)]),
         "### Allreduce of floats, in microseconds",
         *(markdown_table(time_rows(store, ranks)) for ranks in rank_counts(store)),
+        *detail_sections(targets),
     ]
-    for target in targets:
-        if len(target.points) > 1 and target.values:
-            limit = f"Target: {limit_of(target)}; {target.verdict}." if limit_of(target) else "No target."
-            parts += [f"### {target.title}", limit, detail_table(target)]
     if failed := sorted(name for name, run in store.latest().items() if run.errors):
         parts.append(f"Jobs that did not run to their end: {', '.join(failed)}.")
     return "\n\n".join(parts)

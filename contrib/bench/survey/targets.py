@@ -15,6 +15,12 @@ KIB, MIB = 1 << 10, 1 << 20
 
 Series = tuple[str, str, str]  # job, table, contender
 
+VARIANT_TABLES = {
+    "forms": "Other forms / blocking, out of place",
+    "types": "Other types and alignments / aligned float",
+    "kinds": "Other kinds of memory / plain memory",
+}
+
 
 @dataclass(frozen=True)
 class Point:
@@ -32,6 +38,7 @@ class Target:
     most: float | None = None  # a figure with neither limit is only shown
     least: float | None = None
     unit: str = "x"
+    table: str = ""  # the heading of a table that it shares with other targets
 
     def misses(self, value: float) -> bool:
         return (self.most is not None and value > self.most) or (self.least is not None and value < self.least)
@@ -120,7 +127,7 @@ def peer_targets(store: Store) -> list[Target]:
         Target("NCCL / gyre with share_launch=0, geometric mean of the grid", grid_mean(own), least=2.5),
         Target("NCCL / gyre with share_launch=0", own),
         Target("NCCL / forced ring", ring, least=1),
-        Target("NCCL / forced ring, from 16 MiB", sized(ring, 16 * MIB), least=1.2),
+        Target("NCCL / forced ring, from 16 MiB", sized(ring, 16 * MIB), least=1.2, table="NCCL / forced ring"),
         Target("NCCL / forced tree", tree),
     ]
 
@@ -133,8 +140,9 @@ def bare_targets(store: Store) -> list[Target]:
         ("gyre-no-mps", "bare-one", "gyre without MPS", 1.5, 1.15),
     ):
         points = ratios(store, (job, "allreduce", "mpi"), (job, "allreduce", bare))
-        targets.append(Target(f"{name} / bare kernel, to 1 MiB", sized(points, most=MIB), most=small))
-        targets.append(Target(f"{name} / bare kernel, from 16 MiB", sized(points, 16 * MIB), most=large))
+        table = f"{name} / bare kernel"
+        targets.append(Target(f"{table}, to 1 MiB", sized(points, most=MIB), most=small, table=table))
+        targets.append(Target(f"{table}, from 16 MiB", sized(points, 16 * MIB), most=large, table=table))
     return targets
 
 
@@ -145,7 +153,7 @@ def variant_targets(store: Store) -> list[Target]:
             for variant in variants.split()
             for point in ratios(store, ("gyre", table, f"{base}:{variant}"), ("gyre", table, base))
         ]
-        return Target(title, points, most)
+        return Target(title, points, most, table=VARIANT_TABLES.get(table, ""))
 
     uneven = ratios(store, ("gyre", "alltoallv", "mpi:alltoallv"), ("gyre", "alltoallv", "mpi"), under_as="alltoall")
     hidden, longer = (field(store, ("gyre", "overlap", x), "hidden", 100) for x in ("mpi:overlap", "mpi:overlap=2"))
