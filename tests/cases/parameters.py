@@ -4,17 +4,26 @@ from runner.case import Case, Outcome
 from runner.expect import native, never, no_report, prints, ran, reports, require
 from runner.suite import SCENARIOS
 
+# Sites have these in their parameter files, so none may go.
 PARAMETERS = """priority verbose report native share_launch stream_order max_blocks copy_engines progress_thread
 algorithm driver protocol topology_file p2p mapping_budget scratch_size host_scratch_size pinned_limit btl
 verbs_devices verbs_service_level verbs_traffic_class verbs_gid_index verbs_gpudirect_distance reproducible check
-warn_after timeout idle_release summary"""
+warn_after timeout idle_release summary timeline prometheus rules network_threshold verbs_ack_timeout"""
 
 BAD_VALUES = {
     "algorithm": ("spiral", r"direct.*ring.*tree"),
     "driver": ("quick", r"stepped.*fused"),
     "btl": ("tcp", r"verbs.*pml"),
-    "scratch_size": ("lots", r"(?i)bytes|K, M|number"),
+    "scratch_size": ("lots", r"bytes|K, M|number"),
     "max_blocks": ("-3", r"\b0\b|negative"),
+    "rules": ("allreduce:1M-64K:ring", r"'from' below 'to'"),
+}
+
+# What each makes of an allreduce of 256 KiB.
+RULES = {
+    "range": ({"rules": "bcast:0-:tree,allreduce:0-256K:tree,allreduce:256K-1M:ring"}, "ring"),
+    "first-wins": ({"rules": "allreduce:1K-:tree,allreduce:0-:ring"}, "tree"),
+    "overridden": ({"rules": "allreduce:0-:tree", "algorithm": "ring"}, "ring"),
 }
 
 ONE_SUM = f"{SCENARIOS} one_sum"
@@ -57,6 +66,10 @@ CASES = [
         gyre={"native": 0},
         expect=[ran(2, path="staged"), never(path="native")],
     ),
+    *(
+        Case(f"parameters/rules-{name}", ONE_SUM, ranks=2, gyre=gyre, expect=[ran(2, algorithm=algorithm)])
+        for name, (gyre, algorithm) in RULES.items()
+    ),
     Case("parameters/listed", ONE_SUM, ranks=2, mca={"coll": "gyre,basic,libnbc,self"}, expect=[native("allreduce")]),
     Case(
         "parameters/alone",
@@ -93,7 +106,7 @@ CASES = [
             talks=True,
             expect=[
                 prints(rf"(?s)\A(?:(?!^mca:).)*{value}"),
-                prints(rf"(?s)\A(?:(?!^mca:).)*(?:{valid.removeprefix('(?i)')})"),
+                prints(rf"(?s)\A(?:(?!^mca:).)*(?:{valid})"),
             ],
         )
         for name, (value, valid) in BAD_VALUES.items()

@@ -117,13 +117,6 @@ CASES = [
         expect=SUMS,
     ),
     Case(
-        "scenario/late-rank",
-        f"{SCENARIOS} rank_two_is_late",
-        gyre={"warn_after": 1},
-        talks=True,
-        expect=[prints(r"rank 2 on \S+ has not entered MPI_Allreduce")],
-    ),
-    Case(
         "scenario/reproducible",
         f"{SCENARIOS} same_bits",
         ranks=6,

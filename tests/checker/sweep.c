@@ -88,7 +88,12 @@ static void prove_cluster(sweep_t *sweep, layout_t layout, int roots)
     for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
         const gyre_traits_t *traits = &gyre_traits[collective];
         int some = traits->rooted ? random_below(&sweep->random, layout.size) : 0;
+        long before = sweep->proofs;
         prove_recipes(sweep, cluster, collective, some, true);
+        if (sweep->proofs == before && collective != GYRE_BARRIER && !traits->neighbours) {
+            fprintf(stderr, "FAIL: no recipe for %s on %d ranks\n", traits->name, layout.size);
+            exit(EXIT_FAILURE);
+        }
         /* A v-variant has the schedule of its regular form. */
         for (int root = 0; traits->rooted && !traits->varies && roots == EVERY_ROOT && root < layout.size; root++)
             if (root != some)

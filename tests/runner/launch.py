@@ -22,6 +22,9 @@ EXIT_SKIPPED = 77
 SECONDS_TO_DIE = 5
 FAKE_NODES = SOURCE / "tests/testbeds/fake-nodes"
 
+# Not even a case that must fail may do so through a test's own check, a crash, a hang or a sanitizer.
+NEVER_EXPECTED = r"FAILED(?:: | on rank )|(?:ERROR|WARNING): \w+Sanitizer|: runtime error: "
+
 MCA_DEFAULTS = {
     "op": "^avx",  # it saturates 8-bit and 16-bit sums, and Open MPI's results are the reference
     "pml": "ob1",  # looking for other networks would take most of a short test's time
@@ -73,11 +76,14 @@ def stop(process: subprocess.Popen[bytes]) -> None:
 
 def judge(case: Case, outcome: Outcome) -> None:
     require((outcome.status != 0) == case.fails, f"exit status {outcome.status}")
-    prints(r"FAILED: out of patience|(?:ERROR|WARNING): \w+Sanitizer|: runtime error: ", times=0)(outcome)
+    prints(NEVER_EXPECTED, times=0)(outcome)
     if not case.talks:
         prints(r"^gyre \[", times=0)(outcome)
     for expectation in case.expect:
-        expectation(outcome)
+        try:
+            expectation(outcome)
+        except (LookupError, OSError, ValueError) as error:
+            raise Failure(f"the outcome cannot be read: {error!r}") from error
 
 
 class Launcher:

@@ -29,11 +29,14 @@ static const subject_t subjects[] = {
 /* Changes the victim's schedule at one index; false if there is nothing of its kind to change there. */
 typedef bool (*spoil_t)(world_t *world, gyre_lane_t *lane, int index);
 
-static void remove_step(gyre_lane_t *lane, int index)
+static bool drop_step(gyre_lane_t *lane, int index, int kind)
 {
+    if (lane->steps[index].kind != kind)
+        return false;
     if (index + 1 < lane->count)
         lane->steps[index + 1].opens_stage |= lane->steps[index].opens_stage;
     memmove(&lane->steps[index], &lane->steps[index + 1], (size_t)(--lane->count - index) * sizeof *lane->steps);
+    return true;
 }
 
 /* Tries every step of the victim's first lane. Returns how many faults mention `word`; none may go unnoticed. */
@@ -68,10 +71,7 @@ static int count_faults(const subject_t *subject, spoil_t spoil, const char *wor
 static bool drop_wait(world_t *world, gyre_lane_t *lane, int index)
 {
     (void)world;
-    if (lane->steps[index].kind != GYRE_STEP_WAIT)
-        return false;
-    remove_step(lane, index);
-    return true;
+    return drop_step(lane, index, GYRE_STEP_WAIT);
 }
 
 static void a_dropped_wait_is_a_race(void **state)
@@ -85,10 +85,7 @@ static void a_dropped_wait_is_a_race(void **state)
 static bool drop_signal(world_t *world, gyre_lane_t *lane, int index)
 {
     (void)world;
-    if (lane->steps[index].kind != GYRE_STEP_SIGNAL)
-        return false;
-    remove_step(lane, index);
-    return true;
+    return drop_step(lane, index, GYRE_STEP_SIGNAL);
 }
 
 static void a_dropped_signal_is_noticed(void **state)

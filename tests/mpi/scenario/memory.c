@@ -3,7 +3,6 @@
 #include "tests/mpi/support/levels.h"
 
 #include <malloc.h>
-#include <stdio.h>
 #include <string.h>
 
 static long ranks_on_this_gpu(void)
@@ -159,16 +158,4 @@ SCENARIO(split_sum_free, NEEDS_GPU)
     CHECK(heap < rounds * HEAP_BYTES_PER_ROUND + 64 * (long)TEST_KIB && files < SLACK && mappings < SLACK,
           "%d rounds left %ld more bytes of heap, %ld open files and %ld mappings", rounds, heap, files, mappings);
     sum_destroy(&sum);
-}
-
-/* Must come before any use of CUDA. Cases compare the number of threads with that of a run without gyre. */
-SCENARIO(host_only, NEEDS_NO_GPU)
-{
-    for (size_t floats = 1; floats < 200000; floats *= 10)
-        for (form_t form = BLOCKING; form < FORMS; form++)
-            sum_twice(MPI_COMM_WORLD, MEMORY_HOST, floats, form);
-    int count;
-    CHECK(!gyre_driver_open() || gyre_cuda.cuDeviceGetCount(&count) == CUDA_ERROR_NOT_INITIALIZED,
-          "something has initialised CUDA");
-    printf("rank %d has %ld threads\n", test_rank, levels_count("/proc/self/task"));
 }

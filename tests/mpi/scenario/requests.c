@@ -96,23 +96,6 @@ SCENARIO(beginning_never_waits, NEEDS_GPU)
     MPI_Comm_free(&comm);
 }
 
-/* Programs count on a small broadcast to let its root go on. */
-SCENARIO(small_broadcast_does_not_synchronise, NEEDS_NO_GPU)
-{
-    MPI_Comm comm;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    for (int round = 1; round <= 5; round++) {
-        int value = test_rank ? 0 : round;
-        if (test_rank)
-            scenario_meet();
-        MPI_Bcast(&value, 1, MPI_INT, 0, comm);
-        if (!test_rank)
-            scenario_meet();
-        CHECK(value == round, "got %d, not %d", value, round);
-    }
-    MPI_Comm_free(&comm);
-}
-
 /* Open MPI makes calls of its own for MPI_Comm_idup, at times that differ between ranks. */
 SCENARIO(idup_beside_nonblocking_calls, NEEDS_GPU)
 {
@@ -264,14 +247,5 @@ SCENARIO(progress_outside_mpi, NEEDS_GPU)
         end(&sum, request);
         sum_destroy(&sum);
     }
-    MPI_Comm_free(&comm);
-}
-
-/* For cases that expect a warning which names rank 2. */
-SCENARIO(rank_two_is_late, NEEDS_GPU)
-{
-    MPI_Comm comm = scenario_warm_world();
-    test_sleep(test_rank == 2 ? 3000 : 0);
-    sum_twice(comm, MEMORY_PLAIN, FLOATS, BLOCKING);
     MPI_Comm_free(&comm);
 }

@@ -1,6 +1,8 @@
 /* Turn a description of a call into the MPI function of that collective and form. */
 #include "tests/mpi/support/call.h"
 
+#include "tests/mpi/support/harness.h"
+
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 #define INIT(Name) MPI_##Name##_init
 #else
@@ -123,5 +125,7 @@ int call_try(const call_t *call)
 
 void call_complete(const call_t *call)
 {
-    call_try(call);
+    int error = call_try(call);
+    CHECK(error == MPI_SUCCESS, "a %s %s gave the error class %d", form_names[call->form],
+          collective_names[call->collective], error);
 }

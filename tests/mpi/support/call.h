@@ -59,10 +59,10 @@ typedef struct {
 /* Makes the call. The request is null after a blocking call, and not yet started after a persistent one. */
 MPI_Request call_issue(const call_t *call);
 
-/* Makes the call, starts it if it is persistent, and waits for its end. */
+/* Makes the call, starts it if it is persistent, and waits for its end. An error fails the test. */
 void call_complete(const call_t *call);
 
-/* The same on a communicator whose errors return. Gives the class of the first error. */
+/* The same, but gives the class of the first error, if the communicator's errors return. */
 int call_try(const call_t *call);
 
 #endif

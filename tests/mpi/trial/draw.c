@@ -191,7 +191,7 @@ static bool is_legal(const draw_t *draw)
 {
     collective_t collective = draw->collective;
     /* Open MPI 5 packs a long double by value. That is right, but the test compares its padding too. */
-    if (OMPI_MAJOR_VERSION >= 5 && draw->derived && draw->reduction.element->fields[0].bytes > (int)sizeof(double))
+    if (OMPI_MAJOR_VERSION >= 5 && draw->derived && element_has_long_double(draw->reduction.element))
         return false;
     if (draw->group == GROUP_INTER)
         return test_size > 1 && !draw->in_place && collective != SCAN && collective != EXSCAN;

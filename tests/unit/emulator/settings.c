@@ -2,8 +2,6 @@
 #include "tests/unit/emulator/support.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
 
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status);
 
@@ -111,14 +109,6 @@ static void refuses_to_fail_an_unknown_function(void)
 {
     setenv("GYRE_EMULATOR_FAIL", "cuMemAloc:1", 1);
     FAILS(cuInit(0), INVALID_VALUE);
-}
-
-void use_machine(const char *name)
-{
-    char path[PATH_MAX];
-    const char *source = getenv("srcdir");
-    snprintf(path, sizeof path, "%s/tests/machines/%s", source ? source : "..", name);
-    setenv("GYRE_EMULATOR_TOPOLOGY", path, 1);
 }
 
 static void becomes_the_machine_of_a_file(void)

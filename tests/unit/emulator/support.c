@@ -1,6 +1,7 @@
 /* The helpers of the emulator's tests, and their main. */
 #include "tests/unit/emulator/support.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -33,6 +34,14 @@ void finish(pid_t child)
 void run_isolated(void **test)
 {
     finish(spawn((void (*)(void)) * test));
+}
+
+void use_machine(const char *name)
+{
+    char path[PATH_MAX];
+    const char *source = getenv("srcdir");
+    snprintf(path, sizeof path, "%s/tests/machines/%s", source ? source : "..", name);
+    setenv("GYRE_EMULATOR_TOPOLOGY", path, 1);
 }
 
 CUcontext start(CUdevice device)
