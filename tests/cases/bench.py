@@ -155,6 +155,7 @@ CASES = [
         ranks=0,
         mca=NO_GYRE,
         env={"PYTHONPATH": "{source}/contrib/bench", "CUDA_VISIBLE_DEVICES": ""},
+        needs="ls {source}/contrib/bench/performance",
         driver=False,
     ),
 ]
