@@ -1,7 +1,6 @@
 /* Add parts to a machine, and fill in what no source said. */
 #include "topo/model.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -47,15 +46,6 @@ int gyre_model_add_nic(gyre_machine_t *machine, int part, const char *name, bool
 void gyre_model_add_links(uint8_t *links, long count)
 {
     *links = (uint8_t)gyre_min(*links + (size_t)count, GYRE_MAX_NVLINKS);
-}
-
-/* Names go into comma-separated lists, XML, JSON and dot as they are. */
-bool gyre_model_nic_name_is_valid(const char *name)
-{
-    for (const char *c = name; *c; c++)
-        if (!isascii(*c) || !isgraph(*c) || strchr(",\"&<>\\", *c))
-            return false;
-    return *name && strlen(name) < GYRE_NIC_NAME_BYTES;
 }
 
 static int find_numbered(const gyre_machine_t *machine, gyre_part_kind_t kind, int number)

@@ -76,7 +76,6 @@ int gyre_model_add_nic(gyre_machine_t *machine, int part, const char *name, bool
 void gyre_model_add_links(uint8_t *links, long count);
 /* Finds or adds a NUMA node. `socket` may be GYRE_NONE: a new node then gets a socket of its own. */
 int gyre_model_numa(gyre_machine_t *machine, int number, int socket);
-bool gyre_model_nic_name_is_valid(const char *name);
 /* Lays a file's machine over the discovered one. False if the result is too large. */
 bool gyre_model_merge(gyre_machine_t *machine, const gyre_machine_t *file);
 /* Numbers the GPUs, assumes what no source said, and shares out the NICs. */

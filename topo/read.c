@@ -65,10 +65,18 @@ int gyre_read_gpu(gyre_reader_t *reader, const gyre_element_t *element, int pare
     return gyre_read_added(reader, element, gyre_model_add_gpu(reader->machine, part));
 }
 
-int gyre_read_nic(gyre_reader_t *reader, const gyre_element_t *element, int part, bool verbs)
+/* Names go into comma-separated lists, XML, JSON and dot as they are. */
+static bool is_nic_name(const char *name)
 {
-    const char *name = gyre_element_get(element, "name");
-    if (!gyre_model_nic_name_is_valid(name)) {
+    for (const char *c = name; *c; c++)
+        if (!isascii(*c) || !isgraph(*c) || strchr(",\"&<>\\", *c))
+            return false;
+    return *name && strlen(name) < GYRE_NIC_NAME_BYTES;
+}
+
+int gyre_read_nic(gyre_reader_t *reader, const gyre_element_t *element, const char *name, int part, bool verbs)
+{
+    if (!is_nic_name(name)) {
         gyre_xml_fail(&reader->xml, element->line, "<%s> needs a device's name such as name=\"mlx5_0\", not \"%.70s\"",
                       element->name, name);
         return GYRE_NONE;

@@ -148,7 +148,7 @@ static void read_device(hwloc_t *hwloc, const gyre_element_t *object, const plac
             continue;
         if (part == GYRE_NONE)
             part = gyre_model_add_part(reader->machine, GYRE_PART_NIC, parent_at(reader, object, place), bus_id, rate);
-        gyre_read_nic(reader, device, part, true);
+        gyre_read_nic(reader, device, gyre_element_get(device, "name"), part, true);
     }
 }
 

@@ -10,15 +10,26 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/numbers.h"
 #include "topo/rates.h"
 #include "topo/sources.h"
 
 enum { MAX_CLASS = 0xffffff, MAX_ID = 0xffff, MAX_SM = 9999, MAX_WIDTH = 255 /* Linux's word for "not known" */ };
+enum { CLASS_CPU_BRIDGE = 0x068001 }; /* of POWER's NVLinks */
 
 typedef struct {
     gyre_reader_t *reader;
     const gyre_element_t *gpu_element[GYRE_MACHINE_GPUS]; /* links may name later GPUs, so they are read last */
 } nccl_t;
+
+/* A class in all its three bytes. NCCL compares only the leading digits, so files may say "0x0302" or "0x03". */
+static long read_class(gyre_xml_t *xml, const gyre_element_t *element, const char *attribute, long absent)
+{
+    const char *text = gyre_element_get(element, attribute);
+    long class = gyre_xml_number(xml, element, attribute, 0, MAX_CLASS, absent);
+    size_t digits = strncasecmp(text, "0x", 2) == 0 ? strlen(text + 2) : 0;
+    return digits == 2 ? class << 16 : digits == 4 ? class << 8 : class;
+}
 
 static int read_generation(gyre_xml_t *xml, const gyre_element_t *pci)
 {
@@ -46,18 +57,34 @@ static bool is_verbs(const gyre_element_t *net)
     return !*guid || guid[strspn(guid, "0xX")] != '\0';
 }
 
+/* NCCL names the devices that it drives as one like "mlx5_0+mlx5_1", and adds their speeds up. */
+static void read_net(gyre_reader_t *reader, const gyre_element_t *net, int part)
+{
+    const char *names = gyre_element_get(net, "name");
+    long speed = gyre_xml_number(&reader->xml, net, "speed", -1, INT_MAX, 0);
+    int count = 1;
+    for (const char *c = names; *c; c++)
+        count += *c == '+';
+    for (int i = 0; i < count; i++) {
+        char name[GYRE_NIC_NAME_BYTES + 1]; /* so that a name that is too long stays so */
+        int length = (int)strcspn(names, "+");
+        snprintf(name, sizeof name, "%.*s", length, names);
+        names += length + 1;
+        int nic = gyre_read_nic(reader, net, name, part, is_verbs(net));
+        if (nic != GYRE_NONE && speed > 0)
+            reader->machine->nic[nic].rate = (float)speed / GYRE_MBITS_PER_GBYTE / (float)count;
+    }
+}
+
 static void read_nics(gyre_reader_t *reader, const gyre_element_t *card, int parent, const char *bus_id, float rate)
 {
     int part = gyre_model_add_part(reader->machine, GYRE_PART_NIC, parent, bus_id, rate);
     bool named = false;
     for (const gyre_element_t *net = card; net; net = gyre_element_after(net, card)) {
-        if (!gyre_element_is(net, "net"))
-            continue;
-        named = true;
-        int nic = gyre_read_nic(reader, net, part, is_verbs(net));
-        long speed = gyre_xml_number(&reader->xml, net, "speed", -1, INT_MAX, 0);
-        if (nic != GYRE_NONE && speed > 0)
-            reader->machine->nic[nic].rate = (float)speed / GYRE_MBITS_PER_GBYTE;
+        if (gyre_element_is(net, "net")) {
+            read_net(reader, net, part);
+            named = true;
+        }
     }
     if (!named)
         gyre_read_added(reader, card, gyre_model_add_nic(reader->machine, part, "", false));
@@ -89,7 +116,7 @@ static int read_pci(nccl_t *nccl, const gyre_element_t *pci, int parent)
     char bus_id[GYRE_BUS_ID_BYTES];
     if (!gyre_read_bus_id(reader, pci, "busid", bus_id))
         return GYRE_NONE;
-    long class = gyre_xml_number(&reader->xml, pci, "class", 0, MAX_CLASS, 0) >> 8;
+    long class = read_class(&reader->xml, pci, "class", 0) >> 8;
     int generation = read_generation(&reader->xml, pci);
     int width = (int)gyre_xml_number(&reader->xml, pci, "link_width", 0, MAX_WIDTH, 0);
     float rate = gyre_pcie_rate((gyre_pcie_t){generation, width});
@@ -137,11 +164,11 @@ static void read_link(gyre_reader_t *reader, const gyre_element_t *link, int ind
 {
     gyre_gpu_t *gpu = &reader->machine->gpu[index];
     long count = gyre_xml_number(&reader->xml, link, "count", 0, GYRE_MAX_NVLINKS, 1);
-    long class = gyre_xml_number(&reader->xml, link, "tclass", 0, MAX_CLASS, GYRE_CLASS_DISPLAY << 16);
+    long class = read_class(&reader->xml, link, "tclass", GYRE_CLASS_DISPLAY << 16);
     char target[GYRE_BUS_ID_BYTES];
     if (class >> 16 != GYRE_CLASS_DISPLAY) {
-        /* The target may be a placeholder. POWER's NVLink bridge has an NVSwitch's class but for the last byte. */
-        gyre_model_add_links(class == GYRE_CLASS_NVSWITCH << 8 ? &gpu->switch_links : &gpu->cpu_links, count);
+        /* The target may be a placeholder. As in NCCL, whatever is no GPU and no CPU is an NVSwitch. */
+        gyre_model_add_links(class == CLASS_CPU_BRIDGE ? &gpu->cpu_links : &gpu->switch_links, count);
     } else if (count > 0 && gyre_read_bus_id(reader, link, "target", target)) {
         int other = gyre_model_gpu_at(reader->machine, target);
         if (other == index) /* a virtual machine hid the far end: leave it to discovery */
@@ -187,7 +214,7 @@ static void check_places(gyre_xml_t *xml)
         {"net", "nic", ""},    {"nvlink", "gpu", ""}, {"xgmi", "gpu", ""}, {"nopeer", "gpu", ""},
     };
     for (const gyre_element_t *at = xml->root->child; at; at = gyre_element_after(at, xml->root))
-        for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        for (size_t i = 0; i < GYRE_LENGTH(places); i++)
             if (gyre_element_is(at, places[i].name) && !gyre_element_is(at->parent, places[i].parent) &&
                 !gyre_element_is(at->parent, places[i].other_parent))
                 gyre_xml_fail(xml, at->line, "<%s> belongs inside <%s>, not <%.40s>", at->name, places[i].parent,

@@ -28,7 +28,7 @@ void gyre_read_hwloc(gyre_reader_t *reader);
 bool gyre_read_bus_id(gyre_reader_t *reader, const gyre_element_t *element, const char *attribute, char *bus_id);
 void gyre_read_uuid(gyre_reader_t *reader, const gyre_element_t *element, const char *attribute, int gpu);
 int gyre_read_gpu(gyre_reader_t *reader, const gyre_element_t *element, int parent, const char *bus_id, float rate);
-int gyre_read_nic(gyre_reader_t *reader, const gyre_element_t *element, int part, bool verbs);
+int gyre_read_nic(gyre_reader_t *reader, const gyre_element_t *element, const char *name, int part, bool verbs);
 /* Passes on the result of a gyre_model_add function, and fails if that found no room. */
 int gyre_read_added(gyre_reader_t *reader, const gyre_element_t *element, int index);
 /* Reads digits with or without a fraction, whatever the program's locale. Returns where they end, or NULL. */

@@ -179,6 +179,34 @@ static void virtual_machines_and_partial_dumps_load(void **state)
     gyre_machine_free(machine);
 }
 
+static void classes_mean_what_they_do_to_nccl(void **state)
+{
+    (void)state;
+    gyre_machine_t *machine =
+        parse(IN_CPU("<pci busid='1:0.0' class='0x03'/><pci busid='2:0.0' class='0x0302'/>"
+                     "<pci busid='3:0.0' class='0x30200'/><pci busid='4:0.0' class='0x0207'/><pci busid='5:0.0'><gpu>"
+                     "<nvlink target='1:0.0' count='1' tclass='0x0302'/><nvlink count='2' tclass='0x068001'/>"
+                     "<nvlink count='3' tclass='0x060400'/></gpu></pci>"));
+    assert_int_equal(machine->gpu_count, 4);
+    assert_int_equal(machine->nic_count, 1);
+    assert_int_equal(machine->gpu[3].links[0], 1);
+    assert_int_equal(machine->gpu[3].cpu_links, 2);
+    assert_int_equal(machine->gpu[3].switch_links, 3);
+    gyre_machine_free(machine);
+}
+
+static void nics_that_nccl_merged_are_taken_apart(void **state)
+{
+    (void)state;
+    gyre_machine_t *machine = parse(IN_CPU(GPU("1:0.0", "") "<nic><net name='mlx5_0+mlx5_1' speed='200000'/></nic>"));
+    char names[GYRE_NIC_NAME_BYTES];
+    gyre_link_kind_t distance;
+    gyre_machine_nearest_nics(machine, &machine->gpu[0].id, names, sizeof names, &distance);
+    assert_string_equal(names, "mlx5_0,mlx5_1");
+    assert_float_equal(machine->nic[1].rate, 12.5, 0);
+    gyre_machine_free(machine);
+}
+
 static void peer_access_ends_where_the_file_says(void **state)
 {
     (void)state;
@@ -242,6 +270,8 @@ int main(void)
         cmocka_unit_test(limits_are_exact),
         cmocka_unit_test(hwloc_files_give_tree_links_and_nics),
         cmocka_unit_test(virtual_machines_and_partial_dumps_load),
+        cmocka_unit_test(classes_mean_what_they_do_to_nccl),
+        cmocka_unit_test(nics_that_nccl_merged_are_taken_apart),
         cmocka_unit_test(peer_access_ends_where_the_file_says),
         cmocka_unit_test(dumps_replay_their_machines),
     };
