@@ -11,8 +11,6 @@
  * it: this assumes about 10, 20 and 40 GB/s for generations 3, 4 and 5. */
 #define SOCKET_SHARE_OF_PCIE 0.625F
 
-enum { ASSUMED_WIDTH = 16 };
-
 int gyre_model_add_part(gyre_machine_t *machine, gyre_part_kind_t kind, int parent, const char *bus_id, float rate)
 {
     if (machine->part_count == GYRE_MACHINE_PARTS || (parent == GYRE_NONE && kind != GYRE_PART_SOCKET))
@@ -118,7 +116,7 @@ static void assume_rates(gyre_machine_t *machine)
         const gyre_gpu_t *gpu = &machine->gpu[i];
         gyre_part_t *part = &machine->part[gpu->part];
         if (part->rate == 0)
-            part->rate = gyre_pcie_rate((gyre_pcie_t){gyre_gpu_family(gpu->sm)->pcie_generation, ASSUMED_WIDTH});
+            part->rate = gyre_gpu_assumed_pcie_rate(gpu->sm);
         fastest = gyre_rate_max(fastest, part->rate);
     }
     for (gyre_part_t *part = machine->part; part < machine->part + machine->part_count; part++) {

@@ -4,8 +4,7 @@
 #include "topo/model.h"
 #include "topo/rates.h"
 
-/* Greater is better. Any verbs device beats any other NIC; then the deeper the way turns round in the tree, the nearer.
- */
+/* Greater is better. A verbs device beats any other NIC; then the deeper the way turns in the tree, the nearer. */
 static int nearness(const gyre_machine_t *machine, int gpu, int nic)
 {
     int top = gyre_model_common_ancestor(machine, machine->gpu[gpu].part, machine->nic[nic].part);

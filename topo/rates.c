@@ -35,6 +35,11 @@ const gyre_gpu_family_t *gyre_gpu_family(int sm)
     return &families[i];
 }
 
+float gyre_gpu_assumed_pcie_rate(int sm)
+{
+    return gyre_pcie_rate((gyre_pcie_t){gyre_gpu_family(sm)->pcie_generation, USUAL_WIDTH});
+}
+
 int gyre_gpu_sm_of_device(unsigned device)
 {
     static const struct {

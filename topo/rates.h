@@ -21,6 +21,9 @@ typedef struct {
 
 const gyre_gpu_family_t *gyre_gpu_family(int sm);
 
+/* Of a GPU whose link no source has told. */
+float gyre_gpu_assumed_pcie_rate(int sm);
+
 /* The compute capability of an NVIDIA PCI device id, or 0. */
 int gyre_gpu_sm_of_device(unsigned device);
 

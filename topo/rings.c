@@ -12,9 +12,8 @@
 
 enum { IMPROVING_PASSES = 16 };
 
-/* Less than this is rounding, or not worth the kernels of another ring. */
+/* A smaller gain is not worth the kernels of another ring. */
 #define WORTHWHILE 1.05F
-#define ROUNDING 1.0001F
 
 /* Rings through the sites. Each carries data in proportion to its weight. */
 typedef struct {
@@ -188,7 +187,7 @@ static bool improve(const gyre_wiring_t *wiring, uint8_t *order)
             int before = order[i - 1];
             int after = order[(j + 1) % wiring->site_count];
             float now = cost(wiring, before, order[i]) + cost(wiring, order[j], after);
-            if ((cost(wiring, before, order[j]) + cost(wiring, order[i], after)) * ROUNDING < now) {
+            if ((cost(wiring, before, order[j]) + cost(wiring, order[i], after)) * GYRE_COST_ROUNDING < now) {
                 reverse(order, i, j);
                 improved = true;
             }

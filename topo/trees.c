@@ -18,9 +18,6 @@
 #define HALF_MESSAGE_KBYTES 256.0F
 #define LEVEL_MICROSECONDS 4.0F
 
-/* Costs this close are equal but for rounding. */
-#define ROUNDING 1.0001F
-
 /* Growing a pair takes size³ steps, so fewer roots are tried in a large fabric. */
 enum { GROWING_STEPS = 40000, TREES = 2, MAX_CHILDREN = 2 };
 
@@ -150,8 +147,8 @@ static edge_t cheapest_edge(const growth_t *growth, int size)
             if (growth->depth[child] >= 0)
                 continue;
             edge_t edge = make_edge(growth, parent, child);
-            if (best.parent < 0 || edge.cost * ROUNDING < best.cost ||
-                (edge.cost <= best.cost * ROUNDING && edge.burden < best.burden))
+            if (best.parent < 0 || edge.cost * GYRE_COST_ROUNDING < best.cost ||
+                (edge.cost <= best.cost * GYRE_COST_ROUNDING && edge.burden < best.burden))
                 best = edge;
         }
     }

@@ -7,7 +7,9 @@
 #include "topo/rates.h"
 
 /* A GPU that the machine does not know is taken to be an A100 on an NVSwitch. */
-enum { ASSUMED_LINKS = 12, ASSUMED_WIDTH = 16, OUT = 0, IN = 1 };
+enum { ASSUMED_LINKS = 12 };
+
+enum { OUT, IN }; /* the two directions of a wire */
 
 /* A transfer through host memory is two copies, and it keeps the kernels from running as one. */
 #define DETOUR_COST_FACTOR 4
@@ -96,7 +98,7 @@ static gyre_site_t make_site(const gyre_machine_t *machine, int index, int membe
     site.copy_rate = family->copy_rate;
     site.switch_rate = family->nvlink_rate * (float)(gpu ? gpu->switch_links : ASSUMED_LINKS);
     if (!gpu) {
-        site.port_rate = gyre_pcie_rate((gyre_pcie_t){family->pcie_generation, ASSUMED_WIDTH});
+        site.port_rate = gyre_gpu_assumed_pcie_rate(family->sm);
     } else if (gpu->cpu_links) {
         site.part = gyre_model_above(machine, gpu->part, GYRE_PART_NUMA);
         site.port_rate = family->nvlink_rate * (float)gpu->cpu_links;

@@ -4,6 +4,9 @@
 
 #include "topo/model.h"
 
+/* Costs within this factor of each other are equal but for rounding. */
+#define GYRE_COST_ROUNDING 1.0001F
+
 /* A GPU that has members. */
 typedef struct {
     int gpu;     /* in the machine, or GYRE_NONE */

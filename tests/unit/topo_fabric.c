@@ -152,6 +152,7 @@ static int full(int a, int b)
     return a != b;
 }
 
+/* Its ring runs both ways round, so that each PCIe link works in both directions. */
 static int bridged(int a, int b)
 {
     return a / 2 == b / 2 ? 12 : 0;
@@ -174,8 +175,7 @@ static void other_meshes_are_filled(void **state)
     } cases[] = {
         {2, full, 25},       {3, full, 2 * 25},          {4, full, 3 * 25}, {5, full, 4 * 25},
         {6, full, 5 * 25},   {7, full, 6 * 25},          {8, full, 7 * 25}, {16, full, 12 * 25},
-        {72, full, 12 * 25}, {72, torus_8_by_9, 2 * 25}, {4, bridged, 63}, /* both ways round, so that each PCIe link
-                                                                              works in both directions */
+        {72, full, 12 * 25}, {72, torus_8_by_9, 2 * 25}, {4, bridged, 63},
     };
     for (size_t i = 0; i < GYRE_LENGTH(cases); i++) {
         gyre_machine_t *machine = make_mesh(cases[i].count, cases[i].links);

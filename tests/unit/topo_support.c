@@ -12,16 +12,13 @@
 
 const char *const test_machine_names[TEST_MACHINES] = {"nvswitch8", "dgx1", "mesh4", "pairs4", "pcie8", "nopeer4"};
 
+/* clang-format off */
 #define SETS(mask) "cpuset='" mask "' complete_cpuset='" mask "' nodeset='" mask "' complete_nodeset='" mask "'"
 #define SOCKET(n, mask)                                                                                                \
-    "<object type='Package' os_index='" n                                                                              \
-    "' " SETS(mask) " gp_index='1" n "'>\n"                                                                            \
-                    "<object type='NUMANode' os_index='" n                                                             \
-                    "' " SETS(mask) " gp_index='2" n "'/>\n"                                                           \
-                                    "<object type='PU' os_index='" n                                                   \
-                                    "' " SETS(mask) " gp_index='3" n "'/>\n"                                           \
-                                                    "<object type='Bridge' gp_index='4" n                              \
-                                                    "' bridge_type='0-1' depth='0' bridge_pci='000" n ":[00-ff]'>\n"
+    "<object type='Package' os_index='" n "' " SETS(mask) " gp_index='1" n "'>\n"                                      \
+    "<object type='NUMANode' os_index='" n "' " SETS(mask) " gp_index='2" n "'/>\n"                                    \
+    "<object type='PU' os_index='" n "' " SETS(mask) " gp_index='3" n "'/>\n"                                          \
+    "<object type='Bridge' gp_index='4" n "' bridge_type='0-1' depth='0' bridge_pci='000" n ":[00-ff]'>\n"
 #define BRIDGE(id, bus_id, speed)                                                                                      \
     "<object type='Bridge' gp_index='" id "' bridge_type='1-1' depth='1' bridge_pci='0000:[01-ff]' pci_busid='" bus_id \
     "' pci_type='0604 [10b5:9781] [0000:0000] 00' pci_link_speed='" speed "'>\n"
@@ -38,7 +35,6 @@ const char *const test_machine_names[TEST_MACHINES] = {"nvswitch8", "dgx1", "mes
     "<info name='Port1State' value='" state "'/></object></object>\n"
 #define END "</object>\n"
 
-/* clang-format off */
 const char test_hwloc_xml[] =
     "<?xml version='1.0' encoding='UTF-8'?>\n<!DOCTYPE topology SYSTEM 'hwloc2.dtd'>\n<topology version='2.0'>\n"
     "<object type='Machine' os_index='0' " SETS("0x3") " allowed_cpuset='0x3' allowed_nodeset='0x3' gp_index='1'>\n"

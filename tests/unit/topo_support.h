@@ -8,8 +8,7 @@ enum { TEST_MACHINES = 6 };
 
 extern const char *const test_machine_names[TEST_MACHINES];
 
-/* Two sockets, three GPUs, a PCIe switch, two verbs devices of which one is down, and NVLinks. hwloc itself loads it.
- */
+/* Two sockets, three GPUs, a PCIe switch, NVLinks, and two verbs devices, one of them down. hwloc itself loads it. */
 extern const char test_hwloc_xml[];
 
 /* Of a file in tests/machines, without its suffix. Valid until the next call. */
