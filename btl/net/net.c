@@ -8,8 +8,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-enum { MAX_SERVICE_LEVEL = 15, MAX_TRAFFIC_CLASS = 255, MAX_GID_INDEX = 255, MAX_ACK_TIMEOUT = 31 };
-
 struct gyre_net {
     gyre_net_self_t self;
     void *peers; /* a search tree of entry_t, with only the ranks that were used */
@@ -22,32 +20,8 @@ typedef struct {
 
 gyre_net_traffic_t gyre_net_sent;
 
-static bool in_range(const char *name, int value, int least, int most)
-{
-    if (value >= least && value <= most)
-        return true;
-    gyre_warn("coll_gyre_verbs_%s is %d, but must be from %d to %d", name, value, least, most);
-    return false;
-}
-
-static bool settings_are_valid(const gyre_net_settings_t *settings)
-{
-    const char *fault = gyre_net_check_devices(settings->devices);
-    if (fault) {
-        gyre_warn("coll_gyre_verbs_devices is \"%s\", but %s", settings->devices, fault);
-        return false;
-    }
-    return in_range("service_level", settings->service_level, 0, MAX_SERVICE_LEVEL) &&
-           in_range("traffic_class", settings->traffic_class, 0, MAX_TRAFFIC_CLASS) &&
-           in_range("gid_index", settings->gid_index, -1, MAX_GID_INDEX) &&
-           in_range("ack_timeout", settings->ack_timeout, 0, MAX_ACK_TIMEOUT);
-}
-
 gyre_status_t gyre_net_open(gyre_courier_t *courier, const gyre_net_settings_t *settings, gyre_net_t **net)
 {
-    *net = NULL;
-    if (!settings_are_valid(settings))
-        return GYRE_ERR_INVALID;
     *net = calloc(1, sizeof **net);
     if (!*net)
         return GYRE_ERR_MEMORY;

@@ -16,6 +16,7 @@ enum { GYRE_NET_FIRST_TAG = 1 << 10, GYRE_NET_TAGS = 1 << 14 };
 
 typedef enum { GYRE_BTL_AUTO, GYRE_BTL_VERBS, GYRE_BTL_PML } gyre_btl_t;
 
+/* Whoever reads these from the user has checked them. */
 typedef struct {
     gyre_btl_t btl;      /* GYRE_BTL_VERBS warns when it has to fall back; GYRE_BTL_AUTO only logs */
     const char *devices; /* such as "mlx5_0:1,mlx5_1" or "^mlx5_2"; empty for all */

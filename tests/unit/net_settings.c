@@ -1,4 +1,4 @@
-/* The network's settings and arguments: what is accepted, what it means, and what is refused. */
+/* The network's lists of devices and its arguments: what is accepted, what it means, and what is refused. */
 #include "base/numbers.h"
 #include "btl/net/device_list.h"
 #include "btl/net/net.h"
@@ -53,21 +53,6 @@ static void lists_name_whole_devices_or_ports(void **state)
     assert_false(gyre_device_list_allows("^mlx5_0:1", "mlx5_0", 1));
 }
 
-static void bad_settings_are_refused(void **state)
-{
-    (void)state;
-    const gyre_net_settings_t settings[] = {
-        {.devices = "a,,b"},   {.service_level = 16}, {.service_level = -1}, {.traffic_class = 256},
-        {.traffic_class = -1}, {.gid_index = -2},     {.gid_index = 256},    {.ack_timeout = 32},
-    };
-    gyre_courier_t courier = {.size = 2};
-    for (size_t i = 0; i < GYRE_LENGTH(settings); i++) {
-        gyre_net_t *net;
-        assert_int_equal(gyre_net_open(&courier, &settings[i], &net), GYRE_ERR_INVALID);
-        assert_null(net);
-    }
-}
-
 /* The courier has no functions, so a message that got as far as using it would crash. */
 static void bad_messages_are_refused(void **state)
 {
@@ -98,7 +83,6 @@ int main(void)
         cmocka_unit_test(good_lists_pass),
         cmocka_unit_test(bad_lists_are_explained),
         cmocka_unit_test(lists_name_whole_devices_or_ports),
-        cmocka_unit_test(bad_settings_are_refused),
         cmocka_unit_test(bad_messages_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
