@@ -3,7 +3,7 @@ bin_PROGRAMS += gyre-info
 gyre_info_SOURCES = \
     contrib/info/calls.c contrib/info/checks.h contrib/info/component.c \
     contrib/info/findings.c contrib/info/findings.h \
-    contrib/info/gpus.c contrib/info/ipc.c contrib/info/main.c contrib/info/network.c
+    contrib/info/gpus.c contrib/info/ipc.c contrib/info/main.c contrib/info/network.c contrib/info/parameters.c
 gyre_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) -DGYRE_VERSION='"$(VERSION)"' \
     -DGYRE_OMPI_VERSION='"$(OMPI_VERSION)"' -DGYRE_COMPONENT_FOLDER='"$(componentdir)"'
 if HAVE_VERBS

@@ -22,6 +22,10 @@ typedef struct {
 void gyre_info_check_open_mpi(void);
 void gyre_info_check_component(gyre_info_job_t *job);
 
+/* parameters.c. NULL or false if there is none of that name, or its component is not in use. Free the text. */
+char *gyre_info_read_text(const char *name);
+bool gyre_info_read_number(const char *name, int *number);
+
 /* gpus.c */
 void gyre_info_check_gpus(gyre_info_job_t *job);
 void gyre_info_check_sharing(const gyre_info_job_t *job);

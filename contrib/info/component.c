@@ -1,40 +1,13 @@
-/* Is gyre found and selected, and do the versions match? Open MPI's tool interface tells. */
+/* Is gyre found and selected, and do the versions match? */
 #include "contrib/info/checks.h"
+
+#include "base/numbers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { NAME_BYTES = 256, VERSION_BYTES = 32 };
-
-/* The caller frees the value. NULL if there is no such variable, or its component is not in use. */
-static void *read_variable(const char *name, MPI_Datatype *type)
-{
-    int index = 0, count = 0, unused = 0, no_name = 0, no_description = 0;
-    MPI_T_enum choices = MPI_T_ENUM_NULL;
-    MPI_T_cvar_handle handle = MPI_T_CVAR_HANDLE_NULL;
-    if (MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS ||
-        MPI_T_cvar_get_info(index, NULL, &no_name, &unused, type, &choices, NULL, &no_description, &unused, &unused) !=
-            MPI_SUCCESS ||
-        MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) != MPI_SUCCESS)
-        return NULL;
-    void *value = gyre_info_allocate(count + 1, sizeof(long long));
-    MPI_T_cvar_read(handle, value);
-    MPI_T_cvar_handle_free(&handle);
-    return value;
-}
-
-/* gyre's own numbers are text. */
-static bool read_number(const char *name, int *number)
-{
-    MPI_Datatype type = MPI_DATATYPE_NULL;
-    void *value = read_variable(name, &type);
-    if (!value)
-        return false;
-    *number = type == MPI_CHAR ? (int)strtol(value, NULL, 10) : *(int *)value;
-    free(value);
-    return true;
-}
 
 void gyre_info_check_open_mpi(void)
 {
@@ -62,8 +35,7 @@ static bool is_left_out(const char *selection)
 
 static void explain_absence(void)
 {
-    MPI_Datatype type = MPI_DATATYPE_NULL;
-    char *selection = read_variable("coll", &type);
+    char *selection = gyre_info_read_text("coll");
     if (selection && is_left_out(selection))
         gyre_info_find(GYRE_INFO_FAILURE, "component",
                        "gyre is left out by the parameter coll=%s\n"
@@ -83,13 +55,13 @@ static bool find_rival(int priority, char *rival, int *rival_priority)
 {
     static const char *const rivals[] = {"ucc", "hcoll", "cuda", "han", "adapt", "tuned", "libnbc", "basic", "sm"};
     *rival_priority = priority - 1;
-    for (size_t i = 0; i < sizeof rivals / sizeof *rivals; i++) {
+    for (size_t i = 0; i < GYRE_LENGTH(rivals); i++) {
         char name[NAME_BYTES];
         int enabled = 1, theirs = 0;
         snprintf(name, sizeof name, "coll_%s_enable", rivals[i]);
-        read_number(name, &enabled);
+        gyre_info_read_number(name, &enabled);
         snprintf(name, sizeof name, "coll_%s_priority", rivals[i]);
-        if (enabled && read_number(name, &theirs) && theirs > *rival_priority) {
+        if (enabled && gyre_info_read_number(name, &theirs) && theirs > *rival_priority) {
             *rival_priority = theirs;
             snprintf(rival, NAME_BYTES, "%s", rivals[i]);
         }
@@ -118,8 +90,9 @@ static void check_version(const gyre_info_job_t *job)
 {
     char own[VERSION_BYTES] = "", first[VERSION_BYTES];
     int major = 0, minor = 0, release = 0;
-    if (read_number("coll_gyre_major_version", &major) && read_number("coll_gyre_minor_version", &minor) &&
-        read_number("coll_gyre_release_version", &release))
+    if (gyre_info_read_number("coll_gyre_major_version", &major) &&
+        gyre_info_read_number("coll_gyre_minor_version", &minor) &&
+        gyre_info_read_number("coll_gyre_release_version", &release))
         snprintf(own, sizeof own, "%d.%d.%d", major, minor, release);
     memcpy(first, own, sizeof first);
     MPI_Bcast(first, sizeof first, MPI_CHAR, 0, MPI_COMM_WORLD);
@@ -141,7 +114,7 @@ static void check_version(const gyre_info_job_t *job)
 void gyre_info_check_component(gyre_info_job_t *job)
 {
     int priority = 0;
-    if (read_number("coll_gyre_priority", &priority))
+    if (gyre_info_read_number("coll_gyre_priority", &priority))
         job->has_gyre = check_priority(priority);
     else
         explain_absence();

@@ -3,9 +3,12 @@
 
 #include "base/numbers.h"
 
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #if GYRE_HAVE_VERBS
+#include "btl/net/device_list.h"
+#include "btl/net/verbs/rails.h"
 #include "btl/net/verbs/registry.h"
 
 enum { PROBE_BYTES = 2 << 20 };
@@ -34,15 +37,18 @@ static void check_gpudirect(const gyre_verbs_device_t *device)
                        "%s cannot register GPU memory, so its data goes through the host\n"
                        "Use NVIDIA's open kernel modules (dma-buf), or run modprobe nvidia-peermem.",
                        device->name);
-    if (registration)
-        gyre_registry_release(&registration);
+    gyre_registry_release(&registration);
     gyre_registry_clear();
     gyre_cuda.cuMemFree(memory);
 }
 
-/* Returns whether it has an active port. */
-static bool check_device(gyre_verbs_device_t *device)
+/* Returns whether the transport would use it. */
+static bool check_device(const gyre_net_settings_t *settings, gyre_verbs_device_t *device)
 {
+    if (!gyre_device_list_allows(settings->devices, device->name, GYRE_ANY_PORT)) {
+        gyre_info_find(GYRE_INFO_NOTE, "verbs", "%s is left out by coll_gyre_verbs_devices", device->name);
+        return false;
+    }
     const char *fault = gyre_verbs_device_open(device);
     if (fault) {
         gyre_info_find(GYRE_INFO_WARNING, "verbs", "%s %s", device->name, fault);
@@ -58,7 +64,12 @@ static bool check_device(gyre_verbs_device_t *device)
         else
             gyre_info_find(GYRE_INFO_NOTE, "verbs", "%s:%d is down", device->name, i + 1);
     }
-    return active;
+    gyre_verbs_rails_t rails;
+    char refusal[GYRE_VERBS_FAULT_BYTES];
+    bool usable = gyre_verbs_rails_choose(settings, device, 1, &rails, refusal);
+    if (active && !usable)
+        gyre_info_find(GYRE_INFO_WARNING, "verbs", "%s, so gyre does not use it", refusal);
+    return usable;
 }
 
 /* Returns whether some device can be used. */
@@ -71,9 +82,12 @@ static bool check_verbs(const gyre_info_job_t *job)
         gyre_info_find(GYRE_INFO_NOTE, "verbs", "%s; between nodes gyre uses Open MPI's transport", fault);
         return false;
     }
+    char *list = gyre_info_read_text("coll_gyre_verbs_devices");
+    gyre_net_settings_t settings = {.devices = gyre_net_check_devices(list) ? NULL : list, .gid_index = -1};
+    gyre_info_read_number("coll_gyre_verbs_gid_index", &settings.gid_index);
     bool usable = false;
     for (gyre_verbs_device_t *device = devices; device < devices + count; device++) {
-        if (!check_device(device))
+        if (!check_device(&settings, device))
             continue;
         usable = true;
         if (job->has_gpu)
@@ -81,9 +95,10 @@ static bool check_verbs(const gyre_info_job_t *job)
     }
     if (!usable)
         gyre_info_find(GYRE_INFO_WARNING, "verbs",
-                       "no port is active, so between nodes gyre uses Open MPI's transport\n"
+                       "no port is active and usable, so between nodes gyre uses Open MPI's transport\n"
                        "See ibv_devinfo, the cables and the subnet manager.");
     gyre_verbs_devices_close();
+    free(list);
     return usable;
 }
 

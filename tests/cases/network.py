@@ -45,6 +45,12 @@ JOBS = {
     ],
     "down": [*reports("down", 2, "verbs"), prints(rf"^down\| {FAILOVER}"), messages("down", 1)],
     "drops": [*reports("drops", 2, "verbs", "pml"), prints(rf"^drops\| {FAILOVER}"), messages("drops", 1)],
+    "info": [
+        prints(r"^info\| ok +verbs +rxe[01]:1 is active \(RoCE\)$", 2),
+        prints(r"^info\| note +verbs +rxe[23] is left out by coll_gyre_verbs_devices$", 2),
+        prints(r"^info\| WARN +verbs +rxe[01] has no GID at .* \[rank 1 ", 2),
+        prints(r"^info\| ok +GPUDirect +rxe\d can register GPU memory \[rank 0 ", 2),
+    ],
 }
 
 CASES = [

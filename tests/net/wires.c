@@ -72,6 +72,7 @@ static void unlike_ranks(const setup_t *setup)
 {
     one_rank_differs(setup, "rxe1", -1, true);
     one_rank_differs(setup, "^rxe0,rxe1,rxe2,rxe3", -1, false);
+    one_rank_differs(setup, "none", -1, false);
     one_rank_differs(setup, "", 200, false);
 }
 

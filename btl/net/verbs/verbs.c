@@ -22,8 +22,9 @@ static void *open_endpoint(const gyre_net_settings_t *settings, gyre_net_card_t 
     }
     char fault[GYRE_VERBS_FAULT_BYTES];
     if (!gyre_verbs_rails_choose(settings, devices, count, rails, fault)) {
-        /* Where there are devices and the user named others, that is likely a slip. */
-        gyre_verbs_explain(insisted || gyre_device_list_selects(settings->devices), "%s", fault);
+        /* Where there are devices and the user named others, that is likely a slip. "none" is how to ask for it. */
+        bool is_slip = gyre_device_list_selects(settings->devices) && strcmp(settings->devices, "none") != 0;
+        gyre_verbs_explain(insisted || is_slip, "%s", fault);
         free(rails);
         return NULL;
     }
