@@ -1,11 +1,12 @@
 # The examples are installed as source. `make examples` builds them as a user would, and so without Automake's help.
 examplesdir = $(docdir)/examples
-dist_examples_DATA = contrib/examples/allreduce.f90 contrib/examples/allreduce.py contrib/examples/conjugate_gradient.cu
+dist_examples_DATA = contrib/examples/allreduce.c contrib/examples/allreduce.f90 contrib/examples/allreduce.py \
+    contrib/examples/conjugate_gradient.cu
 EXTRA_DIST += contrib/install-dependencies contrib/quickstart
 
-EXAMPLES = contrib/examples/conjugate_gradient-emulated
+EXAMPLES = contrib/examples/allreduce_c-emulated contrib/examples/conjugate_gradient-emulated
 if HAVE_NVCC
-EXAMPLES += contrib/examples/conjugate_gradient
+EXAMPLES += contrib/examples/allreduce_c contrib/examples/conjugate_gradient
 endif
 if HAVE_MPIFORT
 EXAMPLES += contrib/examples/allreduce
@@ -18,10 +19,17 @@ test-programs: $(EXAMPLES)
 # `all` runs a second make, which would race with this one if both built the emulator.
 $(EXAMPLES): | all
 
+BUILD_GPU_PROGRAM = $(MKDIR_P) $(@D) && $(NVCC) -O2 -forward-unknown-to-host-compiler -DOMPI_SKIP_MPICXX \
+    $(NVCC_ARCH_FLAGS) $(MPI_CFLAGS) $< $(MPI_LIBS) -o $@
+
+contrib/examples/allreduce_c: contrib/examples/allreduce.c
+	$(AM_V_GEN)$(BUILD_GPU_PROGRAM)
+
+contrib/examples/allreduce_c-emulated: contrib/examples/allreduce.c $(CPU_PROGRAM_TOOLS)
+	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)
+
 contrib/examples/conjugate_gradient: contrib/examples/conjugate_gradient.cu
-	@$(MKDIR_P) $(@D)
-	$(AM_V_GEN)$(NVCC) -O2 -forward-unknown-to-host-compiler -DOMPI_SKIP_MPICXX $(NVCC_ARCH_FLAGS) $(MPI_CFLAGS) \
-	    $(srcdir)/contrib/examples/conjugate_gradient.cu $(MPI_LIBS) -o $@
+	$(AM_V_GEN)$(BUILD_GPU_PROGRAM)
 
 contrib/examples/conjugate_gradient-emulated: contrib/examples/conjugate_gradient.cu $(CPU_PROGRAM_TOOLS)
 	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)

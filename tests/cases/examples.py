@@ -6,18 +6,21 @@ from runner.expect import native, never, prints
 SOLVER = "contrib/examples/conjugate_gradient"
 SMALL_SOLVER = f"{SOLVER}-emulated 10000"
 RIGHT = prints("the answer is right", times=1)
+SUMMED = [RIGHT, native("allreduce")]
 SOLVED = [RIGHT, native("allgather", "allreduce"), never(path="staged")]
 
 CASES = [
     Case("example/solver", SOLVER, expect=SOLVED, modes=ANY_GPU),
     Case("example/solver-emulated", SMALL_SOLVER, ranks=3, env={"GYRE_EMULATOR_DELAY": 200}, expect=SOLVED),
     Case("example/solver-usage", f"{SOLVER}-emulated many", ranks=1, fails=True, expect=[prints("^usage: ")]),
-    Case("example/fortran", "contrib/examples/allreduce", expect=[RIGHT, native("allreduce")], modes=EMULATOR | GPU),
+    Case("example/c", "contrib/examples/allreduce_c", expect=SUMMED, modes=GPU),
+    Case("example/c-emulated", "contrib/examples/allreduce_c-emulated", ranks=3, expect=SUMMED),
+    Case("example/fortran", "contrib/examples/allreduce", expect=SUMMED, modes=EMULATOR | GPU),
     Case(
         "example/python",
         "python3 {source}/contrib/examples/allreduce.py",
         needs="ls {source}/contrib/examples/allreduce.py && python3 -c 'import mpi4py'",
-        expect=[RIGHT, native("allreduce")],
+        expect=SUMMED,
         modes=EMULATOR | GPU,
     ),
     Case(
