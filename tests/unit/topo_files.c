@@ -84,6 +84,7 @@ static void errors_name_file_line_and_cause(void **state)
         {IN_CPU("<pci busid='1:0.0'><gpu uuid='" UUID "'/></pci>\n<pci busid='2:0.0'><gpu uuid='" UUID "'/></pci>"),
          "t.xml:4: two GPUs have the UUID"},
         {IN_CPU("<nic><net name='a,b'/></nic>"), "t.xml:3: <net> needs a device's name"},
+        {IN_CPU("<nic><net name='a&#10;b&#x9b;&#xe9;'/></nic>"), "not \"a?b?\xc3\xa9\""},
         {"<topology/>", "t.xml:1: <topology> holds no <object>"},
         {"<topology><object/>\n<distances2 name='NVLinkBandwidth'><indexes>1 2</indexes>\n"
          "<u64values>1 2 3</u64values></distances2></topology>",
@@ -97,8 +98,8 @@ static void errors_name_file_line_and_cause(void **state)
 
     gyre_machine_t *machine;
     test_capture_start();
-    assert_int_equal(gyre_machine_read(test_machine_path("absent"), &machine), GYRE_ERR_SYSTEM);
-    assert_non_null(strstr(test_capture_stop(), "absent.xml: cannot read this topology file: No such file"));
+    assert_int_equal(gyre_machine_read(test_machine_path("\n\033absent"), &machine), GYRE_ERR_SYSTEM);
+    assert_non_null(strstr(test_capture_stop(), "??absent.xml: cannot read this topology file: No such file"));
 }
 
 /* A document with `count` of something, each given its number. */

@@ -62,6 +62,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (status != GYRE_OK) {
         const char *place = strstr(said, "fuzz:");
         require(place && strtol(place + strlen("fuzz:"), NULL, 10) > 0, "the error names no line", data, bytes);
+        require(strcmp(said + strcspn(said, "\t\r\n\033\177"), "\n") == 0, "the error is not one plain line", data,
+                bytes);
         return 0;
     }
     accepted++;
