@@ -1,4 +1,4 @@
-# What a site installs beside the component: gyre-info, the modulefiles and the recipes for packages.
+# What a site gets beside the component: gyre-info, the modulefiles, the scripts and the recipes for packages.
 bin_PROGRAMS += gyre-info
 gyre_info_SOURCES = \
     contrib/info/calls.c contrib/info/checks.h contrib/info/component.c \
@@ -46,6 +46,8 @@ tests_site_libother_abi_la_LIBADD = $(OMPI_LIBS)
 
 # Makefile.am distributes the whole of docs/.
 doc_DATA = $(srcdir)/README.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
+
+EXTRA_DIST += contrib/check contrib/install-dependencies contrib/quickstart
 
 # `make deb` and `make rpm` build from the tarball, and leave the packages in packages/. GYRE_CONFIGURE holds further
 # options for their configure, and RPMBUILD_FLAGS for rpmbuild.

@@ -2,7 +2,6 @@
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/allreduce.c contrib/examples/allreduce.f90 contrib/examples/allreduce.py \
     contrib/examples/conjugate_gradient.cu
-EXTRA_DIST += contrib/install-dependencies contrib/quickstart
 
 EXAMPLES = contrib/examples/allreduce_c-emulated contrib/examples/conjugate_gradient-emulated
 if HAVE_NVCC

@@ -1,4 +1,4 @@
-"""What a site meets: both series of Open MPI, the modulefiles, gyre-info and the reference of the parameters."""
+"""What a site meets: both series of Open MPI, the modulefiles, gyre-info, the tarball and the list of parameters."""
 
 import os
 import re
@@ -57,6 +57,12 @@ def pages_name_only_what_exists(outcome: Outcome) -> None:
         require(not unknown, f"{page.name} names {sorted(unknown)}")
 
 
+def holds_what_the_readme_runs(outcome: Outcome) -> None:
+    scripts = set(re.findall(r"^    (contrib/\S+)", (SOURCE / "README.md").read_text(), re.MULTILINE))
+    missing = scripts - set(outcome.output.split())
+    require(scripts and not missing, f"of {sorted(scripts)}, the tarball lacks {sorted(missing)}")
+
+
 def info(name: str, *lines: str, options: str = "", failures: int = 0, ranks: int = 2, **settings: Any) -> Case:
     """gyre-info prints these lines, and so many failures."""
     expect = [*(prints(f"^{line}") for line in lines), prints("^FAIL", times=failures)]
@@ -105,6 +111,13 @@ CASES = [
     ),
     Case("site/parameters", PARAMETERS, ranks=0, needs=HAS_DOCS, expect=[equals_the_reference]),
     Case("site/parameters-in-pages", PARAMETERS, ranks=0, expect=[pages_name_only_what_exists]),
+    Case(
+        "site/tarball",
+        "make -s --eval 'list: ; @echo $(EXTRA_DIST)' list",
+        ranks=0,
+        needs="ls {build}/Makefile",
+        expect=[holds_what_the_readme_runs],
+    ),
     info(
         "job",
         "ok +component +gyre is loaded and comes first",
