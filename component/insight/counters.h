@@ -51,7 +51,7 @@ void gyre_counters_merge(gyre_counters_t *counters, const gyre_counters_t *other
 void gyre_sums_add(gyre_sums_t *sums, const gyre_sums_t *other);
 
 /* X(member of gyre_totals_t): the engine's own counters, under the names that all formats use. */
-#define GYRE_TRANSPORTS(X) X(ipc) X(shm) X(verbs) X(pml)
-#define GYRE_DRIVERS(X) X(stepped) X(fused) X(ll)
+#define GYRE_TRANSPORT_TOTALS(X) X(ipc) X(shm) X(verbs) X(pml)
+#define GYRE_DRIVER_TOTALS(X) X(stepped) X(fused) X(ll)
 
 #endif

@@ -107,9 +107,9 @@ static void print_metrics(FILE *file)
     print_seconds(file, gyre_counters_waited_ns());
     gyre_totals_t totals = gyre_engine_totals();
     print_head(file, "transport_bytes", "Bytes that native calls moved between ranks.");
-    GYRE_TRANSPORTS(TRANSPORT)
+    GYRE_TRANSPORT_TOTALS(TRANSPORT)
     print_head(file, "driver_calls", "Native calls, by how their schedule was run.");
-    GYRE_DRIVERS(DRIVER)
+    GYRE_DRIVER_TOTALS(DRIVER)
 }
 
 void gyre_prometheus_refresh(uint64_t now)

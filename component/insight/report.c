@@ -42,10 +42,10 @@ static void print_report(FILE *file)
     print_calls(file);
     fprintf(file, "\n  ],\n  \"transports\": {");
     int printed = 0;
-    GYRE_TRANSPORTS(PRINT)
+    GYRE_TRANSPORT_TOTALS(PRINT)
     fprintf(file, "},\n  \"drivers\": {");
     printed = 0;
-    GYRE_DRIVERS(PRINT)
+    GYRE_DRIVER_TOTALS(PRINT)
     fprintf(file, "}\n}\n");
 }
 

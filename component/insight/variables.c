@@ -37,8 +37,8 @@ static const variable_t variables[] = {
     PATH(passed, GYRE_PATH_PASSED)
     {"fallback_calls", COUNTER, FALLBACKS, 0, "Calls on device memory that did not run natively"},
     {"wait_time", TIMER, WAITED, 0, "Seconds spent in votes, waiting for other ranks"},
-    GYRE_TRANSPORTS(TRANSPORT)
-    GYRE_DRIVERS(DRIVER)
+    GYRE_TRANSPORT_TOTALS(TRANSPORT)
+    GYRE_DRIVER_TOTALS(DRIVER)
 };
 /* clang-format on */
 
