@@ -29,7 +29,6 @@ bool gyre_info_read_number(const char *name, int *number);
 /* gpus.c */
 void gyre_info_check_gpus(gyre_info_job_t *job);
 void gyre_info_check_sharing(const gyre_info_job_t *job);
-int gyre_info_attribute(const gyre_info_job_t *job, int attribute);
 
 /* ipc.c */
 void gyre_info_check_ipc(const gyre_info_job_t *job);

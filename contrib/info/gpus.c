@@ -6,10 +6,10 @@
 
 enum { NAME_BYTES = 128 };
 
-int gyre_info_attribute(const gyre_info_job_t *job, int attribute)
+static int attribute(const gyre_info_job_t *job, int which)
 {
     int value = 0;
-    return gyre_cuda.cuDeviceGetAttribute(&value, attribute, job->gpu) == CUDA_SUCCESS ? value : 0;
+    return gyre_cuda.cuDeviceGetAttribute(&value, which, job->gpu) == CUDA_SUCCESS ? value : 0;
 }
 
 static bool check_driver(void)
@@ -68,8 +68,8 @@ void gyre_info_check_gpus(gyre_info_job_t *job)
     char name[NAME_BYTES] = "";
     gyre_cuda.cuDeviceGetName(name, sizeof name, job->gpu);
     gyre_info_find(GYRE_INFO_OK, "GPUs", "%d visible; using %s, of compute capability %d.%d", job->gpu_count, name,
-                   gyre_info_attribute(job, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-                   gyre_info_attribute(job, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+                   attribute(job, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                   attribute(job, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
 }
 
 static int count_sharers(const gyre_info_job_t *job)
@@ -95,7 +95,7 @@ void gyre_info_check_sharing(const gyre_info_job_t *job)
     else if (job->size > 1)
         gyre_info_find(GYRE_INFO_OK, "sharing", "each rank has a GPU of its own");
 
-    if (gyre_info_attribute(job, CU_DEVICE_ATTRIBUTE_MPS_ENABLED))
+    if (attribute(job, CU_DEVICE_ATTRIBUTE_MPS_ENABLED))
         gyre_info_find(GYRE_INFO_OK, "MPS", "on");
     else if (sharers == 1)
         gyre_info_find(GYRE_INFO_OK, "MPS", "off, and needed only where ranks share a GPU");
