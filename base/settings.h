@@ -14,6 +14,7 @@ typedef struct {
     bool share_launch;
     bool stream_order;
     bool copy_engines;
+    bool graphs;
     bool progress_thread;
     bool p2p;
     bool reproducible;

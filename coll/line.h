@@ -14,7 +14,7 @@
 #include "btl/scratch.h"
 #include "coll/exchange.h"
 #include "coll/watch.h"
-#include "kernels/launch.h"
+#include "kernels/batch.h"
 
 /* GYRE_PENDING to be called again; an error ends the call, and the line for good. */
 typedef gyre_status_t gyre_phase_t(gyre_line_t *line);

@@ -73,6 +73,8 @@ static const parameter_t parameters[] = {
      "The most thread blocks, and so SMs, that a kernel of gyre's takes; 0 for no limit"},
     {"copy_engines", FLAG, 0, S(copy_engines), "1", .help =
      "Nonblocking and persistent calls give their large plain copies to the copy engines, which take no SM"},
+    {"graphs", FLAG, 0, S(graphs), "1", .help =
+     "Launch kernels as CUDA graphs, which start sooner; with 0, profilers show each kernel by its name"},
     {"progress_thread", FLAG, 0, S(progress_thread), "1", .help =
      "A thread advances nonblocking calls on device memory while the program computes, and gives idle memory back"},
     {"reproducible", FLAG, SHARED, S(reproducible), "0", .help =

@@ -3,9 +3,11 @@ libdriver_la_SOURCES = kernels/cuda_api.h kernels/driver.c kernels/driver.h
 libdriver_la_LIBADD = -ldl
 
 libkernels_la_SOURCES = \
+    kernels/batch.c kernels/batch.h \
     kernels/context.c kernels/context.h \
     kernels/copy.c kernels/copy.h kernels/pinned.c \
     kernels/device.c kernels/device.h \
+    kernels/graphs.c kernels/graphs.h \
     kernels/image.c \
     kernels/launch.c kernels/launch.h \
     kernels/layout.h \
@@ -22,7 +24,8 @@ device_sources = \
     kernels/device/move.cuh \
     kernels/device/pack.cuh \
     kernels/device/platform.cuh \
-    kernels/device/polled.cuh
+    kernels/device/polled.cuh \
+    kernels/device/shifted.cuh
 EXTRA_DIST += $(device_sources)
 
 if HAVE_NVCC

@@ -17,6 +17,8 @@ typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgraphExec_st *CUgraphExec;
 typedef void (*CUhostFn)(void *argument);
 
 typedef struct {
@@ -42,6 +44,12 @@ typedef struct {
     size_t dstPitch;
     size_t WidthInBytes, Height;
 } CUDA_MEMCPY2D;
+
+typedef struct {
+    CUfunction func;
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    void **kernelParams, **extra;
+} CUDA_KERNEL_NODE_PARAMS_v1;
 
 typedef struct {
     int type, id;
@@ -221,6 +229,16 @@ enum {
     X(cuStreamIsCapturing, cuStreamIsCapturing, (CUstream stream, int *status)) \
     X(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, (int *mode)) \
     X(cuGraphDestroy, cuGraphDestroy, (CUgraph graph)) \
+    X(cuGraphCreate, cuGraphCreate, (CUgraph *graph, unsigned flags)) \
+    X(cuGraphAddKernelNode, cuGraphAddKernelNode, \
+      (CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count, \
+       const CUDA_KERNEL_NODE_PARAMS_v1 *launch)) \
+    X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, \
+      (CUgraphExec *executable, CUgraph graph, unsigned long long flags)) \
+    X(cuGraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams, \
+      (CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *launch)) \
+    X(cuGraphLaunch, cuGraphLaunch, (CUgraphExec executable, CUstream stream)) \
+    X(cuGraphExecDestroy, cuGraphExecDestroy, (CUgraphExec executable)) \
     X(cuEventCreate, cuEventCreate, (CUevent *event, unsigned flags)) \
     X(cuEventDestroy, cuEventDestroy_v2, (CUevent event)) \
     X(cuEventRecord, cuEventRecord, (CUevent event, CUstream stream)) \

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "kernels/parameters.h"
+#include "kernels/graphs.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,9 +11,8 @@
 extern const unsigned char gyre_kernel_image[];
 extern const int gyre_kernel_image_is_real;
 
-static const char *const kernel_names[GYRE_KERNELS] = {"gyre_even_few",   "gyre_even_many",    "gyre_move_few",
-                                                       "gyre_move_many",  "gyre_pack",         "gyre_fused_short",
-                                                       "gyre_fused_long", "gyre_polled_short", "gyre_polled_long"};
+#define SYMBOL(NAME, symbol) symbol,
+static const char *const kernel_names[GYRE_KERNELS] = {GYRE_KERNEL_LIST(SYMBOL)};
 
 static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
 static gyre_device_t *_Atomic devices; /* newest first; only ever grows, so it is read without the lock */
@@ -36,6 +35,7 @@ bool gyre_device_is_alive(gyre_device_t *device)
 
 static void release(gyre_device_t *device)
 {
+    gyre_graphs_free(device);
     if (device->control.base)
         gyre_cuda.cuMemFree(device->control.base);
     if (device->module)
@@ -139,7 +139,7 @@ static CUresult load_kernels(gyre_device_t *device)
         if (result == CUDA_SUCCESS)
             result =
                 gyre_cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, device->kernels[i], GYRE_THREADS, 0);
-        if (i >= GYRE_KERNEL_FUSED_SHORT && resident < fused)
+        if (i >= GYRE_FIRST_WAITING_KERNEL && resident < fused)
             fused = resident;
     }
     device->fused_blocks = fused * device->multiprocessors;
@@ -202,6 +202,9 @@ void gyre_device_finalize(void)
         if (gyre_device_is_alive(device) && gyre_context_enter(device->context, &visit) == GYRE_OK) {
             release(device);
             gyre_context_leave(&visit);
+        } else {
+            device->dead = true;
+            gyre_graphs_free(device);
         }
         free(device);
     }

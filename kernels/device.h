@@ -12,18 +12,23 @@
 
 #include <stdatomic.h>
 
-enum {
-    GYRE_KERNEL_EVEN_FEW,
-    GYRE_KERNEL_EVEN_MANY,
-    GYRE_KERNEL_MOVE_FEW,
-    GYRE_KERNEL_MOVE_MANY,
-    GYRE_KERNEL_PACK,
-    GYRE_KERNEL_FUSED_SHORT,
-    GYRE_KERNEL_FUSED_LONG,
-    GYRE_KERNEL_POLLED_SHORT,
-    GYRE_KERNEL_POLLED_LONG,
-    GYRE_KERNELS
-};
+/* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. */
+#define GYRE_KERNEL_TWINS(X, NAME, name) X(NAME, name "_short") X(NAME##_LONG, name "_long")
+/* clang-format off */
+#define GYRE_KERNEL_LIST(X) \
+    GYRE_KERNEL_TWINS(X, EVEN_FEW, "gyre_even_few") \
+    GYRE_KERNEL_TWINS(X, EVEN_MANY, "gyre_even_many") \
+    GYRE_KERNEL_TWINS(X, SHIFTED_FEW, "gyre_shifted_few") \
+    GYRE_KERNEL_TWINS(X, SHIFTED_MANY, "gyre_shifted_many") \
+    GYRE_KERNEL_TWINS(X, MOVE, "gyre_move") \
+    X(PACK, "gyre_pack") \
+    X(TRAILER, "gyre_trailer") \
+    GYRE_KERNEL_TWINS(X, FUSED, "gyre_fused") \
+    GYRE_KERNEL_TWINS(X, POLLED, "gyre_polled")
+#define GYRE_KERNEL_NUMBER(NAME, symbol) GYRE_KERNEL_##NAME,
+
+enum { GYRE_KERNEL_LIST(GYRE_KERNEL_NUMBER) GYRE_KERNELS, GYRE_FIRST_WAITING_KERNEL = GYRE_KERNEL_FUSED };
+/* clang-format on */
 
 /* The control area is device memory that peers keep mapped. gyre's kernels count their blocks in its first line. */
 enum { GYRE_CONTROL_BYTES = 6 << 20, GYRE_CONTROL_RESERVED = 256 };
@@ -33,6 +38,8 @@ typedef struct {
     _Alignas(128) _Atomic uint64_t finished; /* the ticket of the last kernel that is complete */
     _Alignas(128) _Atomic uint64_t abort;
 } gyre_device_flags_t;
+
+typedef struct gyre_graph gyre_graph_t;
 
 typedef struct gyre_device {
     struct gyre_device *next;
@@ -57,6 +64,10 @@ typedef struct gyre_device {
     int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
     uint64_t tickets;
+    uint64_t graph_ticket; /* of the last graph */
+    bool unticketed;       /* the stream ends in work that no ticket covers */
+    gyre_graph_t *graphs[GYRE_KERNELS][2];
+    bool graphs_fail;
     bool fusing;    /* a call has claimed the right to launch a kernel that waits */
     uint64_t epoch; /* see gyre_fused_head_t */
 } gyre_device_t;

@@ -8,14 +8,14 @@ enum {
     GYRE_THREADS = 256,
     GYRE_RESIDENT_BLOCKS = 2, /* per SM: leaves each thread 128 registers, for eight 16-byte loads in flight */
     GYRE_TILE_BYTES = GYRE_THREADS * 32,
-    GYRE_FEW_SOURCES = 2, /* up to here, tiles are twice as long */
+    GYRE_FEW_SOURCES = 2, /* up to here, a move needs fewer registers, or has tiles twice as long */
     /* A launch costs 0.2 us more with 1 KiB of parameters and 1.4 us more with 4 KiB, so there are two sizes. */
-    GYRE_FEW_WORDS = 60,
-    GYRE_MANY_WORDS = 490,
-    GYRE_EVEN_SOURCES = 8,
-    GYRE_EVEN_RESIDENT_BLOCKS = 5,
-    GYRE_EVEN_TILE_BYTES = GYRE_THREADS * 16,
-    GYRE_PACK_RESIDENT_BLOCKS = 4,
+    GYRE_SHORT_MOVES = 60,
+    GYRE_LONG_MOVES = 490,
+    GYRE_PARAMETER_BYTES = 4096,
+    GYRE_ALIKE_SOURCES = 8, /* for the even and shifted kernels */
+    GYRE_ALIKE_TILE_BYTES = GYRE_THREADS * 16,
+    GYRE_LINE_BYTES = 128,
     GYRE_PACK_GRAINS = 4, /* that a thread has in flight */
     GYRE_PACK_PIECES = 32,
     GYRE_PACK_RUNS = 6,
@@ -23,7 +23,8 @@ enum {
     GYRE_FUSED_TICK = 1 << 12, /* more than the signals on one counter in one chunk */
 };
 
-/* The last block to finish writes `ticket` to `flag`, in host memory. `counter` is device memory that holds 0. */
+/* The last block to finish writes `ticket` to `flag`, in host memory. `counter` is device memory that holds 0. With no
+ * flag, nothing is counted or written. */
 typedef struct {
     uint64_t counter;
     uint64_t flag;
@@ -31,7 +32,7 @@ typedef struct {
 } gyre_finish_t;
 
 /* Moves: word[i] is the gyre_move_word_t of move i, which points at the words that hold its addresses. For the
- * even kernels, each move is simply its length followed by its addresses. */
+ * even and shifted kernels, each move is simply its length followed by its addresses. */
 typedef union {
     uint64_t word;
     struct {
@@ -46,18 +47,18 @@ typedef struct {
     gyre_finish_t finish;
     gyre_reduction_t reduction;
     uint16_t count;
-    uint8_t sources, targets; /* of every move, for the even kernels */
+    uint8_t sources, targets; /* of every move, where they are alike */
 } gyre_moves_head_t;
 
 typedef struct {
     gyre_moves_head_t head;
-    uint64_t word[GYRE_FEW_WORDS];
-} gyre_few_moves_t;
+    uint64_t word[GYRE_SHORT_MOVES];
+} gyre_short_moves_t;
 
 typedef struct {
     gyre_moves_head_t head;
-    uint64_t word[GYRE_MANY_WORDS];
-} gyre_many_moves_t;
+    uint64_t word[GYRE_LONG_MOVES];
+} gyre_long_moves_t;
 
 /* `count` pieces of one datatype element, of `bytes` each and `stride` apart. Packed, they follow each other from
  * `packed` on. */

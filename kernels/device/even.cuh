@@ -1,4 +1,4 @@
-/* The even move: several moves of one shape, with every address aligned and at most GYRE_EVEN_SOURCES sources.
+/* The even move: several moves of one shape, with every address aligned and at most GYRE_ALIKE_SOURCES sources.
  *
  * Most calls are like this, and for a small one the time goes into fetching instructions and parameters. So the host
  * has already looked at the addresses, and the code here runs straight through.
@@ -38,17 +38,10 @@ template <typename T> GYRE_DEVICE gyre_vector_t load_even(uint64_t address)
 template <unsigned MOST, typename T, typename Combine>
 GYRE_DEVICE void move_one(const gyre_moves_head_t &head, const uint64_t *places, uint64_t at, Combine combine)
 {
-    gyre_vector_t loaded[MOST] = {};
-    GYRE_UNROLL
-    for (unsigned s = 0; s < MOST; s++)
-        if (s <= MOST / 2 || s < head.sources)
-            loaded[s] = load_even<T>(places[s] + at);
-    GYRE_UNROLL
-    for (unsigned s = 1; s < MOST; s++)
-        if (s <= MOST / 2 || s < head.sources)
-            loaded[0] = combine(loaded[0], loaded[s]);
+    gyre_vector_t sum = combine_sources<MOST, MOST / 2 + 1>(
+        head.sources, [&](unsigned s) { return load_even<T>(places[s] + at); }, combine);
     T result;
-    memcpy(&result, &loaded[0], sizeof result);
+    memcpy(&result, &sum, sizeof result);
     for (unsigned first = 0; first < head.targets; first += 4) {
         GYRE_UNROLL
         for (unsigned t = first; t < first + 4; t++)
@@ -57,14 +50,14 @@ GYRE_DEVICE void move_one(const gyre_moves_head_t &head, const uint64_t *places,
     }
 }
 
-/* A move is its length and then its places. It has more than MOST / 2 sources. The threads that come next after the
+/* A move has more than MOST / 2 sources. The threads that come next after the
  * last whole vector take a word each of what is left. */
 template <unsigned MOST, typename Combine>
 GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, Combine combine)
 {
-    uint64_t bytes = move[0], whole = bytes - bytes % VECTOR, stride = uint64_t{gyre_grid_x()} * ROW;
+    uint64_t bytes = move[0], whole = bytes - bytes % VECTOR, stride = uint64_t{parts()} * ROW;
     GYRE_EACH_THREAD (thread) {
-        uint64_t at = uint64_t{gyre_block_x()} * ROW + uint64_t{thread} * VECTOR;
+        uint64_t at = uint64_t{part()} * ROW + uint64_t{thread} * VECTOR;
         GYRE_NO_UNROLL
         for (; at < whole; at += stride)
             move_one<MOST, gyre_vector_t>(head, move + 1, at, combine);
@@ -76,31 +69,29 @@ GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, 
     }
 }
 
-template <typename Combine>
+template <unsigned MOST, typename Combine>
 GYRE_DEVICE void reduce_even(const gyre_moves_head_t &head, const uint64_t *move, Combine combine)
 {
-    if (head.sources > 4)
-        move_even<8>(head, move, combine);
-    else if (head.sources > 2)
-        move_even<4>(head, move, combine);
+    if (MOST == GYRE_FEW_SOURCES || head.sources > MOST / 2)
+        move_even<MOST>(head, move, combine);
     else
-        move_even<2>(head, move, combine);
+        move_even<MOST / 2>(head, move, combine);
 }
 
-GYRE_DEVICE void run_even(const gyre_moves_head_t &head, const uint64_t *word)
+template <unsigned MOST> GYRE_DEVICE void run_even(const gyre_moves_head_t &head, const uint64_t *word)
 {
-    const uint64_t *move = word + size_t{gyre_block_y()} * (1U + head.sources + head.targets);
+    const uint64_t *move = alike_move(head, word);
     unsigned code = head.reduction.code;
-    if (head.sources == 1)
+    if (MOST == GYRE_FEW_SOURCES && head.sources == 1)
         move_even<1>(head, move, combining{code});
     else if (code == GYRE_REDUCTION(GYRE_TYPE_FLOAT, GYRE_OP_SUM) ||
              code == GYRE_REDUCTION(GYRE_TYPE_FLOAT_COMPLEX, GYRE_OP_SUM))
-        reduce_even(head, move, adding<float>{});
+        reduce_even<MOST>(head, move, adding<float>{});
     else if (code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE, GYRE_OP_SUM) ||
              code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE_COMPLEX, GYRE_OP_SUM))
-        reduce_even(head, move, adding<double>{});
+        reduce_even<MOST>(head, move, adding<double>{});
     else
-        reduce_even(head, move, combining{code});
+        reduce_even<MOST>(head, move, combining{code});
     finish(head.finish);
 }
 

@@ -2,6 +2,7 @@
 #include "kernels/device/even.cuh"
 #include "kernels/device/pack.cuh"
 #include "kernels/device/polled.cuh"
+#include "kernels/device/shifted.cuh"
 
 namespace gyre
 {
@@ -22,60 +23,53 @@ GYRE_DEVICE void run_moves(const gyre_moves_head_t &head, const uint64_t *word)
         gyre_move_word_t move = {word[i]};
         move_bytes(listed_places{word + move.is.places},
                    move_t{unsigned(move.is.sources), unsigned(move.is.targets), head.reduction}, move.is.bytes,
-                   gyre_block_x(), gyre_grid_x());
+                   part(), parts());
     }
     finish(head.finish);
 }
 
 } // namespace gyre
 
-GYRE_KERNEL(gyre_even_few, gyre_few_moves_t, GYRE_THREADS, GYRE_EVEN_RESIDENT_BLOCKS)
-{
-    gyre::run_even(launch.head, launch.word);
-}
+/* The kernels' two sizes of parameters. */
+#define GYRE_MOVE_KERNELS(name, run, resident) \
+    GYRE_KERNEL(name##_short, gyre_short_moves_t, GYRE_THREADS, resident) \
+    { \
+        run(launch.head, launch.word); \
+    } \
+    GYRE_KERNEL(name##_long, gyre_long_moves_t, GYRE_THREADS, resident) \
+    { \
+        run(launch.head, launch.word); \
+    }
 
-GYRE_KERNEL(gyre_even_many, gyre_many_moves_t, GYRE_THREADS, GYRE_EVEN_RESIDENT_BLOCKS)
-{
-    gyre::run_even(launch.head, launch.word);
-}
+#define GYRE_PROGRAM_KERNELS(name, run) \
+    GYRE_WAITING_KERNEL(name##_short, gyre_short_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS) \
+    { \
+        run(launch.head, launch.word); \
+        gyre::finish(launch.head.finish); \
+    } \
+    GYRE_WAITING_KERNEL(name##_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS) \
+    { \
+        run(launch.head, launch.word); \
+        gyre::finish(launch.head.finish); \
+    }
 
-GYRE_KERNEL(gyre_move_few, gyre_few_moves_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
-{
-    gyre::run_moves(launch.head, launch.word);
-}
+/* The last number is the blocks on an SM: as many as leave a thread the registers for its loads. */
+GYRE_MOVE_KERNELS(gyre_even_few, gyre::run_even<GYRE_FEW_SOURCES>, GYRE_FULL_SM)
+GYRE_MOVE_KERNELS(gyre_even_many, gyre::run_even<GYRE_ALIKE_SOURCES>, 5)
+GYRE_MOVE_KERNELS(gyre_shifted_few, gyre::run_shifted<GYRE_FEW_SOURCES>, GYRE_FULL_SM)
+GYRE_MOVE_KERNELS(gyre_shifted_many, gyre::run_shifted<GYRE_ALIKE_SOURCES>, 4)
+GYRE_MOVE_KERNELS(gyre_move, gyre::run_moves, GYRE_RESIDENT_BLOCKS)
+GYRE_PROGRAM_KERNELS(gyre_fused, gyre::run_lane)
+GYRE_PROGRAM_KERNELS(gyre_polled, gyre::run_polled)
 
-GYRE_KERNEL(gyre_move_many, gyre_many_moves_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
-{
-    gyre::run_moves(launch.head, launch.word);
-}
-
-GYRE_KERNEL(gyre_pack, gyre_pack_t, GYRE_THREADS, GYRE_PACK_RESIDENT_BLOCKS)
+GYRE_KERNEL(gyre_pack, gyre_pack_t, GYRE_THREADS, 4)
 {
     for (unsigned i = gyre_block_y(); i < launch.count; i += gyre_grid_y())
         gyre::pack_piece(launch, launch.piece[i]);
     gyre::finish(launch.finish);
 }
 
-GYRE_WAITING_KERNEL(gyre_fused_short, gyre_short_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
+GYRE_KERNEL(gyre_trailer, gyre_finish_t, GYRE_THREADS, 1)
 {
-    gyre::run_lane(launch.head, launch.word);
-    gyre::finish(launch.head.finish);
-}
-
-GYRE_WAITING_KERNEL(gyre_fused_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
-{
-    gyre::run_lane(launch.head, launch.word);
-    gyre::finish(launch.head.finish);
-}
-
-GYRE_WAITING_KERNEL(gyre_polled_short, gyre_short_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
-{
-    gyre::run_polled(launch.head, launch.word);
-    gyre::finish(launch.head.finish);
-}
-
-GYRE_WAITING_KERNEL(gyre_polled_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
-{
-    gyre::run_polled(launch.head, launch.word);
-    gyre::finish(launch.head.finish);
+    gyre::finish(launch);
 }

@@ -13,12 +13,45 @@ namespace gyre
 
 constexpr unsigned VECTOR = sizeof(gyre_vector_t);
 constexpr unsigned ROW = GYRE_THREADS * VECTOR; /* one vector for each thread */
-constexpr unsigned LINE = 128;
+constexpr unsigned LINE = GYRE_LINE_BYTES;
 
 struct move_t {
     unsigned sources, targets;
     gyre_reduction_t reduction;
 };
+
+/* Row y of a grid has a job. Its blocks come in z stripes of x, so that the rows advance side by side. */
+GYRE_DEVICE unsigned part()
+{
+    return gyre_block_z() * gyre_grid_x() + gyre_block_x();
+}
+
+GYRE_DEVICE unsigned parts()
+{
+    return gyre_grid_z() * gyre_grid_x();
+}
+
+/* Where all moves have one shape, each is its length and then its places. */
+GYRE_DEVICE const uint64_t *alike_move(const gyre_moves_head_t &head, const uint64_t *word)
+{
+    return word + size_t{gyre_block_y()} * (1U + head.sources + head.targets);
+}
+
+/* With all loads in flight together. There are LEAST to MOST sources. */
+template <unsigned MOST, unsigned LEAST = 1, typename Load, typename Combine>
+GYRE_DEVICE gyre_vector_t combine_sources(unsigned sources, Load load, Combine combine)
+{
+    gyre_vector_t loaded[MOST] = {};
+    GYRE_UNROLL
+    for (unsigned s = 0; s < MOST; s++)
+        if (s < LEAST || s < sources)
+            loaded[s] = load(s);
+    GYRE_UNROLL
+    for (unsigned s = 1; s < MOST; s++)
+        if (s < LEAST || s < sources)
+            loaded[0] = combine(loaded[0], loaded[s]);
+    return loaded[0];
+}
 
 /* T is an unsigned integer or a vector. */
 template <typename T> GYRE_DEVICE T load_any(uint64_t address)
@@ -73,6 +106,11 @@ template <typename T> struct access {
 
 template <> struct access<gyre_vector_t> {
     unsigned thread, element;
+
+    GYRE_METHOD unsigned offset(unsigned) const
+    {
+        return thread * VECTOR;
+    }
 
     GYRE_METHOD gyre_vector_t load(uint64_t row, int limit) const
     {
@@ -183,11 +221,13 @@ GYRE_DEVICE void move_bytes(const Places &places, const move_t &move, uint64_t b
  * the data. */
 GYRE_DEVICE void finish(const gyre_finish_t &finish)
 {
+    if (!finish.flag)
+        return;
     gyre_block_barrier();
     GYRE_EACH_THREAD (thread) {
         if (thread != 0)
             continue;
-        unsigned last = gyre_grid_x() * gyre_grid_y() - 1;
+        unsigned last = parts() * gyre_grid_y() - 1;
         gyre_fence();
         if (last > 0) {
             if (gyre_count(finish.counter, last) != last)

@@ -66,7 +66,7 @@ template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, cons
 template <typename T> GYRE_DEVICE void pack_tiles(const gyre_pack_t &pack, const gyre_piece_t &piece)
 {
     constexpr uint64_t TILE = sizeof(T) * GYRE_THREADS * GYRE_PACK_GRAINS;
-    for (uint64_t start = gyre_block_x() * TILE; start < piece.bytes; start += gyre_grid_x() * TILE) {
+    for (uint64_t start = part() * TILE; start < piece.bytes; start += parts() * TILE) {
         GYRE_EACH_THREAD (thread) {
             pack_grains<T>(pack, piece, start + thread * sizeof(T));
         }

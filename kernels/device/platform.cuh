@@ -15,6 +15,15 @@
 #define GYRE_UNROLL _Pragma("unroll")
 #define GYRE_NO_UNROLL _Pragma("unroll 1")
 
+/* The most blocks of 256 threads that an SM holds. */
+#if __CUDA_ARCH__ == 750
+#define GYRE_FULL_SM 4
+#elif __CUDA_ARCH__ <= 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10 && __CUDA_ARCH__ != 1010
+#define GYRE_FULL_SM 8
+#else
+#define GYRE_FULL_SM 6
+#endif
+
 /* A kernel of `threads` threads a block and `resident` blocks an SM. Its one parameter is called `launch`. */
 #define GYRE_KERNEL(name, type, threads, resident)                                                                     \
     extern "C" __global__ void __launch_bounds__(threads, resident) name(const __grid_constant__ type launch)
@@ -39,6 +48,11 @@ GYRE_DEVICE unsigned gyre_block_y()
     return blockIdx.y;
 }
 
+GYRE_DEVICE unsigned gyre_block_z()
+{
+    return blockIdx.z;
+}
+
 GYRE_DEVICE unsigned gyre_grid_x()
 {
     return gridDim.x;
@@ -47,6 +61,11 @@ GYRE_DEVICE unsigned gyre_grid_x()
 GYRE_DEVICE unsigned gyre_grid_y()
 {
     return gridDim.y;
+}
+
+GYRE_DEVICE unsigned gyre_grid_z()
+{
+    return gridDim.z;
 }
 
 /* Between two GYRE_EACH_THREAD: the second sees what the first wrote. */

@@ -198,7 +198,7 @@ SHORTAGES = [
 
 # CUDA errors
 
-FIFTH_LAUNCH = {"GYRE_EMULATOR_FAIL": "gyre.cuLaunchKernel:5@1"}
+FIFTH_LAUNCH = {"GYRE_EMULATOR_FAIL": "gyre.cuGraphLaunch:5@1"}
 ALL_HEAR = [prints(rf"^gyre \[rank {rank} .* failed: CUDA reported an error on rank 1") for rank in range(3)]
 WAYS: dict[str, tuple[Settings, Sequence[int], Expectation]] = {
     "stepped": (STEPPED, (), no_drivers("fused")),
@@ -215,7 +215,7 @@ ERRORS = [
         "launch-shared-gpu",
         "launch_fails",
         prints("failed: CUDA reported an error on rank 0", 3),
-        env={**SHARED_GPU, "GYRE_EMULATOR_FAIL": "gyre.cuLaunchKernel:5@0"},
+        env={**SHARED_GPU, "GYRE_EMULATOR_FAIL": "gyre.cuGraphLaunch:5@0"},
     ),
     fault("launch-nonblocking", "nonblocking_launch_fails", *ALL_HEAR, env=FIFTH_LAUNCH),
     fault("copy-once", "tour", says("while copying"), env={"GYRE_EMULATOR_FAIL": "gyre.cuMemcpyAsync:1@1"}),

@@ -6,7 +6,8 @@ tests_emulator_libcuda_la_LIBADD = libcpukernels.la libtopo.la libbase.la -ldl -
 tests_emulator_libcuda_la_LDFLAGS = -version-number 1 -Wl,-z,nodelete -Wl,-Bsymbolic
 tests_emulator_libcuda_la_SOURCES = tests/emulator/cuda_extra.h \
     tests/emulator/driver/arena.c tests/emulator/driver/arena.h tests/emulator/driver/capture.c \
-    tests/emulator/driver/capture.h tests/emulator/driver/context_calls.c tests/emulator/driver/contexts.c \
+    tests/emulator/driver/capture.h tests/emulator/driver/graphs.c tests/emulator/driver/graphs.h \
+    tests/emulator/driver/context_calls.c tests/emulator/driver/contexts.c \
     tests/emulator/driver/contexts.h tests/emulator/driver/copies.c tests/emulator/driver/device_memory.c \
     tests/emulator/driver/devices.c tests/emulator/driver/entry.c tests/emulator/driver/entry.h \
     tests/emulator/driver/errors.c tests/emulator/driver/events.c tests/emulator/driver/failures.c \

@@ -1,13 +1,7 @@
-/* Stream capture, and graphs as the tasks of one stream in a row. */
+/* Default streams and stream capture. */
 #include "tests/emulator/driver/capture.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-typedef struct {
-    gyre_emu_object_t object;
-    gyre_emu_tasks_t tasks;
-} graph_t;
+#include "tests/emulator/driver/graphs.h"
 
 _Thread_local bool gyre_emu_per_thread_default;
 
@@ -137,39 +131,6 @@ GYRE_EMU_API cuStreamIsCapturing(CUstream handle, int *status)
     return CUDA_SUCCESS;
 }
 
-static void dispose_graph(void *object)
-{
-    graph_t *graph = object;
-    gyre_emu_tasks_clear(&graph->tasks);
-    free(graph);
-}
-
-static gyre_emu_task_t *copy_task(const gyre_emu_task_t *task)
-{
-    gyre_emu_task_t *copy = malloc(task->bytes);
-    return copy ? memcpy(copy, task, task->bytes) : NULL;
-}
-
-static CUresult make_graph(gyre_emu_object_kind_t kind, CUcontext context, const gyre_emu_tasks_t *tasks,
-                           CUgraph *handle)
-{
-    GYRE_EMU_REQUIRE(handle);
-    graph_t *graph = gyre_emu_object_new(kind, sizeof *graph, context);
-    if (!graph)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    graph->object.dispose = dispose_graph;
-    for (const gyre_emu_task_t *task = tasks->first; task; task = task->next) {
-        gyre_emu_task_t *copy = copy_task(task);
-        if (!copy) {
-            gyre_emu_object_destroy(kind, graph->object.handle);
-            return CUDA_ERROR_OUT_OF_MEMORY;
-        }
-        gyre_emu_tasks_append(&graph->tasks, copy);
-    }
-    *handle = graph->object.handle;
-    return CUDA_SUCCESS;
-}
-
 GYRE_EMU_API cuStreamEndCapture(CUstream handle, CUgraph *graph)
 {
     GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
@@ -184,42 +145,8 @@ GYRE_EMU_API cuStreamEndCapture(CUstream handle, CUgraph *graph)
         *graph = NULL;
     CUresult result = stream->capture.status == CU_STREAM_CAPTURE_STATUS_INVALIDATED
                           ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
-                          : make_graph(GYRE_EMU_GRAPH, stream->object.context, &stream->capture.tasks, graph);
+                          : gyre_emu_graph_new(stream->object.context, &stream->capture.tasks, graph);
     gyre_emu_tasks_clear(&stream->capture.tasks);
     stream->capture.status = CU_STREAM_CAPTURE_STATUS_NONE;
     return result;
-}
-
-GYRE_EMU_API cuGraphDestroy(CUgraph graph)
-{
-    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
-    return gyre_emu_object_destroy(GYRE_EMU_GRAPH, graph);
-}
-
-GYRE_EMU_API cuGraphInstantiateWithFlags(CUgraph *executable, CUgraph handle, unsigned long long flags)
-{
-    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    (void)flags;
-    const graph_t *graph = gyre_emu_object_find(GYRE_EMU_GRAPH, handle);
-    GYRE_EMU_REQUIRE(graph);
-    return make_graph(GYRE_EMU_EXECUTABLE_GRAPH, graph->object.context, &graph->tasks, executable);
-}
-
-GYRE_EMU_API cuGraphLaunch(CUgraph executable, CUstream handle)
-{
-    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    const graph_t *graph = gyre_emu_object_find(GYRE_EMU_EXECUTABLE_GRAPH, executable);
-    GYRE_EMU_REQUIRE(graph);
-    gyre_emu_stream_t *stream;
-    GYRE_EMU_TRY(gyre_emu_stream_use(handle, &stream));
-    GYRE_EMU_TRY(gyre_emu_capture_check_stream(stream));
-    for (const gyre_emu_task_t *task = graph->tasks.first; task; task = task->next)
-        GYRE_EMU_TRY(gyre_emu_submit(stream, copy_task(task)));
-    return CUDA_SUCCESS;
-}
-
-GYRE_EMU_API cuGraphExecDestroy(CUgraph executable)
-{
-    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
-    return gyre_emu_object_destroy(GYRE_EMU_EXECUTABLE_GRAPH, executable);
 }

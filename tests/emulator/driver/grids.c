@@ -169,27 +169,34 @@ static CUresult check_shape(const gyre_emulator_kernel_t *kernel, const gyre_emu
     return CUDA_SUCCESS;
 }
 
-CUresult gyre_emu_grid_submit(const gyre_emulator_kernel_t *kernel, const gyre_emulator_block_t *shape, CUstream handle,
-                              const void *parameter)
+CUresult gyre_emu_grid_task(const gyre_emulator_kernel_t *kernel, const gyre_emulator_block_t *shape,
+                            const void *parameter, gyre_emu_task_t **task)
 {
-    gyre_emu_stream_t *stream;
     GYRE_EMU_REQUIRE(parameter);
     GYRE_EMU_TRY(check_shape(kernel, shape));
-    GYRE_EMU_TRY(gyre_emu_stream_use(handle, &stream));
-    if (stream->object.context != gyre_emu_current())
-        return CUDA_ERROR_INVALID_HANDLE;
     launch_t launch = {kernel, *shape};
-    gyre_emu_task_t *task = gyre_emu_task_new(run_grid, &launch, sizeof launch, kernel->parameter_bytes);
-    if (task) {
-        task->is_kernel = true;
-        memcpy(((launch_t *)task->payload)->parameter, parameter, kernel->parameter_bytes);
-    }
-    return gyre_emu_submit(stream, task);
+    if (!(*task = gyre_emu_task_new(run_grid, &launch, sizeof launch, kernel->parameter_bytes)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    (*task)->is_kernel = true;
+    memcpy(((launch_t *)(*task)->payload)->parameter, parameter, kernel->parameter_bytes);
+    return CUDA_SUCCESS;
+}
+
+CUresult gyre_emu_grid_submit(gyre_emu_task_t *task, CUstream handle)
+{
+    gyre_emu_stream_t *stream;
+    CUresult result = gyre_emu_stream_use(handle, &stream);
+    if (result == CUDA_SUCCESS && stream->object.context == gyre_emu_current())
+        return gyre_emu_submit(stream, task);
+    free(task);
+    return result ? result : CUDA_ERROR_INVALID_HANDLE;
 }
 
 int gyre_emulator_launch(const gyre_emulator_kernel_t *kernel, const gyre_emulator_block_t *shape, void *stream,
                          const void *parameter)
 {
     GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    return gyre_emu_grid_submit(kernel, shape, stream, parameter);
+    gyre_emu_task_t *task;
+    GYRE_EMU_TRY(gyre_emu_grid_task(kernel, shape, parameter, &task));
+    return gyre_emu_grid_submit(task, stream);
 }

@@ -3,10 +3,14 @@
 #define GYRE_TESTS_EMULATOR_GRIDS_H
 
 #include "tests/emulator/cpu/gyre_emulator.h"
-#include "tests/emulator/driver/entry.h"
+#include "tests/emulator/driver/queues.h"
 
-/* Checks the shape, copies the parameter, and submits the launch in the current context. */
-CUresult gyre_emu_grid_submit(const gyre_emulator_kernel_t *kernel, const gyre_emulator_block_t *shape, CUstream stream,
-                              const void *parameter);
+/* These check the shape and copy the parameter. The second, in modules.c, also looks the function up. */
+CUresult gyre_emu_grid_task(const gyre_emulator_kernel_t *kernel, const gyre_emulator_block_t *shape,
+                            const void *parameter, gyre_emu_task_t **task);
+CUresult gyre_emu_launch_task(const CUDA_KERNEL_NODE_PARAMS_v1 *launch, gyre_emu_task_t **task);
+
+/* Takes the task over, for a stream of the current context. */
+CUresult gyre_emu_grid_submit(gyre_emu_task_t *task, CUstream stream);
 
 #endif

@@ -136,15 +136,26 @@ static const void *packed_parameter(void *const *extra, size_t expected_bytes)
     return bytes && *bytes == expected_bytes ? buffer : NULL;
 }
 
+CUresult gyre_emu_launch_task(const CUDA_KERNEL_NODE_PARAMS_v1 *launch, gyre_emu_task_t **task)
+{
+    const gyre_emulator_kernel_t *kernel;
+    GYRE_EMU_TRY(find_kernel(launch->func, &kernel));
+    GYRE_EMU_REQUIRE(!launch->kernelParams != !launch->extra && launch->sharedMemBytes <= GYRE_EMU_SHARED_BYTES);
+    gyre_emulator_block_t shape = {.grid = {launch->gridDimX, launch->gridDimY, launch->gridDimZ},
+                                   .threads = {launch->blockDimX, launch->blockDimY, launch->blockDimZ}};
+    const void *parameter =
+        launch->kernelParams ? launch->kernelParams[0] : packed_parameter(launch->extra, kernel->parameter_bytes);
+    return gyre_emu_grid_task(kernel, &shape, parameter, task);
+}
+
 GYRE_EMU_API cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                             unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream,
                             void **parameters, void **extra)
 {
     GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    const gyre_emulator_kernel_t *kernel;
-    GYRE_EMU_TRY(find_kernel(function, &kernel));
-    GYRE_EMU_REQUIRE(!parameters != !extra && shared_bytes <= GYRE_EMU_SHARED_BYTES);
-    gyre_emulator_block_t shape = {.grid = {grid_x, grid_y, grid_z}, .threads = {block_x, block_y, block_z}};
-    return gyre_emu_grid_submit(kernel, &shape, stream,
-                                parameters ? parameters[0] : packed_parameter(extra, kernel->parameter_bytes));
+    CUDA_KERNEL_NODE_PARAMS_v1 launch = {function, grid_x,  grid_y,       grid_z,     block_x,
+                                         block_y,  block_z, shared_bytes, parameters, extra};
+    gyre_emu_task_t *task;
+    GYRE_EMU_TRY(gyre_emu_launch_task(&launch, &task));
+    return gyre_emu_grid_submit(task, stream);
 }

@@ -55,7 +55,7 @@ PER_THREAD(cuStreamAddCallback, ptsz, (CUstream s, void (*call)(CUstream, CUresu
 PER_THREAD(cuStreamBeginCapture_v2, ptsz, (CUstream s, int mode), (s, mode))
 PER_THREAD(cuStreamEndCapture, ptsz, (CUstream s, CUgraph *graph), (s, graph))
 PER_THREAD(cuStreamIsCapturing, ptsz, (CUstream s, int *status), (s, status))
-PER_THREAD(cuGraphLaunch, ptsz, (CUgraph graph, CUstream s), (graph, s))
+PER_THREAD(cuGraphLaunch, ptsz, (CUgraphExec graph, CUstream s), (graph, s))
 PER_THREAD(cuEventRecord, ptsz, (CUevent event, CUstream s), (event, s))
 PER_THREAD(cuEventRecordWithFlags, ptsz, (CUevent event, CUstream s, unsigned flags), (event, s, flags))
 PER_THREAD(cuLaunchHostFunc, ptsz, (CUstream s, CUhostFn call, void *data), (s, call, data))

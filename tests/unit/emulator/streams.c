@@ -2,8 +2,6 @@
 #include "tests/unit/emulator/support.h"
 
 CUresult cuStreamQuery_ptsz(CUstream stream);
-CUresult cuGraphInstantiateWithFlags(CUgraph *executable, CUgraph graph, unsigned long long flags);
-CUresult cuGraphLaunch(CUgraph executable, CUstream stream);
 
 /* Reads beside the legacy stream, without waiting for it. */
 static uint32_t peek(CUdeviceptr address)
@@ -124,7 +122,8 @@ static void host_functions_may_not_call_cuda(void)
 
 static void captured_work_runs_with_its_graph(void)
 {
-    CUgraph graph, executable;
+    CUgraph graph;
+    CUgraphExec executable;
     int status;
     start(0);
     CUdeviceptr address = zeroed_word();

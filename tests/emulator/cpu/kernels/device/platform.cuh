@@ -56,6 +56,11 @@ GYRE_DEVICE unsigned gyre_block_y()
     return gyre_emulator_block()->index[1];
 }
 
+GYRE_DEVICE unsigned gyre_block_z()
+{
+    return gyre_emulator_block()->index[2];
+}
+
 GYRE_DEVICE unsigned gyre_grid_x()
 {
     return gyre_emulator_block()->grid[0];
@@ -64,6 +69,11 @@ GYRE_DEVICE unsigned gyre_grid_x()
 GYRE_DEVICE unsigned gyre_grid_y()
 {
     return gyre_emulator_block()->grid[1];
+}
+
+GYRE_DEVICE unsigned gyre_grid_z()
+{
+    return gyre_emulator_block()->grid[2];
 }
 
 GYRE_DEVICE void gyre_block_barrier()

@@ -1,0 +1,211 @@
+/* Choose the kernel for a batch, write its parameter and size its grid. */
+#include "kernels/batch.h"
+
+#include "base/numbers.h"
+#include "base/settings.h"
+
+#include <string.h>
+
+/* A copy engine takes no SM but starts several microseconds later than a kernel: negligible from here on. */
+#define COPY_ENGINE_BYTES (16 * GYRE_MIB)
+
+enum {
+    VECTOR_BYTES = 16,
+    SECTOR_BYTES = 32,
+    SHORT_MOVE_BYTES = 1 << 16, /* below this, stores that start within a sector cost less than shifting them */
+    MOST_RESIDENT_BLOCKS = 8,
+    STRIPE_BLOCKS = 32, /* so that some twenty rows, and their links, are at work at any time */
+    MOST_STRIPES = 65535,
+};
+
+void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_t reduction, bool copy_engines)
+{
+    batch->device = device;
+    batch->status = GYRE_OK;
+    batch->reduction = reduction;
+    batch->copy_engines = copy_engines;
+    batch->ticket = 0;
+    batch->move_count = batch->address_count = 0;
+    batch->pack.count = 0;
+}
+
+/* The tiles of a launch's jobs. */
+typedef struct {
+    size_t jobs, longest, total;
+} work_t;
+
+static void add_job(work_t *work, size_t bytes, size_t tile)
+{
+    size_t tiles = gyre_divide_up(bytes, tile);
+    *work = (work_t){work->jobs + 1, gyre_max(work->longest, tiles), work->total + tiles};
+}
+
+/* A row for each job, and a block for each tile: blocks that loop drift apart in memory, which costs 4% when they are
+ * aligned and far more when not. Where the jobs differ much in length, the long ones do loop, or most blocks would be
+ * empty. */
+static gyre_grid_t size_grid(const gyre_device_t *device, work_t work)
+{
+    size_t cap = (size_t)gyre_settings.max_blocks, rows = cap ? gyre_min(work.jobs, cap) : work.jobs;
+    size_t share = (size_t)device->multiprocessors * MOST_RESIDENT_BLOCKS * work.longest / work.total;
+    size_t width = gyre_min(cap ? cap / rows : gyre_max(share, 2 * work.total / rows), work.longest);
+    size_t stripes = cap ? 1 : gyre_min(gyre_divide_up(width, STRIPE_BLOCKS), MOST_STRIPES);
+    return (gyre_grid_t){(unsigned)gyre_divide_up(width, stripes), (unsigned)rows, (unsigned)stripes};
+}
+
+/* `end` is where the used part of the parameter ends. */
+static void launch(gyre_batch_t *batch, int kernel, gyre_grid_t grid, gyre_finish_t *parameter, const void *end)
+{
+    size_t bytes = (size_t)((const char *)end - (const char *)parameter);
+    if (batch->status == GYRE_OK)
+        batch->status = gyre_launch(batch->device, &(gyre_launch_t){kernel, grid, parameter, bytes});
+    if (batch->status == GYRE_OK)
+        batch->ticket = batch->device->tickets;
+}
+
+static void copy(gyre_batch_t *batch, uint64_t to, uint64_t from, size_t bytes)
+{
+    if (batch->status == GYRE_OK)
+        batch->status = gyre_launch_copy(batch->device, to, from, bytes);
+}
+
+/* The even and shifted kernels need moves of one shape, and have a row for each. */
+static int choose_kernel(const gyre_batch_t *batch)
+{
+    gyre_move_word_t first = batch->moves[0];
+    uint64_t addresses = 0, lengths = 0;
+    bool alike = first.is.sources <= GYRE_ALIKE_SOURCES &&
+                 (gyre_settings.max_blocks == 0 || batch->move_count <= gyre_settings.max_blocks);
+    for (const gyre_move_word_t *move = batch->moves; move < batch->moves + batch->move_count; move++) {
+        alike &= move->is.sources == first.is.sources && move->is.targets == first.is.targets;
+        lengths |= move->is.bytes;
+    }
+    if (!alike)
+        return GYRE_KERNEL_MOVE;
+    for (int i = 0; i < batch->address_count; i++)
+        addresses |= batch->addresses[i];
+    bool few = first.is.sources <= GYRE_FEW_SOURCES;
+    if (lengths % sizeof(uint32_t) == 0 && addresses % (lengths < SHORT_MOVE_BYTES ? VECTOR_BYTES : SECTOR_BYTES) == 0)
+        return few ? GYRE_KERNEL_EVEN_FEW : GYRE_KERNEL_EVEN_MANY;
+    return few ? GYRE_KERNEL_SHIFTED_FEW : GYRE_KERNEL_SHIFTED_MANY;
+}
+
+static work_t list_alike(const gyre_batch_t *batch, size_t overhang, gyre_long_moves_t *parameter)
+{
+    parameter->head.sources = batch->moves[0].is.sources;
+    parameter->head.targets = batch->moves[0].is.targets;
+    size_t places = (size_t)parameter->head.sources + parameter->head.targets;
+    uint64_t *word = parameter->word;
+    work_t work = {0};
+    for (int i = 0; i < batch->move_count; i++, word += 1 + places) {
+        word[0] = batch->moves[i].is.bytes;
+        memcpy(word + 1, batch->addresses + batch->moves[i].is.places, places * sizeof *word);
+        add_job(&work, word[0] + (word[1] & overhang), GYRE_ALIKE_TILE_BYTES);
+    }
+    return work;
+}
+
+static work_t list_any(const gyre_batch_t *batch, gyre_long_moves_t *parameter)
+{
+    work_t work = {0};
+    for (int i = 0; i < batch->move_count; i++) {
+        gyre_move_word_t move = batch->moves[i];
+        move.is.places += batch->move_count;
+        parameter->word[i] = move.word;
+        add_job(&work, move.is.bytes, (size_t)GYRE_TILE_BYTES << (move.is.sources <= GYRE_FEW_SOURCES));
+    }
+    memcpy(parameter->word + batch->move_count, batch->addresses, (size_t)batch->address_count * sizeof(uint64_t));
+    return work;
+}
+
+static void launch_moves(gyre_batch_t *batch)
+{
+    gyre_long_moves_t parameter;
+    parameter.head = (gyre_moves_head_t){.reduction = batch->reduction, .count = (uint16_t)batch->move_count};
+    int kernel = choose_kernel(batch), words = batch->move_count + batch->address_count;
+    /* A shifted move's first tile starts where its first source's line does. */
+    size_t overhang = kernel >= GYRE_KERNEL_SHIFTED_FEW ? GYRE_LINE_BYTES - 1 : 0;
+    work_t work = kernel == GYRE_KERNEL_MOVE ? list_any(batch, &parameter) : list_alike(batch, overhang, &parameter);
+    launch(batch, kernel + (words > GYRE_SHORT_MOVES), size_grid(batch->device, work), &parameter.head.finish,
+           parameter.word + words);
+    batch->move_count = batch->address_count = 0;
+}
+
+void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets, const uint64_t *addresses)
+{
+    int places = sources + targets;
+    if (batch->copy_engines && places == 2 && bytes >= COPY_ENGINE_BYTES) {
+        copy(batch, addresses[1], addresses[0], bytes);
+        return;
+    }
+    if (batch->move_count + batch->address_count + 1 + places > GYRE_LONG_MOVES)
+        launch_moves(batch);
+    batch->moves[batch->move_count++] = (gyre_move_word_t){
+        .is = {.bytes = bytes, .places = batch->address_count, .sources = sources, .targets = targets}};
+    memcpy(batch->addresses + batch->address_count, addresses, (size_t)places * sizeof *addresses);
+    batch->address_count += places;
+}
+
+static void launch_pack(gyre_batch_t *batch)
+{
+    gyre_pack_t *pack = &batch->pack;
+    uint64_t bits = batch->layout_bits | VECTOR_BYTES;
+    for (unsigned i = 0; i < pack->count; i++)
+        bits |= pack->piece[i].elements | pack->piece[i].packed | pack->piece[i].first | pack->piece[i].bytes;
+    pack->grain = (uint32_t)(bits & -bits);
+    work_t work = {0};
+    for (unsigned i = 0; i < pack->count; i++)
+        add_job(&work, pack->piece[i].bytes, (size_t)pack->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
+    launch(batch, GYRE_KERNEL_PACK, size_grid(batch->device, work), &pack->finish, pack->piece + pack->count);
+    pack->count = 0;
+}
+
+static bool has_layout(const gyre_pack_t *pack, const gyre_layout_t *layout, uint64_t table)
+{
+    return pack->extent == layout->extent && pack->size == layout->size && pack->run_count == layout->run_count &&
+           (gyre_layout_table_bytes(layout) ? pack->table == table
+                                            : !memcmp(pack->run, layout->runs, layout->run_count * sizeof *pack->run));
+}
+
+void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table, bool unpack, gyre_piece_t piece)
+{
+    gyre_pack_t *pack = &batch->pack;
+    if (pack->count && (pack->count == GYRE_PACK_PIECES || !has_layout(pack, layout, table) || pack->unpack != unpack))
+        launch_pack(batch);
+    if (pack->count == 0) {
+        batch->layout_bits = layout->bits;
+        pack->extent = layout->extent;
+        pack->size = layout->size;
+        pack->table = table;
+        pack->run_count = (uint32_t)layout->run_count;
+        pack->unpack = unpack;
+        memset(pack->run, 0, sizeof pack->run); /* graphs are found by their parameters' bytes */
+        if (layout->run_count <= GYRE_PACK_RUNS)
+            memcpy(pack->run, layout->runs, layout->run_count * sizeof *layout->runs);
+    }
+    pack->piece[pack->count++] = piece;
+}
+
+void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table)
+{
+    copy(batch, table, (uintptr_t)layout->runs, gyre_layout_table_bytes(layout));
+}
+
+uint64_t gyre_batch_flush(gyre_batch_t *batch)
+{
+    if (batch->pack.count)
+        launch_pack(batch);
+    if (batch->move_count)
+        launch_moves(batch);
+    gyre_finish_t finish;
+    if (batch->device->unticketed)
+        launch(batch, GYRE_KERNEL_TRAILER, (gyre_grid_t){1, 1, 1}, &finish, &finish + 1);
+    return batch->ticket;
+}
+
+void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks)
+{
+    program->head.abort = batch->device->flags_address + offsetof(gyre_device_flags_t, abort);
+    program->head.reduction = batch->reduction;
+    launch(batch, (polled ? GYRE_KERNEL_POLLED : GYRE_KERNEL_FUSED) + (words > GYRE_SHORT_PROGRAM),
+           (gyre_grid_t){(unsigned)blocks, (unsigned)lanes, 1}, &program->head.finish, program->word + words);
+}

@@ -1,0 +1,38 @@
+/* Gather moves and packing into as few launches as possible. None is empty. The caller holds the engine's lock. */
+#ifndef GYRE_KERNELS_BATCH_H
+#define GYRE_KERNELS_BATCH_H
+
+#include "kernels/launch.h"
+#include "kernels/layout.h"
+
+/* After a failure, `status` keeps it and nothing more is launched. */
+typedef struct {
+    gyre_device_t *device;
+    gyre_status_t status;
+    gyre_reduction_t reduction;
+    bool copy_engines; /* large copies may use them */
+
+    uint64_t ticket;
+    int move_count, address_count;
+    gyre_move_word_t moves[GYRE_LONG_MOVES / 3];
+    uint64_t addresses[GYRE_LONG_MOVES];
+    unsigned layout_bits; /* of the pieces in `pack` */
+    gyre_pack_t pack;
+} gyre_batch_t;
+
+void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_t reduction, bool copy_engines);
+
+/* What is added between two flushes may run in any order. */
+void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets, const uint64_t *addresses);
+void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table, bool unpack, gyre_piece_t piece);
+
+/* Copy a layout's runs to device memory, for later packing. */
+void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table);
+
+/* Returns the ticket after which all that was added is complete; 0 if nothing was launched. */
+uint64_t gyre_batch_flush(gyre_batch_t *batch);
+
+/* Launch a fused or polled program of `words` words on `lanes` rows of `blocks` blocks. */
+void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks);
+
+#endif

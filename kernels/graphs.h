@@ -1,0 +1,18 @@
+/* A device's recent launches, kept as CUDA graphs. Programs repeat their calls, and the driver starts a graph that it
+ * has run before with a third of a launch's work.
+ *
+ * The caller holds the engine's lock, and has entered the device's context.
+ */
+#ifndef GYRE_KERNELS_GRAPHS_H
+#define GYRE_KERNELS_GRAPHS_H
+
+#include "kernels/launch.h"
+
+/* A graph that runs one kernel, or a kernel and the trailer, whose parameter must never change. NULL if there is none
+ * to be had. */
+CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *kernels, int count);
+
+/* Those of a dead device have gone with its context, which need not be entered. */
+void gyre_graphs_free(gyre_device_t *device);
+
+#endif
