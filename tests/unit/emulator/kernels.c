@@ -27,7 +27,7 @@ static void launches_are_checked(void)
     void *parameters[] = {&(test_launch_t){0}};
     start(0);
     OK(cuModuleLoadData(&module, ""));
-    OK(cuModuleGetFunction(&function, module, "gyre_move_few"));
+    OK(cuModuleGetFunction(&function, module, "gyre_move_short"));
     FAILS(cuModuleGetFunction(&function, module, "missing"), NOT_FOUND);
     OK(cuModuleGetFunction(&function, module, "test_copy"));
     FAILS(cuLaunchKernel(function, 0, 1, 1, 1, 1, 1, 0, NULL, parameters, NULL), INVALID_VALUE);
