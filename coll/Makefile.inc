@@ -13,6 +13,7 @@ libengine_la_SOURCES = \
     coll/line.c coll/line.h \
     coll/locate.c \
     coll/placement.c \
+    coll/places.h \
     coll/policy.c \
     coll/prepare.c \
     coll/reason.h \

@@ -1,27 +1,6 @@
 /* Turn the slots of the node's ranks into addresses that this rank's kernels can use. */
 #include "coll/line.h"
 
-size_t gyre_area_block_bytes(const gyre_line_t *line, const gyre_place_t *place)
-{
-    int local = line->state->shape.local_of[place->rank];
-    const gyre_view_t *view = &line->peers[local].views[place->slot];
-    return view->listed ? gyre_line_listed(line, local, place->slot)[place->block].bytes : view->bytes;
-}
-
-uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit)
-{
-    int local = line->state->shape.local_of[place->rank];
-    const gyre_plan_t *plan = &line->job.plan;
-    const gyre_area_t *area = &line->peers[local].areas[place->slot];
-    uint64_t address = area->base + (size_t)place->unit * unit;
-    if (area->stride)
-        return address + chunk % (uint32_t)plan->depth * area->stride + (size_t)place->block * plan->chunk;
-    const gyre_view_t *view = &line->peers[local].views[place->slot];
-    int64_t block =
-        view->listed ? gyre_line_listed(line, local, place->slot)[place->block].offset : place->block * view->stride;
-    return address + (uint64_t)block + chunk * plan->chunk;
-}
-
 /* Where a rank's memory starts, as seen from here. Where it is out of reach the address is 0, and no schedule uses it.
  */
 typedef struct {

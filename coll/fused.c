@@ -7,7 +7,7 @@
  */
 #include "base/numbers.h"
 #include "base/settings.h"
-#include "coll/line.h"
+#include "coll/places.h"
 
 enum {
     MOST_BLOCKS = 128, /* in a lane */
@@ -71,7 +71,7 @@ static void emit_flag(compiler_t *compiler, int kind, uint64_t row, int value, i
 static void emit_place(compiler_t *compiler, const gyre_place_t *place)
 {
     bool scratch = place->slot == GYRE_SLOT_SCRATCH;
-    uint64_t address = compiler->program ? gyre_area_address(compiler->line, place, 0, 0) : 0;
+    uint64_t address = compiler->program ? gyre_place_address(compiler->line, place, 0, 0) : 0;
     compiler->possible &= place->slot <= GYRE_SLOT_SCRATCH && place->unit < MOST_UNITS;
     compiler->possible &= address < ADDRESS_LIMIT;
     emit(compiler, (gyre_operand_t){.is = {.address = address, .scratch = scratch, .unit = place->unit}}.word);
@@ -96,7 +96,7 @@ static void emit_polled_move(compiler_t *compiler, const gyre_step_t *step, cons
             else if (place->slot == GYRE_SLOT_SCRATCH)
                 emit(compiler, (control_of(compiler, place->rank) + FLAGGED_AT + 2 * at) | GYRE_FLAGGED);
             else
-                emit(compiler, gyre_area_address(compiler->line, place, 0, unit) + u * unit);
+                emit(compiler, gyre_place_address(compiler->line, place, 0, unit) + u * unit);
         }
     }
 }
@@ -107,7 +107,7 @@ static void emit_move(compiler_t *compiler, const gyre_step_t *step)
     compiler->possible &= step->span.start.slot < GYRE_SLOT_SCRATCH;
     for (int i = 0; i < step->sources + step->targets; i++) {
         /* A root that keeps its own block in place has nowhere to put it. */
-        if (places[i].slot < GYRE_SLOT_SCRATCH && gyre_area_block_bytes(compiler->line, &places[i]) == 0)
+        if (places[i].slot < GYRE_SLOT_SCRATCH && gyre_place_block(compiler->line, &places[i]).bytes == 0)
             return;
     }
     if (compiler->line->job.flags_in_data) {

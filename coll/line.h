@@ -233,10 +233,6 @@ static inline bool gyre_line_launches(const gyre_line_t *line)
 /* prepare.c */
 void gyre_cache_free(gyre_cache_t *cache);
 
-/* areas.c: the length of a user's block, and the address of a place in a chunk whose units have `unit` bytes. */
-size_t gyre_area_block_bytes(const gyre_line_t *line, const gyre_place_t *place);
-uint64_t gyre_area_address(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit);
-
 /* shadow.c */
 size_t gyre_shadow_bytes(const gyre_line_t *line, int slot); /* for one chunk */
 size_t gyre_shadow_table_bytes(const gyre_call_t *call);

@@ -1,6 +1,6 @@
 /* Shadows: the copies in scratch that stand in for a buffer which peers cannot use as it is, one chunk at a time. */
 #include "base/numbers.h"
-#include "coll/line.h"
+#include "coll/places.h"
 
 /* A walk over a call's blocks that knows where each one's runs are in the table area. Blocks in a row with one layout
  * share them. */
@@ -106,7 +106,7 @@ static void copy_block(const errand_t *errand, const gyre_place_t *place, const 
     if (block->bytes <= first)
         return;
     size_t bytes = gyre_min(block->bytes - first, chunk);
-    uint64_t shadow = gyre_area_address(errand->line, place, errand->chunk, 0), user = block->address + first;
+    uint64_t shadow = gyre_place_address(errand->line, place, errand->chunk, 0), user = block->address + first;
     if (block->layout)
         gyre_batch_pack(errand->batch, block->layout, table, errand->outward,
                         (gyre_piece_t){block->address, shadow, first, bytes});
@@ -136,9 +136,8 @@ static void copy_guest(const errand_t *errand, int local, gyre_place_t place)
     layout.runs = shared->runs;
     for (int count = (int)(gyre_shadow_bytes(line, place.slot) / line->job.plan.chunk); place.block < count;
          place.block++) {
-        int64_t offset =
-            view->listed ? gyre_line_listed(line, local, place.slot)[place.block].offset : place.block * view->stride;
-        gyre_block_t block = {peer->origin[place.slot] + (uint64_t)offset, gyre_area_block_bytes(line, &place),
+        gyre_listed_block_t listed = gyre_place_block(line, &place);
+        gyre_block_t block = {peer->origin[place.slot] + (uint64_t)listed.offset, listed.bytes,
                               view->derived ? &layout : NULL};
         copy_block(errand, &place, &block, 0);
     }

@@ -1,6 +1,6 @@
 /* The stepped driver: the host does a schedule's waiting, and launches the moves that are ready. No kernel waits. */
 #include "base/numbers.h"
-#include "coll/line.h"
+#include "coll/places.h"
 
 #define IN_BATCH UINT64_MAX
 
@@ -10,14 +10,14 @@ typedef struct {
 } measure_t;
 
 /* Bytes of a user's block from `place` to the end of the chunk. */
-static size_t room_at(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit)
+static inline size_t room_at(const gyre_line_t *line, const gyre_place_t *place, uint32_t chunk, size_t unit)
 {
-    size_t first = chunk * line->job.plan.chunk, block = gyre_area_block_bytes(line, place);
+    size_t first = chunk * line->job.plan.chunk, block = gyre_place_block(line, place).bytes;
     size_t length = gyre_min(block - gyre_min(block, first), line->job.plan.chunk);
     return length - gyre_min(length, (size_t)place->unit * unit);
 }
 
-static measure_t measure(const gyre_line_t *line, const gyre_span_t *span, uint32_t chunk)
+static inline measure_t measure(const gyre_line_t *line, const gyre_span_t *span, uint32_t chunk)
 {
     int units = line->job.prepared->schedule.units;
     if (span->start.slot >= GYRE_SLOT_SCRATCH) {
@@ -39,7 +39,7 @@ static void start_move(gyre_line_t *line, gyre_batch_t *batch, const gyre_step_t
         if (places[i].slot < GYRE_SLOT_SCRATCH)
             span.bytes = gyre_min(span.bytes, room_at(line, &places[i], chunk, span.unit));
         host_places += places[i].slot == GYRE_SLOT_HOST;
-        addresses[count] = gyre_area_address(line, &places[i], chunk, span.unit);
+        addresses[count] = gyre_place_address(line, &places[i], chunk, span.unit);
         bool onto_itself = step->sources == 1 && i > 0 && addresses[count] == addresses[0];
         count += !onto_itself;
     }
@@ -59,7 +59,7 @@ static void start_transfer(gyre_line_t *line, const gyre_step_t *step, uint32_t 
     const gyre_place_t *place = &job->prepared->schedule.places[step->places];
     size_t offset =
         claim->offset + (job->net_on_device ? job->device_at : job->host_at)[GYRE_SLOT_NET] +
-        (gyre_area_address(line, place, chunk, span.unit) - line->peers[line->state->local].areas[GYRE_SLOT_NET].base);
+        (gyre_place_address(line, place, chunk, span.unit) - line->peers[line->state->local].areas[GYRE_SLOT_NET].base);
     int tag = (gyre_line_index(line) * GYRE_MAX_DEPTH + (int)(chunk % (uint32_t)job->plan.depth)) * GYRE_MAX_WIRES +
               step->counter;
     gyre_status_t status = (step->kind == GYRE_STEP_SEND ? gyre_net_send : gyre_net_receive)(
@@ -112,7 +112,7 @@ static bool stage_is_complete(gyre_line_t *line, const strand_t *strand)
             line->job.run.network = status;
     }
     for (const gyre_step_t *step = strand->lane->steps + cursor->first;
-         complete && step < strand->lane->steps + cursor->end; step++)
+         complete && line->job.prepared->waits && step < strand->lane->steps + cursor->end; step++)
         if (step->kind == GYRE_STEP_WAIT)
             complete = atomic_load_explicit(counter_of(line, line->state->local, strand->chunk, step),
                                             memory_order_acquire) >= (uint32_t)step->value;

@@ -25,7 +25,8 @@ device_sources = \
     kernels/device/pack.cuh \
     kernels/device/platform.cuh \
     kernels/device/polled.cuh \
-    kernels/device/shifted.cuh
+    kernels/device/shifted.cuh \
+    kernels/device/tiny.cuh
 EXTRA_DIST += $(device_sources)
 
 if HAVE_NVCC

@@ -18,6 +18,13 @@ enum {
     MOST_STRIPES = 65535,
 };
 
+static void forget_moves(gyre_batch_t *batch)
+{
+    batch->move_count = batch->words = 0;
+    batch->address_bits = batch->length_bits = batch->longest = 0;
+    batch->alike = true;
+}
+
 void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_t reduction, bool copy_engines)
 {
     batch->device = device;
@@ -25,7 +32,7 @@ void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_
     batch->reduction = reduction;
     batch->copy_engines = copy_engines;
     batch->ticket = 0;
-    batch->move_count = batch->address_count = 0;
+    forget_moves(batch);
     batch->pack.count = 0;
 }
 
@@ -68,66 +75,81 @@ static void copy(gyre_batch_t *batch, uint64_t to, uint64_t from, size_t bytes)
         batch->status = gyre_launch_copy(batch->device, to, from, bytes);
 }
 
-/* The even and shifted kernels need moves of one shape, and have a row for each. */
-static int choose_kernel(const gyre_batch_t *batch)
+/* The widest access that suits every address and length; 0 if none that the tiny kernel has holds an element. */
+static unsigned find_grain(const gyre_batch_t *batch)
 {
-    gyre_move_word_t first = batch->moves[0];
-    uint64_t addresses = 0, lengths = 0;
-    bool alike = first.is.sources <= GYRE_ALIKE_SOURCES &&
-                 (gyre_settings.max_blocks == 0 || batch->move_count <= gyre_settings.max_blocks);
-    for (const gyre_move_word_t *move = batch->moves; move < batch->moves + batch->move_count; move++) {
-        alike &= move->is.sources == first.is.sources && move->is.targets == first.is.targets;
-        lengths |= move->is.bytes;
-    }
-    if (!alike)
-        return GYRE_KERNEL_MOVE;
-    for (int i = 0; i < batch->address_count; i++)
-        addresses |= batch->addresses[i];
-    bool few = first.is.sources <= GYRE_FEW_SOURCES;
-    if (lengths % sizeof(uint32_t) == 0 && addresses % (lengths < SHORT_MOVE_BYTES ? VECTOR_BYTES : SECTOR_BYTES) == 0)
+    uint64_t bits = batch->address_bits | batch->length_bits | VECTOR_BYTES, grain = bits & -bits;
+    grain = grain < sizeof(uint32_t) ? 1 : grain;
+    return grain >= batch->reduction.element ? (unsigned)grain : 0;
+}
+
+/* For moves of one shape. Completes the head. */
+static int choose_alike_kernel(const gyre_batch_t *batch, gyre_moves_head_t *head)
+{
+    head->grain = find_grain(batch);
+    head->thread_bits = (uint32_t)(31 - __builtin_clz(GYRE_THREADS / (unsigned)batch->move_count));
+    if (batch->longest <= (size_t)head->grain << head->thread_bits)
+        return GYRE_KERNEL_TINY;
+    bool few = head->sources <= GYRE_FEW_SOURCES;
+    if (batch->length_bits % sizeof(uint32_t) == 0 &&
+        batch->address_bits % (batch->longest < SHORT_MOVE_BYTES ? VECTOR_BYTES : SECTOR_BYTES) == 0)
         return few ? GYRE_KERNEL_EVEN_FEW : GYRE_KERNEL_EVEN_MANY;
     return few ? GYRE_KERNEL_SHIFTED_FEW : GYRE_KERNEL_SHIFTED_MANY;
 }
 
-static work_t list_alike(const gyre_batch_t *batch, size_t overhang, gyre_long_moves_t *parameter)
+static gyre_grid_t size_alike_grid(const gyre_batch_t *batch, int kernel)
 {
-    parameter->head.sources = batch->moves[0].is.sources;
-    parameter->head.targets = batch->moves[0].is.targets;
-    size_t places = (size_t)parameter->head.sources + parameter->head.targets;
-    uint64_t *word = parameter->word;
-    work_t work = {0};
-    for (int i = 0; i < batch->move_count; i++, word += 1 + places) {
-        word[0] = batch->moves[i].is.bytes;
-        memcpy(word + 1, batch->addresses + batch->moves[i].is.places, places * sizeof *word);
-        add_job(&work, word[0] + (word[1] & overhang), GYRE_ALIKE_TILE_BYTES);
-    }
-    return work;
-}
-
-static work_t list_any(const gyre_batch_t *batch, gyre_long_moves_t *parameter)
-{
+    if (kernel == GYRE_KERNEL_TINY)
+        return (gyre_grid_t){1, 1, 1};
+    /* A shifted move's first tile starts where its first source's line does. */
+    size_t overhang = kernel >= GYRE_KERNEL_SHIFTED_FEW ? GYRE_LINE_BYTES - 1 : 0;
     work_t work = {0};
     for (int i = 0; i < batch->move_count; i++) {
+        const uint64_t *move = batch->list.word + batch->moves[i].is.places - 1;
+        add_job(&work, move[0] + (move[1] & overhang), GYRE_ALIKE_TILE_BYTES);
+    }
+    return size_grid(batch->device, work);
+}
+
+static void launch_alike(gyre_batch_t *batch, gyre_moves_head_t *head)
+{
+    head->sources = batch->moves[0].is.sources;
+    head->targets = batch->moves[0].is.targets;
+    int kernel = choose_alike_kernel(batch, head);
+    launch(batch, kernel + (batch->words > GYRE_SHORT_MOVES), size_alike_grid(batch, kernel), &head->finish,
+           batch->list.word + batch->words);
+}
+
+/* This kernel finds its moves through the first words, so the addresses close up behind those. */
+static void launch_any(gyre_batch_t *batch, const gyre_moves_head_t *head)
+{
+    gyre_long_moves_t list;
+    list.head = *head;
+    work_t work = {0};
+    for (int i = 0, next = batch->move_count; i < batch->move_count; i++) {
         gyre_move_word_t move = batch->moves[i];
-        move.is.places += batch->move_count;
-        parameter->word[i] = move.word;
+        int places = move.is.sources + move.is.targets;
+        memcpy(list.word + next, batch->list.word + move.is.places, (size_t)places * sizeof *list.word);
+        move.is.places = next;
+        next += places;
+        list.word[i] = move.word;
         add_job(&work, move.is.bytes, (size_t)GYRE_TILE_BYTES << (move.is.sources <= GYRE_FEW_SOURCES));
     }
-    memcpy(parameter->word + batch->move_count, batch->addresses, (size_t)batch->address_count * sizeof(uint64_t));
-    return work;
+    launch(batch, GYRE_KERNEL_MOVE + (batch->words > GYRE_SHORT_MOVES), size_grid(batch->device, work),
+           &list.head.finish, list.word + batch->words);
 }
 
 static void launch_moves(gyre_batch_t *batch)
 {
-    gyre_long_moves_t parameter;
-    parameter.head = (gyre_moves_head_t){.reduction = batch->reduction, .count = (uint16_t)batch->move_count};
-    int kernel = choose_kernel(batch), words = batch->move_count + batch->address_count;
-    /* A shifted move's first tile starts where its first source's line does. */
-    size_t overhang = kernel >= GYRE_KERNEL_SHIFTED_FEW ? GYRE_LINE_BYTES - 1 : 0;
-    work_t work = kernel == GYRE_KERNEL_MOVE ? list_any(batch, &parameter) : list_alike(batch, overhang, &parameter);
-    launch(batch, kernel + (words > GYRE_SHORT_MOVES), size_grid(batch->device, work), &parameter.head.finish,
-           parameter.word + words);
-    batch->move_count = batch->address_count = 0;
+    gyre_moves_head_t *head = &batch->list.head;
+    *head = (gyre_moves_head_t){.reduction = batch->reduction, .count = (uint16_t)batch->move_count};
+    /* The kernels for moves that are alike have a row of blocks for each. */
+    if (batch->alike && batch->moves[0].is.sources <= GYRE_ALIKE_SOURCES &&
+        (gyre_settings.max_blocks == 0 || batch->move_count <= gyre_settings.max_blocks))
+        launch_alike(batch, head);
+    else
+        launch_any(batch, head);
+    forget_moves(batch);
 }
 
 void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets, const uint64_t *addresses)
@@ -137,12 +159,19 @@ void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets
         copy(batch, addresses[1], addresses[0], bytes);
         return;
     }
-    if (batch->move_count + batch->address_count + 1 + places > GYRE_LONG_MOVES)
+    if (batch->words + 1 + places > GYRE_LONG_MOVES)
         launch_moves(batch);
-    batch->moves[batch->move_count++] = (gyre_move_word_t){
-        .is = {.bytes = bytes, .places = batch->address_count, .sources = sources, .targets = targets}};
-    memcpy(batch->addresses + batch->address_count, addresses, (size_t)places * sizeof *addresses);
-    batch->address_count += places;
+    uint64_t *word = batch->list.word + batch->words, bits = 0;
+    *word++ = bytes;
+    for (int i = 0; i < places; i++)
+        bits |= word[i] = addresses[i];
+    batch->moves[batch->move_count++] =
+        (gyre_move_word_t){.is = {.bytes = bytes, .places = batch->words + 1, .sources = sources, .targets = targets}};
+    batch->words += 1 + places;
+    batch->alike &= batch->moves[0].is.sources == sources && batch->moves[0].is.targets == targets;
+    batch->address_bits |= bits;
+    batch->length_bits |= bytes;
+    batch->longest = gyre_max(batch->longest, bytes);
 }
 
 static void launch_pack(gyre_batch_t *batch)

@@ -13,9 +13,12 @@ typedef struct {
     bool copy_engines; /* large copies may use them */
 
     uint64_t ticket;
-    int move_count, address_count;
+    int move_count, words;
+    bool alike;                         /* the moves have one shape */
+    uint64_t address_bits, length_bits; /* those that are set in any */
+    size_t longest;
     gyre_move_word_t moves[GYRE_LONG_MOVES / 3];
-    uint64_t addresses[GYRE_LONG_MOVES];
+    gyre_long_moves_t list; /* as if they were alike */
     unsigned layout_bits; /* of the pieces in `pack` */
     gyre_pack_t pack;
 } gyre_batch_t;

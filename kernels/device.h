@@ -16,6 +16,7 @@
 #define GYRE_KERNEL_TWINS(X, NAME, name) X(NAME, name "_short") X(NAME##_LONG, name "_long")
 /* clang-format off */
 #define GYRE_KERNEL_LIST(X) \
+    GYRE_KERNEL_TWINS(X, TINY, "gyre_tiny") \
     GYRE_KERNEL_TWINS(X, EVEN_FEW, "gyre_even_few") \
     GYRE_KERNEL_TWINS(X, EVEN_MANY, "gyre_even_many") \
     GYRE_KERNEL_TWINS(X, SHIFTED_FEW, "gyre_shifted_few") \

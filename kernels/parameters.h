@@ -10,10 +10,10 @@ enum {
     GYRE_TILE_BYTES = GYRE_THREADS * 32,
     GYRE_FEW_SOURCES = 2, /* up to here, a move needs fewer registers, or has tiles twice as long */
     /* A launch costs 0.2 us more with 1 KiB of parameters and 1.4 us more with 4 KiB, so there are two sizes. */
-    GYRE_SHORT_MOVES = 60,
+    GYRE_SHORT_MOVES = 59,
     GYRE_LONG_MOVES = 490,
     GYRE_PARAMETER_BYTES = 4096,
-    GYRE_ALIKE_SOURCES = 8, /* for the even and shifted kernels */
+    GYRE_ALIKE_SOURCES = 8, /* for the tiny, even and shifted kernels */
     GYRE_ALIKE_TILE_BYTES = GYRE_THREADS * 16,
     GYRE_LINE_BYTES = 128,
     GYRE_PACK_GRAINS = 4, /* that a thread has in flight */
@@ -32,7 +32,7 @@ typedef struct {
 } gyre_finish_t;
 
 /* Moves: word[i] is the gyre_move_word_t of move i, which points at the words that hold its addresses. For the
- * even and shifted kernels, each move is simply its length followed by its addresses. */
+ * kernels of moves that are alike, each move is simply its length followed by its addresses. */
 typedef union {
     uint64_t word;
     struct {
@@ -48,6 +48,8 @@ typedef struct {
     gyre_reduction_t reduction;
     uint16_t count;
     uint8_t sources, targets; /* of every move, where they are alike */
+    uint32_t grain;           /* for the tiny kernel: the bytes of a thread, */
+    uint32_t thread_bits;     /* and a move has 2 to this power of them */
 } gyre_moves_head_t;
 
 typedef struct {

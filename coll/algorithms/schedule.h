@@ -89,7 +89,8 @@ typedef struct {
 static inline size_t gyre_unit_bytes(size_t chunk_length, int units)
 {
     size_t stride = (size_t)units * GYRE_UNIT_ALIGNMENT;
-    return (chunk_length + stride - 1) / stride * GYRE_UNIT_ALIGNMENT;
+    size_t padded = chunk_length + stride - 1;
+    return (units == 1 ? padded / GYRE_UNIT_ALIGNMENT : padded / stride) * GYRE_UNIT_ALIGNMENT; /* spares a division */
 }
 
 void gyre_schedule_free(gyre_schedule_t *schedule);

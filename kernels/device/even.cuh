@@ -26,7 +26,7 @@ struct combining {
     }
 };
 
-/* T is a whole vector, or at the end of a move a word in the low part of one. */
+/* T is a whole vector, or the low part of one. */
 template <typename T> GYRE_DEVICE gyre_vector_t load_even(uint64_t address)
 {
     gyre_vector_t vector = {};
@@ -35,10 +35,10 @@ template <typename T> GYRE_DEVICE gyre_vector_t load_even(uint64_t address)
     return vector;
 }
 
-template <unsigned MOST, typename T, typename Combine>
+template <unsigned MOST, unsigned LEAST, typename T, typename Combine>
 GYRE_DEVICE void move_one(const gyre_moves_head_t &head, const uint64_t *places, uint64_t at, Combine combine)
 {
-    gyre_vector_t sum = combine_sources<MOST, MOST / 2 + 1>(
+    gyre_vector_t sum = combine_sources<MOST, LEAST>(
         head.sources, [&](unsigned s) { return load_even<T>(places[s] + at); }, combine);
     T result;
     memcpy(&result, &sum, sizeof result);
@@ -55,17 +55,18 @@ GYRE_DEVICE void move_one(const gyre_moves_head_t &head, const uint64_t *places,
 template <unsigned MOST, typename Combine>
 GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, Combine combine)
 {
+    constexpr unsigned LEAST = MOST / 2 + 1;
     uint64_t bytes = move[0], whole = bytes - bytes % VECTOR, stride = uint64_t{parts()} * ROW;
     GYRE_EACH_THREAD (thread) {
         uint64_t at = uint64_t{part()} * ROW + uint64_t{thread} * VECTOR;
         GYRE_NO_UNROLL
         for (; at < whole; at += stride)
-            move_one<MOST, gyre_vector_t>(head, move + 1, at, combine);
+            move_one<MOST, LEAST, gyre_vector_t>(head, move + 1, at, combine);
         uint64_t word = whole + (at - whole) / VECTOR * sizeof(uint32_t);
         if (at == whole && bytes - whole == sizeof(uint64_t))
-            move_one<MOST, uint64_t>(head, move + 1, whole, combine);
+            move_one<MOST, LEAST, uint64_t>(head, move + 1, whole, combine);
         else if (word < bytes && bytes - whole != sizeof(uint64_t))
-            move_one<MOST, uint32_t>(head, move + 1, word, combine);
+            move_one<MOST, LEAST, uint32_t>(head, move + 1, word, combine);
     }
 }
 
@@ -80,7 +81,7 @@ GYRE_DEVICE void reduce_even(const gyre_moves_head_t &head, const uint64_t *move
 
 template <unsigned MOST> GYRE_DEVICE void run_even(const gyre_moves_head_t &head, const uint64_t *word)
 {
-    const uint64_t *move = alike_move(head, word);
+    const uint64_t *move = alike_move(head, word, gyre_block_y());
     unsigned code = head.reduction.code;
     if (MOST == GYRE_FEW_SOURCES && head.sources == 1)
         move_even<1>(head, move, combining{code});

@@ -3,6 +3,7 @@
 #include "kernels/device/pack.cuh"
 #include "kernels/device/polled.cuh"
 #include "kernels/device/shifted.cuh"
+#include "kernels/device/tiny.cuh"
 
 namespace gyre
 {
@@ -54,6 +55,7 @@ GYRE_DEVICE void run_moves(const gyre_moves_head_t &head, const uint64_t *word)
     }
 
 /* The last number is the blocks on an SM: as many as leave a thread the registers for its loads. */
+GYRE_MOVE_KERNELS(gyre_tiny, gyre::run_tiny, 1)
 GYRE_MOVE_KERNELS(gyre_even_few, gyre::run_even<GYRE_FEW_SOURCES>, GYRE_FULL_SM)
 GYRE_MOVE_KERNELS(gyre_even_many, gyre::run_even<GYRE_ALIKE_SOURCES>, 5)
 GYRE_MOVE_KERNELS(gyre_shifted_few, gyre::run_shifted<GYRE_FEW_SOURCES>, GYRE_FULL_SM)

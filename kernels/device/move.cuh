@@ -32,9 +32,9 @@ GYRE_DEVICE unsigned parts()
 }
 
 /* Where all moves have one shape, each is its length and then its places. */
-GYRE_DEVICE const uint64_t *alike_move(const gyre_moves_head_t &head, const uint64_t *word)
+GYRE_DEVICE const uint64_t *alike_move(const gyre_moves_head_t &head, const uint64_t *word, unsigned index)
 {
-    return word + size_t{gyre_block_y()} * (1U + head.sources + head.targets);
+    return word + size_t{index} * (1U + head.sources + head.targets);
 }
 
 /* With all loads in flight together. There are LEAST to MOST sources. */

@@ -67,7 +67,7 @@ GYRE_DEVICE void empty_tile(const tile_t &tile, uint64_t target, unsigned limit,
 template <unsigned MOST> GYRE_DEVICE void run_shifted(const gyre_moves_head_t &head, const uint64_t *word)
 {
     GYRE_SHARED tile_t tile;
-    const uint64_t *move = alike_move(head, word), *places = move + 1;
+    const uint64_t *move = alike_move(head, word, gyre_block_y()), *places = move + 1;
     uint64_t bytes = move[0], phase = places[0] & (head.reduction.element - 1U) ? 0 : places[0] % LINE;
     GYRE_NO_UNROLL
     for (uint64_t edge = uint64_t{part()} * ROW; edge < phase + bytes; edge += uint64_t{parts()} * ROW) {
