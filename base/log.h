@@ -1,4 +1,4 @@
-/* Messages on standard error. Each is written whole, and names the rank and host. Safe on any thread. */
+/* Messages on standard error. Each is one line, written whole, and names the rank and host. Safe on any thread. */
 #ifndef GYRE_BASE_LOG_H
 #define GYRE_BASE_LOG_H
 

@@ -117,11 +117,6 @@ void gyre_claim_release(gyre_claim_t *claim)
     *claim = (gyre_claim_t){0};
 }
 
-bool gyre_pools_any(void)
-{
-    return device_pools != NULL;
-}
-
 gyre_pool_t *gyre_pools_trim(void)
 {
     gyre_pool_t **link = &device_pools;

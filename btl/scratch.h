@@ -37,9 +37,6 @@ typedef enum {
 gyre_claim_answer_t gyre_claim_make(gyre_claim_t *claim, gyre_pool_t *pool, size_t bytes);
 void gyre_claim_release(gyre_claim_t *claim);
 
-/* Is there a device pool? */
-bool gyre_pools_any(void);
-
 /* Take an unclaimed device pool out of use; NULL if there is none. Destroying it blocks, and needs no lock. */
 gyre_pool_t *gyre_pools_trim(void);
 void gyre_pool_destroy(gyre_pool_t *pool);

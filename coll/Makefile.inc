@@ -5,10 +5,12 @@ libengine_la_SOURCES = \
     coll/ballot.h \
     coll/call.h \
     coll/claim.c \
+    coll/counts.c \
     coll/dispute.c \
     coll/engine.c coll/engine.h \
     coll/exchange.c coll/exchange.h \
     coll/fused.c \
+    coll/house.c \
     coll/keeper.c \
     coll/line.c coll/line.h \
     coll/locate.c \
@@ -17,6 +19,7 @@ libengine_la_SOURCES = \
     coll/policy.c \
     coll/prepare.c \
     coll/reason.h \
+    coll/roll.c coll/roll.h \
     coll/run.c \
     coll/shadow.c \
     coll/stepped.c \

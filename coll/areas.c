@@ -29,7 +29,7 @@ static gyre_status_t find_peer(gyre_line_t *line, int local, bases_t *bases)
     const gyre_peer_t *peer = &line->peers[local];
     gyre_imports_t *imports = placement->peer[local].imports;
     gyre_status_t status = GYRE_OK;
-    if (line->job.plan.blocks[GYRE_SLOT_HOST])
+    if (line->job.plan.bytes[GYRE_SLOT_HOST])
         status = gyre_segment_pin(line->state->segments[local], placement->device, &bases->host);
     if (!(placement->peer[line->state->local].reach >> local & 1))
         return status;

@@ -152,9 +152,8 @@ gyre_status_t gyre_decide(gyre_line_t *line)
         return decide_cold(line);
     if (gyre_vote_refused(line))
         return GYRE_OK;
-    const gyre_traits_t *traits = &gyre_traits[line->call->ask.collective];
     size_t longest = line->tally.most[0];
-    size_t blocks = traits->many_inputs || traits->many_outputs ? (size_t)line->group->courier.size : 1;
+    size_t blocks = gyre_blocks_of(line->call->ask.collective, line->group->courier.size);
     if (longest == 0)
         return gyre_line_hand_back(line, GYRE_REASON_EMPTY, -1);
     if (gyre_policy_is_small_remote(line->group, longest * blocks))

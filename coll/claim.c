@@ -129,7 +129,7 @@ static void offer_scratch(gyre_line_t *line, gyre_ballot_t *ballot)
         (gyre_claimed_t){.device_offset = job->device_claim.offset, .host_offset = job->host_claim.offset};
     if (line->state->local_size == 1)
         return;
-    if (job->plan.blocks[GYRE_SLOT_HOST])
+    if (job->plan.bytes[GYRE_SLOT_HOST])
         ballot->tally.says |= GYRE_SAYS_FRESH; /* a peer may have to pin it */
     if (!job->device_claim.pool || !line->placement->peer[line->state->local].introduction.control.serial)
         return;
@@ -162,7 +162,7 @@ gyre_status_t gyre_claim(gyre_line_t *line)
         take_fusing(line, tally);
     offer_scratch(line, ballot);
     /* The network's host memory is private, so pinning it needs no vote of its own. */
-    if (job->host_claim.pool && !job->plan.blocks[GYRE_SLOT_HOST]) {
+    if (job->host_claim.pool && !job->plan.bytes[GYRE_SLOT_HOST]) {
         if (gyre_segment_pin(gyre_segment_own(), job->device, &job->host_address) != GYRE_OK)
             tally->reason = GYRE_REASON_NO_MEMORY;
     }

@@ -1,12 +1,8 @@
 /* The engine's lock, and the list of lines that have calls. */
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/settings.h"
 #include "coll/line.h"
-#include "kernels/copy.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 gyre_process_t gyre_process;
 
@@ -17,12 +13,11 @@ static bool advancing;
 
 static gyre_line_t *busy_lines;
 static atomic_bool has_work, works_alone;
-static bool network_lingers;
 static _Atomic unsigned visits; /* by threads inside MPI */
-static uint64_t submissions;
+static bool used_device;
 static int ended;
 
-static void lock(void)
+void gyre_engine_lock(void)
 {
     if (pthread_mutex_trylock(&mutex) == 0)
         return;
@@ -36,7 +31,7 @@ static bool try_lock(void)
     return atomic_load_explicit(&knocking, memory_order_relaxed) == 0 && pthread_mutex_trylock(&mutex) == 0;
 }
 
-static void unlock(void)
+void gyre_engine_unlock(void)
 {
     pthread_mutex_unlock(&mutex);
 }
@@ -68,7 +63,7 @@ static void advance_all(bool inside_mpi)
     if (advancing)
         return;
     advancing = true;
-    bool courier = false;
+    bool courier = false, network = false;
     for (gyre_line_t **link = &busy_lines, *line; (line = *link);) {
         advance(line, inside_mpi);
         if (line->call)
@@ -76,13 +71,13 @@ static void advance_all(bool inside_mpi)
         else
             *link = line->next_busy;
         courier |= line->needs_courier;
-        network_lingers |= line->state->net != NULL;
+        network |= line->state->net != NULL;
     }
     if (inside_mpi)
         gyre_rolls_hang_up();
-    if (inside_mpi && network_lingers)
-        network_lingers = gyre_net_progress();
-    atomic_store_explicit(&has_work, busy_lines || network_lingers || gyre_rolls_are_open(), memory_order_relaxed);
+    if (inside_mpi && network)
+        gyre_net_progress();
+    atomic_store_explicit(&has_work, busy_lines || gyre_rolls_are_open(), memory_order_relaxed);
     atomic_store_explicit(&works_alone, busy_lines && !courier, memory_order_relaxed);
     advancing = false;
 }
@@ -143,11 +138,11 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
 {
     atomic_store_explicit(&call->outcome, GYRE_UNDECIDED, memory_order_relaxed);
     bool background = call->ask.form != GYRE_BLOCKING && !call->opens, on_device = gyre_call_on_device(call);
-    lock();
+    gyre_engine_lock();
     if (!line && gyre_group_state(group))
         line = group->state->line;
     if (line) {
-        submissions += on_device;
+        used_device |= on_device;
         enqueue(line, call);
         advance_all(true);
         if (background && on_device)
@@ -158,7 +153,7 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
         call->unshared = true;
         call->outcome = GYRE_FAILED;
     }
-    unlock();
+    gyre_engine_unlock();
     if (on_device || background)
         gyre_keeper_rouse(background ? GYRE_KEEPER_ADVANCE : GYRE_KEEPER_KEEP_HOUSE);
 }
@@ -173,7 +168,7 @@ int gyre_engine_progress(void)
     ended = 0;
     advance_all(true);
     int count = ended;
-    unlock();
+    gyre_engine_unlock();
     return count;
 }
 
@@ -190,54 +185,15 @@ gyre_demand_t gyre_engine_background(void)
     bool more = false;
     for (const gyre_line_t *line = busy_lines; line; line = line->next_busy)
         more |= can_advance(line, false);
-    unlock();
+    gyre_engine_unlock();
     return more ? GYRE_ADVANCING : GYRE_NOTHING_TO_DO;
 }
 
-/* Closing a mapping waits for the program's kernels, which may be waiting for this thread, so the keeper does it. A
- * caller that may block gives it a moment, so that the memory is back when the call returns. */
-void gyre_engine_tidy(bool may_block)
+bool gyre_engine_was_busy(void)
 {
-    enum { PATIENCE_NS = 20000000 };
-    if (!gyre_imports_are_stale())
-        return;
-    if (!gyre_keeper_rouse(GYRE_KEEPER_CLOSE)) {
-        gyre_imports_close_stale();
-        return;
-    }
-    for (uint64_t until = gyre_clock_ns() + PATIENCE_NS; may_block && gyre_imports_are_stale();) {
-        static _Atomic uint64_t in_vain_at; /* it is not worth waiting for in every call */
-        uint64_t now = gyre_clock_ns();
-        if (now > until)
-            in_vain_at = now;
-        if (now - in_vain_at < GYRE_NS_PER_SECOND)
-            break;
-        sched_yield();
-    }
-}
-
-bool gyre_engine_keep_house(void)
-{
-    static uint64_t submissions_seen, idle_since;
-    lock();
-    if (submissions != submissions_seen || busy_lines)
-        idle_since = gyre_clock_ns();
-    submissions_seen = submissions;
-    bool idle = gyre_settings.idle_release > 0 && gyre_seconds_since(idle_since) >= gyre_settings.idle_release;
-    gyre_exports_check_all();
-    if (idle)
-        gyre_exports_withdraw_idle();
-    gyre_pool_t *pool = idle ? gyre_pools_trim() : NULL;
-    gyre_imports_sweep();
-    bool more = gyre_exports_any() || gyre_imports_any() || (gyre_settings.idle_release > 0 && (!idle || pool));
-    unlock();
-
-    gyre_imports_close_stale();
-    if (pool)
-        gyre_pool_destroy(pool);
-    if (idle)
-        gyre_pinned_trim();
-    return more;
+    bool busy = used_device || busy_lines;
+    used_device = false;
+    return busy;
 }
 
 gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const gyre_line_t *line,
@@ -249,7 +205,7 @@ gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const 
     advancing = true;
     gyre_status_t status = nested ? GYRE_OK : gyre_watch_poll(watch, group, line, call);
     advancing = nested;
-    unlock();
+    gyre_engine_unlock();
     return status;
 }
 
@@ -257,48 +213,35 @@ void gyre_engine_unwatch(gyre_watch_t *watch, gyre_group_t *group)
 {
     if (!watch->listening)
         return;
-    lock();
+    gyre_engine_lock();
     gyre_watch_stop(watch, group);
     gyre_rolls_hang_up();
-    unlock();
+    gyre_engine_unlock();
 }
 
 void gyre_engine_close_line(gyre_line_t *line)
 {
-    lock();
+    gyre_engine_lock();
     gyre_line_free(line);
-    unlock();
+    gyre_engine_unlock();
 }
 
 void gyre_group_close(gyre_group_t *group)
 {
     if (!group->state)
         return;
-    lock();
+    gyre_engine_lock();
     gyre_group_state_free(group);
-    unlock();
+    gyre_engine_unlock();
 }
 
 gyre_totals_t gyre_engine_totals(void)
 {
-    lock();
+    gyre_engine_lock();
     gyre_totals_t totals = gyre_totals;
     gyre_net_traffic_t traffic = gyre_net_traffic();
-    unlock();
+    gyre_engine_unlock();
     totals.verbs = traffic.verbs;
     totals.pml = traffic.pml;
     return totals;
-}
-
-void gyre_engine_finalize(void)
-{
-    gyre_keeper_stop();
-    gyre_imports_finalize();
-    gyre_pools_finalize();
-    gyre_net_finalize();
-    gyre_exports_finalize();
-    gyre_pinned_trim();
-    gyre_segment_finalize();
-    gyre_device_finalize();
-    gyre_placement_finalize();
 }

@@ -13,6 +13,7 @@
 #include "btl/imports.h"
 #include "btl/scratch.h"
 #include "coll/exchange.h"
+#include "coll/roll.h"
 #include "coll/watch.h"
 #include "kernels/batch.h"
 
@@ -213,7 +214,8 @@ bool gyre_vote_refused(gyre_line_t *line);
 
 /* The phases that other files lead to. */
 gyre_phase_t gyre_begin, gyre_ask, gyre_decide; /* ask.c */
-gyre_phase_t gyre_dispute, gyre_check_counts;   /* dispute.c */
+gyre_phase_t gyre_dispute;                      /* dispute.c */
+gyre_phase_t gyre_check_counts;                 /* counts.c */
 gyre_phase_t gyre_warm_up, gyre_open_line;      /* warm.c */
 gyre_phase_t gyre_place;                        /* placement.c */
 gyre_phase_t gyre_prepare;                      /* prepare.c */
@@ -265,7 +267,12 @@ typedef enum { GYRE_KEEPER_KEEP_HOUSE, GYRE_KEEPER_ADVANCE, GYRE_KEEPER_CLOSE } 
 bool gyre_keeper_rouse(gyre_chore_t chore); /* false if there is no keeper */
 void gyre_keeper_stop(void);
 
-/* engine.c, for the keeper. Each takes the lock. */
+/* engine.c */
+void gyre_engine_lock(void);
+void gyre_engine_unlock(void);
+bool gyre_engine_was_busy(void); /* since it was last asked */
+
+/* For the keeper, in engine.c and house.c. Each takes the lock. */
 typedef enum { GYRE_NOTHING_TO_DO, GYRE_ATTENDED, GYRE_ADVANCING } gyre_demand_t;
 gyre_demand_t gyre_engine_background(void);
 bool gyre_engine_keep_house(void); /* true while there is something to look after */

@@ -16,42 +16,44 @@ bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes)
     return group->many_nodes && gyre_settings.btl == GYRE_BTL_AUTO && bytes < gyre_settings.network_threshold;
 }
 
-static bool is_due(uint32_t count)
+/* Would a cold communicator's next call of this kind vote? */
+static bool is_due(const gyre_group_t *group, gyre_collective_t collective, size_t bytes)
 {
-    return (count & (count - 1)) == 0 || count % LONGEST_GAP == 0;
+    uint32_t count = group->cold_calls[collective] + 1;
+    return bytes >= LARGE_BYTES ||
+           (gyre_traits[collective].meets && ((count & (count - 1)) == 0 || count % LONGEST_GAP == 0));
 }
 
 static gyre_reason_t reason_not_to_vote(gyre_group_t *group, const gyre_call_t *call)
 {
-    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
-    if (group->courier.size == 1)
-        return group->never ? group->never : gyre_call_on_device(call) ? GYRE_REASON_NONE : GYRE_REASON_HOST_MEMORY;
+    gyre_collective_t collective = call->ask.collective;
     if (group->never)
         return group->never;
+    if (group->courier.size == 1)
+        return gyre_call_on_device(call) ? GYRE_REASON_NONE : GYRE_REASON_HOST_MEMORY;
     if (gyre_settings.check)
         return GYRE_REASON_NONE;
-    size_t bytes = call->ask.bytes;
-    if (!traits->varies && (traits->many_inputs || traits->many_outputs))
-        bytes *= (size_t)group->courier.size;
+    bool varies = gyre_traits[collective].varies;
+    size_t bytes = call->ask.bytes * (varies ? 1 : gyre_blocks_of(collective, group->courier.size));
     if (group->warm)
-        return (bytes || !traits->varies) && gyre_policy_is_small_remote(group, bytes) ? GYRE_REASON_SMALL_REMOTE
-                                                                                       : GYRE_REASON_NONE;
-    bool votes =
-        call->opens || bytes >= LARGE_BYTES || (traits->meets && is_due(++group->cold_calls[call->ask.collective]));
+        return (bytes || !varies) && gyre_policy_is_small_remote(group, bytes) ? GYRE_REASON_SMALL_REMOTE
+                                                                               : GYRE_REASON_NONE;
+    if (call->opens)
+        return GYRE_REASON_NONE;
+    bool votes = is_due(group, collective, bytes);
+    group->cold_calls[collective] += bytes < LARGE_BYTES;
     return votes ? GYRE_REASON_NONE : GYRE_REASON_COLD;
 }
 
 uint64_t gyre_group_wave_through(gyre_group_t *group, gyre_collective_t collective, size_t block_bytes)
 {
-    const gyre_traits_t *traits = &gyre_traits[collective];
     if (atomic_load_explicit(&group->queued, memory_order_acquire) > 0 || collective == GYRE_REDUCE_LOCAL)
         return 0;
-    if (!group->never) {
-        size_t blocks = traits->many_inputs || traits->many_outputs ? (size_t)group->courier.size : 1;
-        if (group->warm || gyre_settings.check || block_bytes * blocks >= LARGE_BYTES ||
-            (traits->meets && group->courier.size > 1 && is_due(group->cold_calls[collective] + 1)))
+    if (!group->never && group->courier.size > 1) {
+        if (group->warm || gyre_settings.check ||
+            is_due(group, collective, block_bytes * gyre_blocks_of(collective, group->courier.size)))
             return 0;
-        group->cold_calls[collective] += traits->meets;
+        group->cold_calls[collective]++;
     }
     return gyre_group_count(group);
 }

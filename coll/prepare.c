@@ -32,7 +32,6 @@ static void pose(const gyre_line_t *line, gyre_question_t *question)
     question->in_order = gyre_settings.reproducible && gyre_type_is_floating(ask->type);
     question->algorithm = ask->algorithm ? ask->algorithm : gyre_process.rule(ask->collective, tally->most[0]);
     question->device_budget = gyre_settings.scratch_size - gyre_min(tally->most[1], gyre_settings.scratch_size);
-    question->packs_work = true;
     question->host_budget = gyre_settings.host_scratch_size;
 }
 
@@ -116,7 +115,7 @@ gyre_status_t gyre_prepare(gyre_line_t *line)
     line->call->algorithm = job->plan.recipe.algorithm;
     gyre_shadow_assign(line);
     job->fused = job->plan.fused && !job->shadows;
-    bool claims = job->shadows || job->fused || line->group->many_nodes || job->plan.blocks[GYRE_SLOT_SCRATCH] ||
-                  job->plan.blocks[GYRE_SLOT_HOST];
+    bool claims = job->shadows || job->fused || line->group->many_nodes || job->plan.bytes[GYRE_SLOT_SCRATCH] ||
+                  job->plan.bytes[GYRE_SLOT_HOST];
     return claims ? gyre_line_go(line, gyre_claim) : gyre_map(line);
 }

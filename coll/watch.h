@@ -31,11 +31,4 @@ gyre_status_t gyre_engine_watch(gyre_watch_t *watch, gyre_group_t *group, const 
                                 const gyre_call_t *call);
 void gyre_engine_unwatch(gyre_watch_t *watch, gyre_group_t *group);
 
-/* A watch may stop outside MPI, so the messages that it leaves open are given up later, inside. */
-bool gyre_rolls_are_open(void);
-void gyre_rolls_hang_up(void);
-
-typedef struct gyre_roll gyre_roll_t;
-void gyre_roll_free(gyre_roll_t *roll);
-
 #endif

@@ -12,8 +12,10 @@ mca_coll_gyre_la_SOURCES = \
     component/datatype.c component/datatype.h \
     component/describe.c component/describe.h \
     component/entry.c \
+    component/errors.c \
     component/keep.c component/keep.h \
     component/module.c component/module.h \
+    component/nonblocking.c \
     component/parameters.c component/parameters.h \
     component/persistent.c \
     component/previous.c \

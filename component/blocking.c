@@ -62,12 +62,7 @@ static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_ca
     if (call->reason || !gyre_group_admit(&module->group, call))
         return fall_back(module, arguments, call, began);
 
-    gyre_progress_start();
-    gyre_engine_submit(&module->group, NULL, call);
-    gyre_outcome_t outcome = GYRE_UNDECIDED;
-    for (gyre_wait_t wait = {0};
-         (outcome = atomic_load_explicit(&call->outcome, memory_order_acquire)) <= GYRE_RUNNING;)
-        gyre_progress_wait(&wait);
+    gyre_outcome_t outcome = gyre_progress_run(module, call);
     if (outcome == GYRE_HANDED_BACK)
         return fall_back(module, arguments, call, began);
     if (outcome == GYRE_FAILED)
@@ -82,12 +77,11 @@ static __attribute__((noinline)) int describe_and_run(gyre_module_t *module, con
 {
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
-    bool brief = gyre_describe_briefly(arguments, GYRE_BLOCKING, &call);
-    bool described = brief || gyre_describe(arguments, GYRE_BLOCKING, &call);
+    bool described = gyre_describe(arguments, GYRE_BLOCKING, &call);
     bool profiled = gyre_profiled && !gyre_previous_depth;
     if (profiled)
         gyre_record_enter(module, &call);
-    if (described && !brief)
+    if (described)
         gyre_call_locate(&call);
     int result = described ? run(module, arguments, &call, began) : gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);
     if (profiled)

@@ -154,7 +154,7 @@ static uint64_t bytes_known_to_all(gyre_call_t *call)
 }
 
 /* Returns the layout of the elements, if they are pairs with padding. */
-static inline const gyre_layout_t *describe_ask(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
+static const gyre_layout_t *describe_ask(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
 {
     *call = (gyre_call_t){.ask = {.root = arguments->root,
                                   .collective = arguments->collective,
@@ -198,22 +198,6 @@ bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes)
     /* A pair's padding counts towards its length, so those take the long way. */
     return arguments->collective == GYRE_BARRIER ||
            (*bytes && extent_of(arguments->receive.type) == (ptrdiff_t)arguments->receive.type->super.size);
-}
-
-bool gyre_describe_briefly(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
-{
-    if (gyre_pointer_cuda_is_up() || gyre_settings.reproducible || !has_one_length(arguments))
-        return false;
-    const gyre_traits_t *traits = &gyre_traits[arguments->collective];
-    const gyre_layout_t *padded = describe_ask(arguments, form, call);
-    size_t bytes = padded ? (size_t)arguments->receive.count * padded->size : bytes_of(&arguments->receive);
-    size_t all = bytes * (size_t)ompi_comm_size(arguments->comm);
-    call->ask.bytes = bytes;
-    call->buffer[GYRE_INPUT].bytes = traits->many_inputs ? all : bytes;
-    call->buffer[GYRE_OUTPUT].bytes = traits->many_outputs ? all : bytes;
-    if (bytes)
-        gyre_call_obstruct(call, GYRE_REASON_HOST_MEMORY);
-    return true;
 }
 
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)

@@ -15,12 +15,8 @@ gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments);
 /* Fills the whole call but for what gyre_call_locate adds. False if out of memory. Either way, forget it afterwards. */
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
 
-/* The shortest way: only the bytes of a block, if CUDA is not initialised and the call is one that may vote. */
+/* The short way: only the bytes of a block, if CUDA is not initialised and the call is one that may vote. */
 bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes);
-
-/* The short way for programs that have not initialised CUDA: the ask and the buffers' lengths, which is all that a vote
- * or a record wants of host memory. If it returns true, the call needs no locating and holds nothing to forget. */
-bool gyre_describe_briefly(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
 
 static inline void gyre_describe_forget(gyre_call_t *call)
 {

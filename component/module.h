@@ -33,7 +33,7 @@ mca_coll_base_module_t *gyre_module_query(ompi_communicator_t *comm, int *priori
 /* entry.c: take every slot that has a previous function. */
 void gyre_entry_install(gyre_module_t *module);
 
-/* blocking.c and request.c: where the entry points lead. */
+/* blocking.c, nonblocking.c and persistent.c: where the entry points lead. */
 int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments);
 int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request);
 int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
@@ -46,6 +46,16 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
                              ompi_request_t **request);
 void gyre_previous_disable(gyre_module_t *module);
 extern _Thread_local int gyre_previous_depth;
+
+/* errors.c. The MPI error class for a failed call, after saying what is not yet said. */
+int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status);
+
+/* The same for a failure that the other ranks know nothing of. They would wait for this rank for ever, or take whatever
+ * it sent for its data, so unless the call has no other ranks this ends the job. */
+int gyre_error_unshared(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status);
+
+/* One or the other, for a call whose outcome is GYRE_FAILED. */
+int gyre_error_from_engine(gyre_module_t *module, const gyre_call_t *call);
 
 /* abi.c. Is this the Open MPI that the component was built for? If not, it says so. */
 bool gyre_abi_matches(void);

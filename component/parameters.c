@@ -158,7 +158,8 @@ static bool read_number(const parameter_t *parameter, const char *text)
     return true;
 }
 
-static void accept_text(const parameter_t *parameter, char *text)
+/* False if the default took its place. */
+static bool accept_text(const parameter_t *parameter, const char *text)
 {
     static const char *const numbers[] = {[INTEGER] = "a whole number",
                                           [BYTES] = "a number of bytes, with K, M or G if you like,",
@@ -170,11 +171,14 @@ static void accept_text(const parameter_t *parameter, char *text)
         /* Open MPI frees its copy before it closes the component, which is when the report is written. */
         const char *copy = wrong || !*text ? NULL : strdup(text);
         *(const char **)parameter->value = copy ? copy : parameter->initial;
-    } else if (!read_number(parameter, text)) {
-        gyre_warn("coll_gyre_%s cannot be '%s': give %s from %.0f to %.0f. Going on with %s", parameter->name, text,
-                  numbers[parameter->kind], parameter->least, parameter->most, parameter->initial);
-        read_number(parameter, parameter->initial);
+        return !wrong;
     }
+    if (read_number(parameter, text))
+        return true;
+    gyre_warn("coll_gyre_%s cannot be '%s': give %s from %.0f to %.0f. Going on with %s", parameter->name, text,
+              numbers[parameter->kind], parameter->least, parameter->most, parameter->initial);
+    read_number(parameter, parameter->initial);
+    return false;
 }
 
 static mca_base_var_enum_t *make_choices(const parameter_t *parameter)
@@ -211,8 +215,10 @@ static void register_one(const parameter_t *parameter, char **text)
                                     type == MCA_BASE_VAR_TYPE_STRING ? (void *)text : parameter->value);
     if (choices)
         OBJ_RELEASE(choices);
-    if (type == MCA_BASE_VAR_TYPE_STRING)
-        accept_text(parameter, *text ? *text : (char *)"");
+    if (type == MCA_BASE_VAR_TYPE_STRING && !accept_text(parameter, *text ? *text : "")) {
+        free(*text); /* tools must see the value that holds */
+        *text = strdup(parameter->initial);
+    }
 }
 
 int gyre_parameters_register(void)

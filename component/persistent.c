@@ -24,12 +24,8 @@ int gyre_request_restart(size_t count, ompi_request_t **requests)
 
 static int vote(gyre_module_t *module, gyre_call_t *call)
 {
-    if (!call->reason && gyre_group_admit(&module->group, call)) {
-        gyre_progress_start();
-        gyre_engine_submit(&module->group, NULL, call);
-        for (gyre_wait_t wait = {0}; atomic_load_explicit(&call->outcome, memory_order_acquire) <= GYRE_RUNNING;)
-            gyre_progress_wait(&wait);
-    }
+    if (!call->reason && gyre_group_admit(&module->group, call))
+        gyre_progress_run(module, call);
     call->opens = false;
     if (call->outcome == GYRE_FAILED)
         return gyre_error_from_engine(module, call);

@@ -19,6 +19,9 @@ typedef struct {
 /* One round of a wait inside a blocking call. */
 void gyre_progress_wait(gyre_wait_t *wait);
 
+/* Give an admitted call to the engine, and wait for its outcome. */
+gyre_outcome_t gyre_progress_run(gyre_module_t *module, gyre_call_t *call);
+
 /* Ranks without gyre would not answer a roll call, nor would those of a job without a CUDA driver. */
 static inline bool gyre_progress_can_be_answered(const gyre_module_t *module)
 {
@@ -42,15 +45,5 @@ void gyre_progress_unwatch(void);
 
 /* request.c: advance the nonblocking calls. Returns how many completed. */
 int gyre_requests_progress(void);
-
-/* The MPI error class for a failed call, after saying what is not yet said. */
-int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status);
-
-/* The same for a failure that the other ranks know nothing of. They would wait for this rank for ever, or take whatever
- * it sent for its data, so unless the call has no other ranks this ends the job. */
-int gyre_error_unshared(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status);
-
-/* One or the other, for a call whose outcome is GYRE_FAILED. */
-int gyre_error_from_engine(gyre_module_t *module, const gyre_call_t *call);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct {
     size_t longest;
     gyre_move_word_t moves[GYRE_LONG_MOVES / 3];
     gyre_long_moves_t list; /* as if they were alike */
-    unsigned layout_bits; /* of the pieces in `pack` */
+    unsigned layout_bits;   /* of the pieces in `pack` */
     gyre_pack_t pack;
 } gyre_batch_t;
 

@@ -43,6 +43,12 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/requests.c \
     tests/mpi/scenario/threads.c
 
+check_PROGRAMS += tests/mpi/moves
+tests_mpi_moves_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_moves_LDFLAGS = -no-install
+tests_mpi_moves_LDADD = libkernels.la libbase.la $(MPI_TEST_LIBS)
+tests_mpi_moves_SOURCES = tests/mpi/moves.c
+
 check_PROGRAMS += tests/mpi/soak
 tests_mpi_soak_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
 tests_mpi_soak_LDFLAGS = -no-install

@@ -2,7 +2,6 @@
 #include "topo/machine.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,17 +33,15 @@ static gyre_status_t hand_over(gyre_machine_t *made, gyre_status_t status, gyre_
 
 static gyre_status_t read_file(gyre_machine_t *machine, const char *file)
 {
-    char name[PATH_MAX];
-    gyre_xml_printable(file, name, sizeof name);
     /* It may be a pipe, whose size is not known. One byte too many is enough to refuse it. */
     char *text = malloc(GYRE_XML_MAX_BYTES + 1);
     FILE *stream = text ? fopen(file, "re") : NULL;
     size_t bytes = stream ? fread(text, 1, GYRE_XML_MAX_BYTES + 1, stream) : 0;
     gyre_status_t status = GYRE_ERR_SYSTEM;
     if (!stream || ferror(stream))
-        gyre_warn("%s: cannot read this topology file: %s", name, strerror(errno));
+        gyre_warn("%s: cannot read this topology file: %s", file, strerror(errno));
     else
-        status = gyre_read_text(machine, name, text, bytes);
+        status = gyre_read_text(machine, file, text, bytes);
     if (stream)
         fclose(stream);
     free(text);
@@ -66,8 +63,7 @@ gyre_status_t gyre_machine_parse(const char *name, const char *text, size_t byte
 static gyre_status_t discover(gyre_machine_t *machine, void *hwloc_topology, const char *file,
                               const gyre_machine_t *stated)
 {
-    char name[PATH_MAX];
-    gyre_xml_printable(file ? file : "", name, sizeof name);
+    const char *name = file ? file : "";
     gyre_probe_hwloc(machine, hwloc_topology);
     gyre_probe_nvml(machine);
     int found = machine->gpu_count;

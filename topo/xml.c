@@ -24,18 +24,6 @@ typedef struct {
     int depth, count;
 } builder_t;
 
-char *gyre_xml_printable(const char *text, char *shown, size_t room)
-{
-    size_t used = 0;
-    for (const unsigned char *at = (const unsigned char *)text; *at && used + 1 < room; at++) {
-        bool is_wide = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0; /* U+0080 to U+009F in UTF-8 */
-        shown[used++] = (char)(is_wide || *at < ' ' || *at == 0x7f ? '?' : *at);
-        at += is_wide;
-    }
-    shown[used] = '\0';
-    return shown;
-}
-
 void gyre_xml_fail(gyre_xml_t *xml, unsigned long line, const char *format, ...)
 {
     if (xml->status != GYRE_OK)
@@ -45,7 +33,7 @@ void gyre_xml_fail(gyre_xml_t *xml, unsigned long line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    gyre_warn("%s:%lu: %s", xml->name, line, gyre_xml_printable(cause, cause, sizeof cause));
+    gyre_warn("%s:%lu: %s", xml->name, line, cause);
     xml->status = GYRE_ERR_INVALID;
 }
 

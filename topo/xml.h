@@ -33,10 +33,6 @@ void gyre_xml_free(gyre_xml_t *xml);
 
 void gyre_xml_fail(gyre_xml_t *xml, unsigned long line, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
-/* For a message, which must stay one line and not steer a terminal: control characters become '?'. Returns `shown`,
- * which may be `text` itself. */
-char *gyre_xml_printable(const char *text, char *shown, size_t room);
-
 bool gyre_element_is(const gyre_element_t *element, const char *name);
 
 /* The first child of that name, or NULL. */

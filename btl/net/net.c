@@ -153,10 +153,9 @@ void gyre_net_cancel(gyre_transfer_t **transfer)
     *transfer = NULL;
 }
 
-bool gyre_net_progress(void)
+void gyre_net_progress(void)
 {
     gyre_net_peer_progress();
-    return false; /* no transfer ends while its partner may still need an answer */
 }
 
 gyre_net_traffic_t gyre_net_traffic(void)

@@ -75,8 +75,8 @@ gyre_status_t gyre_net_test(gyre_transfer_t **transfer);
 /* Give a transfer up, after an error elsewhere. Its network's other transfers with that peer may fail from then on. */
 void gyre_net_cancel(gyre_transfer_t **transfer);
 
-/* Advance every network of the process. Returns whether it should be called even while no transfer is in flight. */
-bool gyre_net_progress(void);
+/* Advance every network of the process. Needless between transfers: none ends while its partner needs an answer. */
+void gyre_net_progress(void);
 
 gyre_net_traffic_t gyre_net_traffic(void);
 

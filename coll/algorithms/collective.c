@@ -28,3 +28,11 @@ const gyre_traits_t gyre_traits[GYRE_COLLECTIVES] = {
     [GYRE_NEIGHBOR_ALLTOALLW] = {"neighbor_alltoallw", .varies = true, EXCHANGE, .neighbours = true},
     [GYRE_REDUCE_LOCAL] = {"reduce_local", .reduces = true},
 };
+
+double gyre_bus_factor(int collective, int ranks)
+{
+    double others = (ranks - 1.0) / ranks;
+    if (collective == GYRE_ALLREDUCE)
+        return 2 * others;
+    return gyre_traits[collective].many_inputs || gyre_traits[collective].many_outputs ? others : 1;
+}

@@ -18,6 +18,7 @@
 #define GYRE_COLL_COLLECTIVE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef enum {
     GYRE_ALLGATHER,
@@ -58,5 +59,14 @@ typedef struct {
 } gyre_traits_t;
 
 extern const gyre_traits_t gyre_traits[GYRE_COLLECTIVES];
+
+/* In a call's larger buffer. */
+static inline size_t gyre_blocks_of(int collective, int ranks)
+{
+    return gyre_traits[collective].many_inputs || gyre_traits[collective].many_outputs ? (size_t)ranks : 1;
+}
+
+/* Bus bandwidth over the rate at which a call gets through its larger buffer, as nccl-tests defines it. */
+double gyre_bus_factor(int collective, int ranks);
 
 #endif

@@ -43,7 +43,7 @@ static load_t find_load(const gyre_shape_t *shape, const gyre_question_t *questi
     bool alone = shape->node_count == 1;
     load_t load = {.demand = demand, .sharers = alone ? shape->crowd * shape->seats : 1};
     for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
-        load.units[slot] = (size_t)(question->packs_work ? demand->work[slot] : plan->blocks[slot] * demand->units);
+        load.units[slot] = (size_t)demand->work[slot];
     load.device_units = load.units[GYRE_SLOT_SCRATCH] + load.units[GYRE_SLOT_NET];
     load.host_units = load.units[GYRE_SLOT_HOST] + load.units[GYRE_SLOT_NET];
     double pace = gyre_pace(GYRE_COST_MEMORY_RATE);
@@ -154,8 +154,6 @@ static bool fits_one_launch(const gyre_shape_t *shape, const gyre_demand_t *dema
 bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
                    gyre_plan_t *plan)
 {
-    for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
-        plan->blocks[slot] = (demand->work[slot] + demand->units - 1) / demand->units;
     load_t load = find_load(shape, question, demand, plan);
     size_t units = (size_t)demand->units, bytes = gyre_max(question->block_bytes, 1), room = find_room(&load, question);
     if (room < units * GYRE_UNIT_ALIGNMENT)
@@ -163,7 +161,7 @@ bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, c
 
     choose_chunk(&load, shape, bytes, room, plan);
     if (can_fuse(shape, question, &load)) {
-        size_t blocks = gyre_is_vector(question->collective) ? 1 : (size_t)shape->size;
+        size_t blocks = gyre_blocks_of(question->collective, shape->size);
         gyre_plan_t fused = *plan;
         fused.fused = true;
         fused.flags_in_data = plan->recipe.pushes && bytes <= POLLED_LIMIT / blocks &&

@@ -67,7 +67,6 @@ typedef struct {
     gyre_algorithm_t algorithm; /* forced wherever it applies */
     size_t device_budget;       /* bytes per rank for shadows, GYRE_SLOT_SCRATCH and GYRE_SLOT_NET */
     size_t host_budget;         /* bytes per rank for GYRE_SLOT_HOST and GYRE_SLOT_NET */
-    bool packs_work; /* the driver sizes work slots by gyre_plan_t.bytes, so a last block may be incomplete */
 } gyre_question_t;
 
 /* What shapes a schedule. Two equal recipes, compared as bytes, give equal schedules on one shape. */
@@ -82,11 +81,11 @@ typedef struct {
 
 typedef struct {
     gyre_recipe_t recipe;
-    size_t chunk;           /* a multiple of units * GYRE_UNIT_ALIGNMENT; at least block_bytes if nothing is gained */
-    int depth;              /* chunks in flight; no more than there are */
-    int blocks[GYRE_SLOTS]; /* of each work slot, per chunk in flight: the most that any rank uses */
-    /* The same in bytes: blocks * chunk, or less with packs_work. One of 8 rails uses only an eighth of a block, so
-     * packing lets 8 times as much be in flight, which is what keeps the NICs of many nodes busy. */
+    size_t chunk; /* a multiple of units * GYRE_UNIT_ALIGNMENT; at least block_bytes if nothing is gained */
+    int depth;    /* chunks in flight; no more than there are */
+    /* Of each work slot, per chunk in flight: the most that any rank uses. The last block may be incomplete: one of 8
+     * rails uses only an eighth of one, so 8 times as much can be in flight, which keeps the NICs of many nodes busy.
+     */
     size_t bytes[GYRE_SLOTS];
     /* The schedule is better run by one kernel. That needs one node, no shadow, blocks of equal length, only
      * GYRE_SLOT_SCRATCH as work memory, signals only between members that reach each other, one signalling lane and

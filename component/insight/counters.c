@@ -44,12 +44,7 @@ static double bus_factor(const gyre_event_t *event)
     int ranks = event->module->group.courier.size;
     if (traits->neighbours || OMPI_COMM_IS_INTER(event->module->comm))
         return 1;
-    if (ranks == 1)
-        return 0;
-    double share = (ranks - 1.0) / ranks;
-    return event->call->ask.collective == GYRE_ALLREDUCE ? 2 * share
-           : traits->many_inputs || traits->many_outputs ? share
-                                                         : 1;
+    return ranks == 1 ? 0 : gyre_bus_factor(event->call->ask.collective, ranks);
 }
 
 static uint32_t culprit_of(const gyre_event_t *event)

@@ -8,11 +8,6 @@
 
 static gyre_bench_memory_t inputs[GYRE_BENCH_MOST_SETS], outputs[GYRE_BENCH_MOST_SETS];
 
-int gyre_bench_blocks(gyre_collective_t collective, int ranks)
-{
-    return gyre_traits[collective].many_inputs || gyre_traits[collective].many_outputs ? ranks : 1;
-}
-
 static bool flows_from_root(gyre_collective_t collective)
 {
     return collective == GYRE_BCAST || (gyre_traits[collective].rooted && gyre_traits[collective].many_inputs);
@@ -47,7 +42,7 @@ gyre_bench_cell_t gyre_bench_cell(const gyre_bench_group_t *group, const gyre_be
                               .root = root,
                               .size = size,
                               .comm = group->comm};
-    size_t blocks = gyre_bench_blocks(collective, group->size);
+    size_t blocks = gyre_blocks_of(collective, group->size);
     size_t element = gyre_bench_element_size(contender->type);
     cell.count = gyre_max(size / blocks / element, 1);
     cell.block_bytes = cell.count * element;
@@ -58,14 +53,6 @@ gyre_bench_cell_t gyre_bench_cell(const gyre_bench_group_t *group, const gyre_be
     cell.in_place =
         contender->in_place && collective != GYRE_BCAST && (!gyre_traits[collective].rooted || group->rank == root);
     return cell;
-}
-
-double gyre_bench_cell_bus_factor(const gyre_bench_cell_t *cell)
-{
-    double share = (cell->group->size - 1.0) / cell->group->size;
-    if (cell->collective == GYRE_ALLREDUCE)
-        return 2 * share;
-    return gyre_bench_blocks(cell->collective, cell->group->size) > 1 ? share : 1;
 }
 
 static size_t offset_of(const gyre_bench_cell_t *cell)
@@ -104,7 +91,7 @@ bool gyre_bench_cell_allocate(gyre_bench_cell_t *cell)
     bool (*obtain)(gyre_bench_memory_t *, gyre_bench_kind_t, size_t) =
         contender->fresh ? gyre_bench_memory_renew : gyre_bench_memory_reserve;
     size_t offset = offset_of(cell);
-    size_t bytes = offset + cell->span * gyre_bench_blocks(cell->collective, cell->group->size);
+    size_t bytes = offset + cell->span * gyre_blocks_of(cell->collective, cell->group->size);
     release_from(contender->sets);
     for (int set = 0; set < contender->sets; set++) {
         if (!obtain(&inputs[set], contender->kind, bytes) || !obtain(&outputs[set], contender->kind, bytes))

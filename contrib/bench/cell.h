@@ -31,17 +31,11 @@ typedef struct {
     uint64_t worked_ns; /* the sum of that work, as measured */
 } gyre_bench_cell_t;
 
-/* The number of blocks in the larger buffer. */
-int gyre_bench_blocks(gyre_collective_t collective, int ranks);
-
 gyre_bench_cell_t gyre_bench_cell(const gyre_bench_group_t *group, const gyre_bench_contender_t *contender,
                                   gyre_collective_t collective, int root, size_t size);
 
 int gyre_bench_cell_inputs(const gyre_bench_cell_t *cell, int rank);
 int gyre_bench_cell_outputs(const gyre_bench_cell_t *cell, int rank);
-
-/* Bus bandwidth over algorithm bandwidth, as nccl-tests defines it. */
-double gyre_bench_cell_bus_factor(const gyre_bench_cell_t *cell);
 
 /* Sets cell->sets. The allocations pass from cell to cell until gyre_bench_cell_release. */
 bool gyre_bench_cell_allocate(gyre_bench_cell_t *cell);

@@ -29,7 +29,7 @@ static double algorithm_bandwidth(const gyre_bench_row_t *row)
 
 static double bus_bandwidth(const gyre_bench_row_t *row)
 {
-    return algorithm_bandwidth(row) * gyre_bench_cell_bus_factor(row->cell);
+    return algorithm_bandwidth(row) * gyre_bus_factor(row->cell->collective, row->cell->group->size);
 }
 
 static void text_begin(const gyre_bench_startup_t *startup)

@@ -45,7 +45,7 @@ static bool time_algorithm(const gyre_bench_table_t *table, const gyre_bench_gro
     snprintf(text, sizeof text, "mpi:algorithm=%s", gyre_bench_algorithms[algorithm]);
     if (!gyre_bench_contender_parse(text, table->shared_variants, &contender))
         return false;
-    size_t size = trial->block_bytes * gyre_bench_blocks(collective, group->size);
+    size_t size = trial->block_bytes * gyre_blocks_of(collective, group->size);
     gyre_bench_cell_t cell = gyre_bench_cell(group, &contender, collective, table->root, size);
     unsigned long long native_before = gyre_bench_native_calls();
     gyre_bench_result_t result = gyre_bench_measure(&cell, &table->effort);

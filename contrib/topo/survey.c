@@ -15,25 +15,14 @@ enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
 #define NET_LATENCY 4.0F      /* microseconds, as the engine assumes for verbs */
 #define ASSUMED_NET_RATE 8.0F /* GB/s for each rank, as the engine assumes where the model shows no NIC */
 
-static double bus_factor(gyre_collective_t collective, int ranks)
-{
-    const gyre_traits_t *traits = &gyre_traits[collective];
-    double others = (double)(ranks - 1) / ranks;
-    if (collective == GYRE_ALLREDUCE)
-        return 2 * others;
-    return traits->many_inputs || traits->many_outputs ? others : 1;
-}
-
 static void predict(const gyre_shape_t *shape, gyre_collective_t collective, gyre_forecast_t *forecast)
 {
-    const gyre_traits_t *traits = &gyre_traits[collective];
-    size_t blocks = traits->many_inputs || traits->many_outputs ? (size_t)shape->size : 1;
+    size_t blocks = gyre_blocks_of(collective, shape->size);
     gyre_question_t question = {.collective = collective,
                                 .block_bytes = gyre_divide_up(forecast->bytes, blocks),
                                 .may_fuse = shape->crowd == 1,
                                 .device_budget = SCRATCH_BYTES,
-                                .host_budget = HOST_SCRATCH_BYTES,
-                                .packs_work = true};
+                                .host_budget = HOST_SCRATCH_BYTES};
     for (int algorithm = GYRE_ALGORITHM_AUTO; algorithm < GYRE_ALGORITHMS; algorithm++) {
         gyre_plan_t *plan = &forecast->plan[algorithm];
         question.algorithm = (gyre_algorithm_t)algorithm;
@@ -43,7 +32,7 @@ static void predict(const gyre_shape_t *shape, gyre_collective_t collective, gyr
     }
     const gyre_plan_t *choice = &forecast->plan[GYRE_ALGORITHM_AUTO];
     if (choice->depth > 0 && choice->microseconds > 0)
-        forecast->bus_rate = (double)forecast->bytes * bus_factor(collective, shape->size) / choice->microseconds /
+        forecast->bus_rate = (double)forecast->bytes * gyre_bus_factor(collective, shape->size) / choice->microseconds /
                              BYTES_PER_US_AT_1_GBPS;
 }
 

@@ -23,8 +23,8 @@ GYRE_DEVICE void run_moves(const gyre_moves_head_t &head, const uint64_t *word)
     for (unsigned i = gyre_block_y(); i < head.count; i += gyre_grid_y()) {
         gyre_move_word_t move = {word[i]};
         move_bytes(listed_places{word + move.is.places},
-                   move_t{unsigned(move.is.sources), unsigned(move.is.targets), head.reduction}, move.is.bytes,
-                   part(), parts());
+                   move_t{unsigned(move.is.sources), unsigned(move.is.targets), head.reduction}, move.is.bytes, part(),
+                   parts());
     }
     finish(head.finish);
 }
@@ -32,26 +32,26 @@ GYRE_DEVICE void run_moves(const gyre_moves_head_t &head, const uint64_t *word)
 } // namespace gyre
 
 /* The kernels' two sizes of parameters. */
-#define GYRE_MOVE_KERNELS(name, run, resident) \
-    GYRE_KERNEL(name##_short, gyre_short_moves_t, GYRE_THREADS, resident) \
-    { \
-        run(launch.head, launch.word); \
-    } \
-    GYRE_KERNEL(name##_long, gyre_long_moves_t, GYRE_THREADS, resident) \
-    { \
-        run(launch.head, launch.word); \
+#define GYRE_MOVE_KERNELS(name, run, resident)                                                                         \
+    GYRE_KERNEL(name##_short, gyre_short_moves_t, GYRE_THREADS, resident)                                              \
+    {                                                                                                                  \
+        run(launch.head, launch.word);                                                                                 \
+    }                                                                                                                  \
+    GYRE_KERNEL(name##_long, gyre_long_moves_t, GYRE_THREADS, resident)                                                \
+    {                                                                                                                  \
+        run(launch.head, launch.word);                                                                                 \
     }
 
-#define GYRE_PROGRAM_KERNELS(name, run) \
-    GYRE_WAITING_KERNEL(name##_short, gyre_short_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS) \
-    { \
-        run(launch.head, launch.word); \
-        gyre::finish(launch.head.finish); \
-    } \
-    GYRE_WAITING_KERNEL(name##_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS) \
-    { \
-        run(launch.head, launch.word); \
-        gyre::finish(launch.head.finish); \
+#define GYRE_PROGRAM_KERNELS(name, run)                                                                                \
+    GYRE_WAITING_KERNEL(name##_short, gyre_short_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)                        \
+    {                                                                                                                  \
+        run(launch.head, launch.word);                                                                                 \
+        gyre::finish(launch.head.finish);                                                                              \
+    }                                                                                                                  \
+    GYRE_WAITING_KERNEL(name##_long, gyre_long_program_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)                          \
+    {                                                                                                                  \
+        run(launch.head, launch.word);                                                                                 \
+        gyre::finish(launch.head.finish);                                                                              \
     }
 
 /* The last number is the blocks on an SM: as many as leave a thread the registers for its loads. */

@@ -12,7 +12,6 @@ TWO_NODES = (1, 1, 2)
 FUSED = {"algorithm": "ring", "driver": "fused", **OWN_LAUNCH}
 STEPPED = {"algorithm": "ring", "driver": "stepped"}
 TOUR = {"rules": "allreduce:0-32K:direct,allreduce:32K-:ring", "driver": "fused"}
-NO_FAILURE = prints("^FAILED", times=0)
 QUICK_END = "env OMPI_MCA_odls_base_sigkill_timeout=0"  # or mpirun gives each signal a second
 
 
@@ -22,7 +21,7 @@ def fault(name: str, scenarios: str, *expect: Expectation, env: Settings | None 
 
 
 def fatal(name: str, scenarios: str, *expect: Expectation, env: Settings | None = None) -> Case:
-    return replace(fault(name, scenarios, *expect, NO_FAILURE, env=env), fails=True, wrapper=QUICK_END)
+    return replace(fault(name, scenarios, *expect, env=env), fails=True, wrapper=QUICK_END)
 
 
 def says(pattern: str) -> Expectation:
@@ -185,6 +184,8 @@ SHORTAGES = [
     shortage("mappings-run-out", "gyre.cuIpcOpenMemHandle:7+@1", "staged.*could not map", SOME_NATIVE),
     shortage("one-cannot-offer", "gyre.cuIpcGetMemHandle@1", "offering a buffer", SOME_NATIVE, transports("shm")),
     shortage("no-events", "gyre.cuEventCreate@1", "Ialltoallv.*native"),
+    shortage("no-graphs", "gyre.cuGraphInstantiateWithFlags@1", "making a graph", SOME_NATIVE),
+    shortage("no-graph-memory", "gyre.cuGraphLaunch@1=2", "Ialltoallv.*native"),
     shortage("no-kernels", "gyre.cuModuleLoadData@1=209", "cannot load the kernels", ALL_STAGED),
     replace(
         fault("idle", "idle", SCRATCH_TWICE, MAPPED_AGAIN, env=SHARED_GPU),
@@ -216,6 +217,10 @@ ERRORS = [
         "launch_fails",
         prints("failed: CUDA reported an error on rank 0", 3),
         env={**SHARED_GPU, "GYRE_EMULATOR_FAIL": "gyre.cuGraphLaunch:5@0"},
+    ),
+    replace(
+        fault("launch-plain", "launch_fails", *ALL_HEAR, env={"GYRE_EMULATOR_FAIL": "gyre.cuLaunchKernel:5@1"}),
+        gyre={"graphs": 0},
     ),
     fault("launch-nonblocking", "nonblocking_launch_fails", *ALL_HEAR, env=FIFTH_LAUNCH),
     fault("copy-once", "tour", says("while copying"), env={"GYRE_EMULATOR_FAIL": "gyre.cuMemcpyAsync:1@1"}),
@@ -303,11 +308,9 @@ PROCESSES = [
 
 SOAK = "tests/mpi/soak"
 SOAKED = [prints("^ok soak"), native("allreduce", "bcast", "alltoallv"), ran(path="staged")]
-FEW_PINNED = {"pinned_limit": "4M"}  # that cache fills slowly, which would look like a leak
 LONG_SOAK = Case(
     "soak/long",
     f"{SOAK} --seconds 180",
-    gyre=FEW_PINNED,
     expect=SOAKED,
     modes=EVERYWHERE,
     alone=True,
@@ -317,7 +320,7 @@ LONG_SOAK = Case(
 SOAKS = [
     Case("soak/short", f"{SOAK} --rounds 240 --max-kib 128", ranks=3, expect=SOAKED, modes=EVERYWHERE, alone=True),
     LONG_SOAK,
-    replace(LONG_SOAK, name="soak/long-own-launch", gyre=OWN_LAUNCH | FEW_PINNED, modes=MPS),
+    replace(LONG_SOAK, name="soak/long-own-launch", gyre=OWN_LAUNCH, modes=MPS),
 ]
 
 CASES = [*DISPUTES, *LATENESS, *BOUNDS, *SHORTAGES, *ERRORS, *SWEEPS, *PROCESSES, *SOAKS]

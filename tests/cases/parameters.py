@@ -8,7 +8,7 @@ from runner.suite import SCENARIOS
 PARAMETERS = """priority verbose report native share_launch stream_order max_blocks copy_engines progress_thread
 algorithm driver protocol topology_file p2p mapping_budget scratch_size host_scratch_size pinned_limit btl
 verbs_devices verbs_service_level verbs_traffic_class verbs_gid_index verbs_gpudirect_distance reproducible check
-warn_after timeout idle_release summary timeline prometheus rules network_threshold verbs_ack_timeout"""
+warn_after timeout idle_release summary timeline prometheus rules network_threshold verbs_ack_timeout graphs"""
 
 BAD_VALUES = {
     "algorithm": ("spiral", r"direct.*ring.*tree"),
@@ -96,6 +96,14 @@ CASES = [
         gyre={"topology_file": "{tmp}/absent.xml"},
         talks=True,
         expect=[prints(r"^gyre \[.*absent\.xml")],
+    ),
+    Case(
+        "parameters/bad-value-is-replaced",
+        INFO,
+        ranks=0,
+        gyre={"priority": "hi\x1b[2Jgh"},
+        talks=True,
+        expect=[prints(r"cannot be 'hi\?\[2Jgh'"), prints(r"^mca:coll:gyre:param:coll_gyre_priority:value:110$")],
     ),
     *(
         Case(

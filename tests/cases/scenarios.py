@@ -27,6 +27,8 @@ SAME_THREADS = prints_alike(r"^rank \d has \d+ threads")
 PYTHON = "python3 {source}/tests/mpi/from_python.py"
 
 CASES = [
+    Case("kernels/moves", "tests/mpi/moves", ranks=1, modes=EVERYWHERE),
+    Case("kernels/many-moves", "tests/mpi/moves", ranks=1, env=FULL, modes=EVERYWHERE, slow=True),
     Case(
         "scenario/arguments",
         f"{SCENARIOS} {ARGUMENTS}",
@@ -45,6 +47,15 @@ CASES = [
         expect=SUMS,
     ),
     Case("scenario/contexts", f"{SCENARIOS} {CONTEXTS}", expect=SUMS, modes=EVERYWHERE),
+    Case(
+        "scenario/resets",
+        f"{SCENARIOS} reset_while_mappings_close",
+        ranks=2,
+        env={**SHARED_GPU, **FULL},
+        expect=SUMS,
+        modes=EVERYWHERE,
+        slow=True,
+    ),
     Case("scenario/second-gpu", f"{SCENARIOS} second_gpu", expect=SUMS),
     Case("scenario/shared-gpu", f"{SCENARIOS} {ARGUMENTS} {REQUESTS} {CONTEXTS}", env=SHARED_GPU, expect=SUMS),
     Case("scenario/own-launch", f"{SCENARIOS} {ARGUMENTS} {REQUESTS}", gyre=OWN_LAUNCH, expect=SUMS, modes=MPS),

@@ -13,6 +13,7 @@ OPEN_MPI_5 = "ompi_info --version | grep -q ' v5' || ! echo this needs Open MPI 
 BUILT_WITH_CUDA = "ompi_info | grep -q 'MCA coll: cuda' || ! echo this Open MPI is not CUDA-aware"
 ORDINARY_MEMORY = "--memory host,pinned,plain,managed"  # Open MPI cannot place the other kinds on the emulator
 PRELOADS = "{build}/tests/site/.libs"
+OTHER_ABI = f"{PRELOADS}/libother_abi.so"
 CUDA_EXTRAS = {"LD_PRELOAD": f"{PRELOADS}/libcuda_extras.so"}
 
 # The folder of a component that was built for the other series of Open MPI.
@@ -89,7 +90,7 @@ CASES = [
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
     ),
-    Case("site/other-abi", HOST_ONLY, env={"LD_PRELOAD": f"{PRELOADS}/libother_abi.so"}, talks=True, expect=DECLINES),
+    Case("site/other-abi", HOST_ONLY, env={"LD_PRELOAD": OTHER_ABI}, needs=f"test -f {OTHER_ABI} || ! echo libother_abi.so is not built", talks=True, expect=DECLINES),
     Case(
         "site/other-series",
         HOST_ONLY,

@@ -44,7 +44,6 @@ gyre_question_t cluster_question(gyre_collective_t collective, size_t block_byte
 {
     return (gyre_question_t){.collective = collective,
                              .block_bytes = block_bytes,
-                             .packs_work = true,
                              .device_budget = DEVICE_BUDGET,
                              .host_budget = HOST_BUDGET};
 }

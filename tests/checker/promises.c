@@ -27,7 +27,7 @@ static bool may_touch(const world_t *world, const lane_t *lane, const gyre_place
     if (place->slot <= GYRE_SLOT_OUTPUT)
         return (owner == self || (reaches && !world->plan.recipe.pushes)) &&
                !(writes && place->slot == GYRE_SLOT_INPUT);
-    if (place->slot >= GYRE_SLOTS || place->block >= world->plan.blocks[place->slot])
+    if (place->slot >= GYRE_SLOTS || (size_t)place->block * world->plan.chunk >= world->plan.bytes[place->slot])
         return false;
     return place->slot == GYRE_SLOT_NET ? place->rank == lane->rank : place->slot == GYRE_SLOT_HOST || reaches;
 }
@@ -129,7 +129,7 @@ bool check_promises(world_t *world)
         plan->depth > GYRE_MAX_DEPTH)
         return world_fail(world, "%d chunks of %zu bytes do not suit the schedule", plan->depth, plan->chunk);
     if (plan->fused && (shape->node_count > 1 || gyre_traits[plan->recipe.collective].varies ||
-                        plan->blocks[GYRE_SLOT_HOST] > 0 || plan->blocks[GYRE_SLOT_NET] > 0))
+                        plan->bytes[GYRE_SLOT_HOST] > 0 || plan->bytes[GYRE_SLOT_NET] > 0))
         return world_fail(world, "this call cannot be fused");
     if (plan->flags_in_data && !(plan->fused && plan->recipe.pushes))
         return world_fail(world, "flags in the data need a fused plan that pushes");

@@ -45,7 +45,6 @@ static void prove(sweep_t *sweep, const cluster_t *cluster, const gyre_recipe_t 
     gyre_question_t question = {.collective = (gyre_collective_t)recipe->collective,
                                 .block_bytes = 1,
                                 .may_fuse = true,
-                                .packs_work = true,
                                 .device_budget = SIZE_MAX,
                                 .host_budget = SIZE_MAX};
     gyre_plan_t plan = {.recipe = *recipe};

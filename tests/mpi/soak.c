@@ -174,6 +174,32 @@ static void use_scratch(void)
     buffer_free(&drill.output);
 }
 
+/* The cache of pinned staging memory grows until it has met the largest calls together, which takes long by chance. A
+ * rank with host memory makes the others stage, so two take turns. */
+static void stage_the_most(void)
+{
+    for (int on_host = 0; on_host < 2; on_host++) {
+        drill_t drills[MOST_AT_ONCE];
+        MPI_Request requests[MOST_AT_ONCE];
+        memory_t kind = test_rank == on_host ? MEMORY_HOST : MEMORY_PLAIN;
+        for (int i = 0; i < MOST_AT_ONCE; i++) {
+            drills[i] = (drill_t){.collective = ALLTOALL, .form = NONBLOCKING, .comm = MPI_COMM_WORLD};
+            drills[i].words = 2 * options.most_words + 1; /* as far as a strided block reaches */
+            drills[i].input = buffer_allocate(kind, drill_bytes(drills[i].words, test_size));
+            drills[i].output = buffer_allocate(kind, drills[i].input.bytes);
+            drill_prepare(&drills[i]);
+        }
+        for (int i = 0; i < MOST_AT_ONCE; i++)
+            requests[i] = call_issue(&drills[i].call);
+        MPI_Waitall(MOST_AT_ONCE, requests, MPI_STATUSES_IGNORE);
+        for (int i = 0; i < MOST_AT_ONCE; i++) {
+            drill_verify(&drills[i]);
+            buffer_free(&drills[i].input);
+            buffer_free(&drills[i].output);
+        }
+    }
+}
+
 static void run_for(int thirds)
 {
     double until = MPI_Wtime() + (double)options.seconds * thirds / 3;
@@ -223,6 +249,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < COMMUNICATORS; i++)
         comms[i] = MPI_COMM_WORLD;
 
+    stage_the_most();
     run_for(1);
     levels_t start = settle("at the start");
     steady = true;
@@ -231,7 +258,7 @@ int main(int argc, char **argv)
     MPI_Barrier(MPI_COMM_WORLD); /* all have printed before any fails */
 
     /* The slack is for caches with a bound, which may not have been full at the start: Open MPI's free lists, the
-     * driver's own, and the pages of gyre's scratch and staging memory that no call had touched. */
+     * driver's own, and the pages of gyre's scratch that no call had touched. */
     size_t lost = (size_t)persistent_calls * LOST_PER_REQUEST;
     expect_level(start.device, end.device, 4 * TEST_MIB * test_size, "device memory");
     expect_level(start.resident, end.resident, 64 * TEST_MIB + lost, "resident memory");

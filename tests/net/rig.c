@@ -115,7 +115,6 @@ void rig_check_letters(void)
 void rig_close(rig_t *rig)
 {
     CHECK(letters.in_flight == 0, "%ld letters outlive the transfers", letters.in_flight);
-    CHECK(!gyre_net_progress(), "an idle network asks for progress");
     rig_leave(rig);
     rig_check_letters();
 }

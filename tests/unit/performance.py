@@ -11,7 +11,7 @@ from pathlib import Path
 
 from survey import report
 from survey.launch import Site
-from survey.plan import SECTIONS, SETUPS, Job, plan
+from survey.plan import SECTIONS, SETUPS, SWEEPS, Job, plan
 from survey.store import Run, Store, SurveyError
 from survey.targets import all_targets
 
@@ -59,10 +59,15 @@ class Verdicts(unittest.TestCase):
 
     def test_a_slow_cell_misses(self):
         self.cell("allreduce", 1 << 20)["time_us"] = 12.6
-        self.cell("sweep", 1028)["time_us"] = 11.5
+        for name in SWEEPS:
+            self.cell(name, 1028)["time_us"] = 11.5
         missed = {title for title, verdict in self.verdicts().items() if verdict.startswith("missed")}
         self.assertEqual(missed, {"gyre / bare kernel, to 1 MiB", "Sweep: a size / the quickest larger size"})
         self.assertIn("**1.26 (12.6 / 10) missed**", report.markdown(self.store, []))
+
+    def test_one_slow_pass_of_the_sweep_does_not(self):
+        self.cell("sweep", 1028)["time_us"] = 20
+        self.assertEqual(self.verdicts()["Sweep: a size / the quickest larger size"], "met")
 
     def test_a_shared_table_holds_each_cell_to_its_own_targets(self):
         for size in (64, 16 << 20):

@@ -167,7 +167,7 @@ static bool overpromise(world_t *world, gyre_lane_t *lane, int index)
 {
     (void)lane;
     if (index == 0)
-        world->plan.blocks[GYRE_SLOT_SCRATCH]--;
+        world->plan.bytes[GYRE_SLOT_SCRATCH] = 0;
     else if (index == 1)
         world->plan.recipe.pushes = true;
     else if (index == 2)

@@ -42,7 +42,7 @@ static void assert_one_launch(const cluster_t *cluster, gyre_collective_t collec
     question.may_fuse = true;
     gyre_plan_t plan = choose(cluster, &question);
     assert_true(plan.recipe.algorithm == GYRE_ALGORITHM_DIRECT && !plan.fused && plan.chunk >= bytes);
-    assert_true(plan.blocks[GYRE_SLOT_SCRATCH] == 0 && plan.blocks[GYRE_SLOT_HOST] == 0);
+    assert_true(plan.bytes[GYRE_SLOT_SCRATCH] == 0 && plan.bytes[GYRE_SLOT_HOST] == 0);
     assert_true(plan.recipe.pushes || gyre_shape_members(&cluster->shape) > 1);
     world_t world;
     assert_true(world_build(&world, cluster, &plan) && world_link(&world));
@@ -115,7 +115,6 @@ static gyre_question_t draw_question(random_t *random, int size)
     }
     question.may_fuse = random_one_in(random, 2);
     question.in_order = random_one_in(random, 4);
-    question.packs_work = random_one_in(random, 2);
     question.algorithm = (gyre_algorithm_t)random_below(random, GYRE_ALGORITHMS);
     question.device_budget = DEVICE_BUDGET >> random_below(random, 9);
     question.host_budget = HOST_BUDGET >> random_below(random, 9);
@@ -130,8 +129,6 @@ static void assert_fits(const gyre_shape_t *shape, const gyre_question_t *questi
     for (int slot = GYRE_SLOT_INPUT; slot <= GYRE_SLOT_OUTPUT; slot++)
         if (question->packed[slot] || (question->hidden[slot] && (!plan->recipe.pushes || guests)))
             shadows += (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? (size_t)shape->size : 1;
-    for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS && !question->packs_work; slot++)
-        assert_int_equal(plan->bytes[slot], (size_t)plan->blocks[slot] * plan->chunk);
     size_t scratch = plan->bytes[GYRE_SLOT_SCRATCH] * (plan->flags_in_data ? 2 : 1), net = plan->bytes[GYRE_SLOT_NET];
     assert_true((size_t)plan->depth * (shadows * plan->chunk + scratch + net) <= question->device_budget);
     assert_true((size_t)plan->depth * (plan->bytes[GYRE_SLOT_HOST] + net) <= question->host_budget);

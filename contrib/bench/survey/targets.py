@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from survey.plan import OTHERS
-from survey.store import Run, Store, time_of
+from survey.plan import OTHERS, SWEEPS
+from survey.store import Record, Run, Store, time_of
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -172,11 +172,17 @@ def variant_targets(store: Store) -> list[Target]:
     ]
 
 
+def quickest(cells: list[Record]) -> float | None:
+    times = [time for cell in cells if (time := time_of(cell)) is not None]
+    return min(times) if len(times) == len(cells) else None
+
+
 def worst_inversions(store: Store) -> list[Point]:
     """For each rank count, the size that is slowest beside the quickest of the larger ones."""
     worst = []
-    for ranks, group in groupby(sorted(store.series("gyre", "sweep", "mpi").items()), key=lambda item: item[0][1]):
-        sizes, times = zip(*((key[2], time_of(cell)) for key, cell in group), strict=True)
+    passes = [store.series("gyre", name, "mpi") for name in SWEEPS]
+    for ranks, group in groupby(sorted(passes[0]), key=lambda key: key[1]):
+        sizes, times = zip(*((key[2], quickest([each[key] for each in passes if key in each])) for key in group), strict=True)
         if len(times) < 2 or None in times:
             worst.append(Point("allreduce", ranks, 0, None))
             continue

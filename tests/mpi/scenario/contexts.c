@@ -95,6 +95,28 @@ SCENARIO(reset_between_calls, NEEDS_GPU)
     use_every_path();
 }
 
+/* Many programs free their buffers and reset the device, just when gyre's thread closes its mappings of the others'. It
+ * looks four times a second, so the delays spread over that. */
+SCENARIO(reset_while_mappings_close, NEEDS_GPU)
+{
+    enum { BUFFERS = 24, PERIOD_MS = 250 };
+    int rounds = (int)scenario_size(2, 20);
+    for (int round = 0; round < rounds; round++) {
+        test_doing("round %d", round);
+        sum_t sums[BUFFERS];
+        for (int i = 0; i < BUFFERS; i++) {
+            sums[i] = sum_create(MPI_COMM_WORLD, MEMORY_PLAIN, FLOATS);
+            sum_run(&sums[i], BLOCKING);
+            sum_run(&sums[i], BLOCKING);
+        }
+        for (int i = 0; i < BUFFERS; i++)
+            sum_destroy(&sums[i]);
+        test_sleep(2 * PERIOD_MS * round / rounds);
+        reset();
+        test_use_gpu();
+    }
+}
+
 /* Must come last. */
 SCENARIO(reset_before_finalize, NEEDS_GPU)
 {

@@ -1,0 +1,33 @@
+/* A nonblocking call: straight to the previous module if gyre has no hand in it, and otherwise into a request. */
+#include "component/describe.h"
+#include "component/progress.h"
+#include "component/record.h"
+#include "component/request.h"
+
+int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **handle)
+{
+    uint64_t began = gyre_record_begin();
+    gyre_call_t call;
+    gyre_cards_match(&module->group);
+    if (!gyre_describe(arguments, GYRE_NONBLOCKING, &call)) {
+        gyre_describe_forget(&call);
+        return gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);
+    }
+    gyre_call_locate(&call);
+    call.reason = gyre_describe_abstention(arguments, &call);
+    bool admitted = !call.reason && gyre_group_admit(&module->group, &call);
+    if (!admitted && !module->deferred && !gyre_call_on_device(&call) && call.obstacle < GYRE_FIRST_FAULT &&
+        !gyre_chain_applies(module, &call)) {
+        int result = gyre_previous_nonblocking(module, arguments, handle);
+        gyre_record_end(module, &call, GYRE_PATH_PASSED, began);
+        gyre_describe_forget(&call);
+        return result;
+    }
+    gyre_request_t *request = gyre_request_new(module, arguments, &call);
+    if (!request)
+        return MPI_ERR_NO_MEM;
+    request->began = began;
+    *handle = &request->super.super;
+    gyre_request_start(request, admitted);
+    return MPI_SUCCESS;
+}
