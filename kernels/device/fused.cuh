@@ -3,7 +3,7 @@
  * Row y of the grid runs lane y. Block x of a row owns the x-th slice of every unit and the x-th flag of every counter,
  * so it waits only for block x of other lanes and ranks, and the grid needs no barrier.
  *
- * Ordering: a signal is a block barrier, a system fence and a store. A wait is an acquiring poll and a barrier.
+ * Ordering: a signal is a block barrier and a releasing store. A wait is an acquiring poll and a barrier.
  */
 #pragma once
 
@@ -80,8 +80,7 @@ GYRE_DEVICE void run_flag(const gyre_fused_head_t &head, const chunk_t &chunk, c
             for (unsigned polls = 0; gyre_acquire_flag(flag) < value && !gives_up(head, polls);) {
             }
         } else {
-            gyre_fence();
-            gyre_store_flag(flag, value);
+            gyre_release_flag(flag, value);
         }
     }
     if (step.is.kind == GYRE_FUSED_WAIT)

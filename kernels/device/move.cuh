@@ -228,13 +228,15 @@ GYRE_DEVICE void finish(const gyre_finish_t &finish)
         if (thread != 0)
             continue;
         unsigned last = parts() * gyre_grid_y() - 1;
-        gyre_fence();
-        if (last > 0) {
-            if (gyre_count(finish.counter, last) != last)
-                continue;
-            gyre_fence();
+        if (last == 0) {
+            gyre_release_flag(finish.flag, finish.ticket);
+            continue;
         }
-        gyre_store_flag(finish.flag, finish.ticket);
+        gyre_fence();
+        if (gyre_count(finish.counter, last) == last) {
+            gyre_fence();
+            gyre_store_flag(finish.flag, finish.ticket);
+        }
     }
 }
 

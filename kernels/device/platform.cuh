@@ -26,7 +26,8 @@
 
 /* A kernel of `threads` threads a block and `resident` blocks an SM. Its one parameter is called `launch`. */
 #define GYRE_KERNEL(name, type, threads, resident)                                                                     \
-    extern "C" __global__ void __launch_bounds__(threads, resident) name(const __grid_constant__ type launch)
+    extern "C" __global__ void __launch_bounds__(threads, (resident) < GYRE_FULL_SM ? (resident) : GYRE_FULL_SM)       \
+        name(const __grid_constant__ type launch)
 
 /* The same for a kernel whose blocks wait for other blocks or kernels, and so must all run at once. */
 #define GYRE_WAITING_KERNEL GYRE_KERNEL
@@ -122,6 +123,12 @@ GYRE_DEVICE uint64_t gyre_acquire_flag(uint64_t address)
 GYRE_DEVICE void gyre_store_flag(uint64_t address, uint64_t value)
 {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
+
+/* The same, after this thread's earlier accesses and those that it has seen through a barrier. */
+GYRE_DEVICE void gyre_release_flag(uint64_t address, uint64_t value)
+{
+    asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
 }
 
 /* Counts up from 0 to `last` and round to 0 again, in this GPU's memory. Returns the value before. */

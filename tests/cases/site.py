@@ -90,7 +90,14 @@ CASES = [
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
     ),
-    Case("site/other-abi", HOST_ONLY, env={"LD_PRELOAD": OTHER_ABI}, needs=f"test -f {OTHER_ABI} || ! echo libother_abi.so is not built", talks=True, expect=DECLINES),
+    Case(
+        "site/other-abi",
+        HOST_ONLY,
+        env={"LD_PRELOAD": OTHER_ABI},
+        needs=f"test -f {OTHER_ABI} || ! echo libother_abi.so is not built",
+        talks=True,
+        expect=DECLINES,
+    ),
     Case(
         "site/other-series",
         HOST_ONLY,

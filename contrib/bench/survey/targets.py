@@ -182,7 +182,9 @@ def worst_inversions(store: Store) -> list[Point]:
     worst = []
     passes = [store.series("gyre", name, "mpi") for name in SWEEPS]
     for ranks, group in groupby(sorted(passes[0]), key=lambda key: key[1]):
-        sizes, times = zip(*((key[2], quickest([each[key] for each in passes if key in each])) for key in group), strict=True)
+        sizes, times = zip(
+            *((key[2], quickest([each[key] for each in passes if key in each])) for key in group), strict=True
+        )
         if len(times) < 2 or None in times:
             worst.append(Point("allreduce", ranks, 0, None))
             continue

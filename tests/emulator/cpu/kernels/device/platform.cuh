@@ -125,6 +125,11 @@ GYRE_DEVICE void gyre_store_flag(uint64_t address, uint64_t value)
     __atomic_store_n(gyre_reach<uint64_t>(address), value, __ATOMIC_RELEASE);
 }
 
+GYRE_DEVICE void gyre_release_flag(uint64_t address, uint64_t value)
+{
+    gyre_store_flag(address, value);
+}
+
 GYRE_DEVICE uint32_t gyre_count(uint64_t address, uint32_t last)
 {
     uint32_t *counter = gyre_reach<uint32_t>(address);
