@@ -3,7 +3,8 @@
  * Counters become rows of flags in the waiting rank's control area. The host is not there to keep a chunk's scratch
  * from being reused too early, so each wait gains a credit that goes back to the signaller at the end of the chunk.
  *
- *     control area:  reserved │ a row per counter │ a row of credits per (member, counter) │ scratch with flags in it
+ *     control area:  reserved │ a row per counter │ a row of credits per (member, counter) │ bookmarks │ flagged
+ * scratch
  */
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -14,7 +15,9 @@ enum {
     ROW_BYTES = MOST_BLOCKS * sizeof(uint64_t),
     SIGNALS_AT = GYRE_CONTROL_RESERVED,
     CREDITS_AT = SIGNALS_AT + GYRE_MAX_COUNTERS * ROW_BYTES,
-    FLAGGED_AT = CREDITS_AT + GYRE_FUSED_MEMBERS * GYRE_MAX_COUNTERS * ROW_BYTES,
+    BOOKMARKS_AT = CREDITS_AT + GYRE_FUSED_MEMBERS * GYRE_MAX_COUNTERS * ROW_BYTES,
+    MOST_POLLED_BLOCKS = 256, /* in all lanes */
+    FLAGGED_AT = BOOKMARKS_AT + sizeof(uint64_t) * MOST_POLLED_BLOCKS * GYRE_THREADS,
     MOST_UNITS = 1 << 14,
     /* What a block should have of a unit at least; less only adds blocks to launch and to count. */
     SMALLEST_SLICE = GYRE_THREADS * 16,
@@ -186,7 +189,9 @@ static uint64_t chunks_of(const gyre_job_t *job)
 static int compile(const gyre_line_t *line, gyre_long_program_t *program)
 {
     const gyre_schedule_t *schedule = &line->job.prepared->schedule;
-    compiler_t compiler = {.line = line, .program = program, .possible = schedule->units < MOST_UNITS};
+    compiler_t compiler = {.line = line,
+                           .program = program,
+                           .possible = schedule->units < MOST_UNITS && chunks_of(&line->job) <= GYRE_BOOKMARK_CHUNKS};
     for (int i = 0; i < schedule->lane_count; i++) {
         emit_lane(&compiler, &schedule->lanes[i], chunks_of(&line->job) > (uint64_t)line->job.plan.depth);
         if (program)
@@ -203,24 +208,29 @@ int gyre_fused_capacity(const gyre_line_t *line)
     /* Under MPS, any rank of the node may have a waiting kernel on this GPU, for this communicator or another. */
     size_t sharers = job->device->mps ? gyre_max(gyre_process.node_ranks, line->state->local_size) : 1;
     size_t blocks = (size_t)job->device->fused_blocks / sharers;
+    if (job->flags_in_data)
+        blocks = gyre_min(blocks, MOST_POLLED_BLOCKS);
     if (gyre_settings.max_blocks > 0)
         blocks = gyre_min(blocks, gyre_settings.max_blocks);
     size_t useful = gyre_divide_up(job->plan.chunk / (size_t)job->prepared->schedule.units, SMALLEST_SLICE);
     return (int)gyre_min(blocks / gyre_max(job->prepared->schedule.lane_count, 1), gyre_min(useful, MOST_BLOCKS));
 }
 
-void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch)
+void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch, bool resumes)
 {
     gyre_job_t *job = &line->job;
     const gyre_schedule_t *schedule = &job->prepared->schedule;
     gyre_long_program_t program;
-    program.head = (gyre_fused_head_t){.epoch = job->epoch + 1,
+    program.head = (gyre_fused_head_t){.bookmarks = job->device->control.base + BOOKMARKS_AT,
+                                       .resumes = resumes,
+                                       .epoch = job->epoch + 1,
                                        .block_bytes = job->asked.most[0],
                                        .chunk = job->plan.chunk,
                                        .scratch_stride = job->plan.bytes[GYRE_SLOT_SCRATCH],
                                        .depth = (uint32_t)job->plan.depth,
                                        .units = (uint32_t)schedule->units};
     job->device->epoch = job->epoch + chunks_of(job);
+    job->device->flags->interrupted = 0;
     int words = batch->status == GYRE_OK ? compile(line, &program) : -1;
     if (words < 0)
         batch->status = GYRE_ERR_UNSUPPORTED;

@@ -131,9 +131,6 @@ void gyre_line_break(gyre_line_t *line, gyre_status_t status)
     gyre_board_t *own = line->boards[line->state->local];
     if (own)
         own->abandoned = true;
-    if (job->holds_fusing) {
-        job->device->flags->abort = 1;
-        job->holds_fusing = false; /* the flag stays up, so the device never fuses again */
-    }
+    job->holds_fusing = false; /* peers may yet write its flags, so the device keeps the claim and never fuses again */
     gyre_line_finish(line, GYRE_FAILED, status);
 }

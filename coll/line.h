@@ -260,7 +260,7 @@ static inline bool gyre_line_ticket_is_done(const gyre_line_t *line, uint64_t ti
 enum { GYRE_FUSED_MEMBERS = 16 }; /* the control area has flags for this many */
 int gyre_fused_capacity(const gyre_line_t *line);
 bool gyre_fused_takes_flags_in_data(const gyre_line_t *line);
-void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch);
+void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch, bool resumes);
 
 /* keeper.c: the thread that advances nonblocking calls and gives idle memory back. These two need no lock. */
 typedef enum { GYRE_KEEPER_KEEP_HOUSE, GYRE_KEEPER_ADVANCE, GYRE_KEEPER_CLOSE } gyre_chore_t;

@@ -136,8 +136,6 @@ static gyre_status_t look_for_trouble(gyre_line_t *line)
         job->run.status = GYRE_ERR_CUDA;
         job->run.stream_dead = true;
     }
-    if (job->holds_fusing && (job->run.stream_dead || first_failed(line) >= 0))
-        job->device->flags->abort = 1;
     for (int local = 0; local < line->state->local_size; local++)
         if (line->boards[local]->abandoned && count_of(line, &line->boards[local]->done) != FINISHED)
             return GYRE_ERR_PEER;
@@ -166,11 +164,8 @@ static gyre_status_t end(gyre_line_t *line)
 static gyre_status_t conclude(gyre_line_t *line)
 {
     int failed = first_failed(line);
-    /* Nothing says that a dead stream's kernel has ended, so there the flag stays up and the device never fuses again.
-     */
+    /* Nothing says that a dead stream's kernel has ended, so there the device keeps the claim and never fuses again. */
     line->job.holds_fusing &= !line->job.run.stream_dead;
-    if (line->job.holds_fusing)
-        atomic_store_explicit(&line->job.device->flags->abort, 0, memory_order_relaxed);
     gyre_tally_t *tally = &gyre_vote_prepare(line, failed < 0 ? GYRE_REASON_NONE : GYRE_REASON_CUDA_ERROR)->tally;
     if (failed >= 0)
         tally->culprit = line->state->local_ranks[failed];
@@ -198,6 +193,22 @@ static void close_batch(gyre_line_t *line, const gyre_batch_t *batch)
         line->boards[line->state->local]->failed = line->runs;
 }
 
+/* Has all that this rank launched ended, for good? A fused kernel may have to go on, unless the call has failed. */
+static bool has_landed(gyre_line_t *line)
+{
+    const gyre_job_t *job = &line->job;
+    if (!gyre_line_ticket_is_done(line, job->run.ticket))
+        return false;
+    if (!job->holds_fusing || first_failed(line) >= 0 || !job->device->flags->interrupted)
+        return true;
+    gyre_log(GYRE_LOG_SETUP, "a fused kernel has waited long for another, and is launched again");
+    gyre_batch_t batch;
+    gyre_fused_launch(line, open_batch(line, &batch), true);
+    flush(line, &batch);
+    close_batch(line, &batch);
+    return false;
+}
+
 static gyre_status_t advance(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
@@ -219,7 +230,7 @@ static gyre_status_t advance(gyre_line_t *line)
             return run->network;
         bool emptied = !job->tends[GYRE_OUTPUT] || run->unpacked == run->chunks;
         bool filled = !tends_any(job) || run->ready == run->chunks;
-        run->finishing = run->done == run->chunks && emptied && filled && gyre_line_ticket_is_done(line, run->ticket);
+        run->finishing = run->done == run->chunks && emptied && filled && has_landed(line);
         if (run->finishing)
             publish(line, &line->boards[line->state->local]->done, FINISHED);
     }
@@ -248,7 +259,7 @@ gyre_status_t gyre_run(gyre_line_t *line)
         gyre_batch_t batch;
         open_batch(line, &batch);
         if (job->holds_fusing)
-            gyre_fused_launch(line, &batch);
+            gyre_fused_launch(line, &batch, false);
         else
             gyre_shadow_upload_tables(line, &batch);
         flush(line, &batch);

@@ -52,7 +52,7 @@ static void add_job(work_t *work, size_t bytes, size_t tile)
  * empty. */
 static gyre_grid_t size_grid(const gyre_device_t *device, work_t work)
 {
-    size_t cap = (size_t)gyre_settings.max_blocks, rows = cap ? gyre_min(work.jobs, cap) : work.jobs;
+    size_t cap = (size_t)gyre_settings.max_blocks, rows = gyre_max(cap ? gyre_min(work.jobs, cap) : work.jobs, 1);
     size_t share = (size_t)device->multiprocessors * MOST_RESIDENT_BLOCKS * work.longest / gyre_max(work.total, 1);
     size_t width = gyre_min(cap ? cap / rows : gyre_max(share, 2 * work.total / rows), work.longest);
     size_t stripes = cap ? 1 : gyre_min(gyre_divide_up(width, STRIPE_BLOCKS), MOST_STRIPES);
@@ -233,7 +233,7 @@ uint64_t gyre_batch_flush(gyre_batch_t *batch)
 
 void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks)
 {
-    program->head.abort = batch->device->flags_address + offsetof(gyre_device_flags_t, abort);
+    program->head.interrupted = batch->device->flags_address + offsetof(gyre_device_flags_t, interrupted);
     program->head.reduction = batch->reduction;
     launch(batch, (polled ? GYRE_KERNEL_POLLED : GYRE_KERNEL_FUSED) + (words > GYRE_SHORT_PROGRAM),
            (gyre_grid_t){(unsigned)blocks, (unsigned)lanes, 1}, &program->head.finish, program->word + words);

@@ -66,7 +66,7 @@ static CUresult fill(gyre_device_t *device)
         (result = gyre_cuda.cuMemHostGetDevicePointer(&flags_address, device->flags, 0)))
         return result;
     atomic_init(&device->flags->finished, 0);
-    atomic_init(&device->flags->abort, 0);
+    atomic_init(&device->flags->interrupted, 0);
     device->flags_address = flags_address;
     device->mps = gyre_device_attribute(device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
     gyre_memory_t flags;

@@ -37,7 +37,7 @@ enum { GYRE_CONTROL_BYTES = 6 << 20, GYRE_CONTROL_RESERVED = 256 };
 /* Pinned host memory. */
 typedef struct {
     _Alignas(128) _Atomic uint64_t finished; /* the ticket of the last kernel that is complete */
-    _Alignas(128) _Atomic uint64_t abort;
+    _Atomic uint64_t interrupted;            /* the last fused kernel ended before its program did */
 } gyre_device_flags_t;
 
 typedef struct gyre_graph gyre_graph_t;

@@ -51,22 +51,28 @@ static CUresult launch_plainly(gyre_device_t *device, gyre_launch_t kernels[2])
     return result;
 }
 
-/* What has no ticket must not outlive its call. Otherwise the stream may hold a kernel that waits for this thread. */
-static gyre_status_t leave(gyre_device_t *device, gyre_visit_t *visit, CUresult result, const char *doing)
+/* After a failure, what has no ticket must not outlive its call. A stream names its own context. */
+static gyre_status_t settle(gyre_device_t *device, gyre_status_t status)
 {
-    if (result != CUDA_SUCCESS && device->unticketed) {
+    if (status != GYRE_OK && device->unticketed) {
         gyre_cuda.cuStreamSynchronize(device->stream);
         device->unticketed = false;
     }
+    return status;
+}
+
+static gyre_status_t leave(gyre_device_t *device, gyre_visit_t *visit, CUresult result, const char *doing)
+{
+    gyre_status_t status = settle(device, gyre_cuda_check(result, GYRE_LOG_WARNING, doing));
     gyre_context_leave(visit);
-    return gyre_cuda_check(result, GYRE_LOG_WARNING, doing);
+    return status;
 }
 
 gyre_status_t gyre_launch(gyre_device_t *device, const gyre_launch_t *launch)
 {
     gyre_visit_t visit;
     if (gyre_context_enter(device->context, &visit) != GYRE_OK)
-        return GYRE_ERR_CUDA;
+        return settle(device, GYRE_ERR_CUDA);
     gyre_finish_t finish;
     gyre_launch_t kernels[2] = {*launch, {GYRE_KERNEL_TRAILER, {1, 1, 1}, &finish, sizeof finish}};
     CUresult result = launch_as_graph(device, kernels);
@@ -83,7 +89,7 @@ gyre_status_t gyre_launch_copy(gyre_device_t *device, uint64_t to, uint64_t from
 {
     gyre_visit_t visit;
     if (gyre_context_enter(device->context, &visit) != GYRE_OK)
-        return GYRE_ERR_CUDA;
+        return settle(device, GYRE_ERR_CUDA);
     CUresult result = gyre_cuda.cuMemcpyAsync(to, from, bytes, device->stream);
     device->unticketed |= result == CUDA_SUCCESS;
     return leave(device, &visit, result, "starting a copy");

@@ -20,7 +20,8 @@ enum {
     GYRE_PACK_PIECES = 32,
     GYRE_PACK_RUNS = 6,
     GYRE_FUSED_LANES = 32,
-    GYRE_FUSED_TICK = 1 << 12, /* more than the signals on one counter in one chunk */
+    GYRE_BOOKMARK_CHUNKS = 1 << 23, /* a bookmark holds a word of the program, and a chunk or row below this */
+    GYRE_FUSED_TICK = 1 << 12,      /* more than the signals on one counter in one chunk */
 };
 
 /* The last block to finish writes `ticket` to `flag`, in host memory. `counter` is device memory that holds 0. With no
@@ -121,13 +122,15 @@ typedef union {
 
 typedef struct {
     gyre_finish_t finish;
-    uint64_t abort; /* host memory: once it is not 0, no wait waits */
+    uint64_t interrupted; /* host memory, set if any wait gave up */
+    uint64_t bookmarks;   /* device memory: a word for each block, or for each thread of a polled program */
     uint64_t epoch; /* chunk c writes flags from (epoch + c) * GYRE_FUSED_TICK on; larger than in any earlier call */
     uint64_t block_bytes;
     uint64_t chunk;
     uint64_t scratch_stride; /* from one chunk's scratch to the next */
     uint32_t depth;
     uint32_t units;
+    uint32_t resumes; /* only what has a bookmark of this epoch runs, from there */
     gyre_reduction_t reduction;
     uint16_t lane_end[GYRE_FUSED_LANES];
 } gyre_fused_head_t;

@@ -75,6 +75,22 @@ GYRE_DEVICE void gyre_block_barrier()
     __syncthreads();
 }
 
+/* The same, and says whether any thread has set its `condition`, a variable from outside GYRE_EACH_THREAD. */
+GYRE_DEVICE bool gyre_block_any(bool condition)
+{
+    return __syncthreads_or(condition);
+}
+
+/* What each thread keeps from one GYRE_EACH_THREAD to the next. */
+template <typename T> struct gyre_per_thread_t {
+    T own;
+
+    GYRE_METHOD T &operator[](unsigned)
+    {
+        return own;
+    }
+};
+
 /* T is an unsigned integer, and the address a multiple of its size. Loads bypass L1, which peers' writes do not
  * invalidate. */
 template <typename T> GYRE_DEVICE T gyre_load(uint64_t address)
@@ -142,7 +158,7 @@ GYRE_DEVICE void gyre_pause()
 {
 }
 
-constexpr unsigned GYRE_POLLS_PER_ABORT_CHECK = 1024; /* the abort flag is host memory: a microsecond to read */
+constexpr unsigned GYRE_POLLS_PER_WAIT = 1 << 14; /* several milliseconds */
 
 GYRE_DEVICE float gyre_half_to_float(uint16_t bits)
 {

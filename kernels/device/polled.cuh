@@ -20,9 +20,9 @@ GYRE_DEVICE uint64_t flagged(uint64_t at)
     return at / LINE * 2 * LINE + at % LINE / 2;
 }
 
-GYRE_DEVICE gyre_vector_t load_flagged(const gyre_fused_head_t &head, uint64_t address, uint32_t flag)
+/* False if it gave up. */
+GYRE_DEVICE bool load_flagged(uint64_t address, uint32_t flag, gyre_vector_t &vector)
 {
-    gyre_vector_t vector;
     for (unsigned polls = 0;;) {
         bool arrived = true;
         GYRE_UNROLL
@@ -31,8 +31,8 @@ GYRE_DEVICE gyre_vector_t load_flagged(const gyre_fused_head_t &head, uint64_t a
             vector.word[i] = uint32_t(pair);
             arrived &= pair >> 32 == flag;
         }
-        if (arrived || gives_up(head, polls))
-            return vector;
+        if (arrived || gives_up(polls))
+            return arrived;
     }
 }
 
@@ -71,7 +71,8 @@ GYRE_DEVICE void store_some(uint64_t address, int bytes, gyre_vector_t vector)
         store_part(address, bytes, vector);
 }
 
-GYRE_DEVICE void move_polled(const gyre_fused_head_t &head, gyre_move_word_t move, const uint64_t *places, uint64_t at)
+/* False if it gave up, and then it has written nothing. */
+GYRE_DEVICE bool move_polled(const gyre_fused_head_t &head, gyre_move_word_t move, const uint64_t *places, uint64_t at)
 {
     auto flag = uint32_t(head.epoch);
     int bytes = int(move.is.bytes - at);
@@ -82,9 +83,10 @@ GYRE_DEVICE void move_polled(const gyre_fused_head_t &head, gyre_move_word_t mov
     GYRE_NO_UNROLL
     for (unsigned i = 0; i < sources; i++) {
         gyre_vector_t next = fetched;
-        if (places[i] >> GYRE_FLAGGED_BIT)
-            next = load_flagged(head, (places[i] ^ GYRE_FLAGGED) + flagged(at), flag);
-        else if (!early || i != own)
+        bool polled = places[i] >> GYRE_FLAGGED_BIT;
+        if (polled && !load_flagged((places[i] ^ GYRE_FLAGGED) + flagged(at), flag, next))
+            return false;
+        if (!polled && (!early || i != own))
             next = load_some(places[i] + at, bytes);
         sum = i == 0 ? next : combine(sum, next, head.reduction.code);
     }
@@ -95,19 +97,34 @@ GYRE_DEVICE void move_polled(const gyre_fused_head_t &head, gyre_move_word_t mov
         else
             store_some(places[i] + at, bytes, sum);
     }
+    return true;
 }
 
+/* A thread whose position stays behind has given up. */
 GYRE_DEVICE void run_polled(const gyre_fused_head_t &head, const uint64_t *word)
 {
-    unsigned lane = gyre_block_y();
-    for (unsigned next = lane ? head.lane_end[lane - 1] : 0; next < head.lane_end[lane];) {
-        gyre_move_word_t move = {word[next]};
+    unsigned lane = gyre_block_y(), end = head.lane_end[lane], stride = gyre_grid_x() * ROW;
+    gyre_per_thread_t<position_t> positions;
+    GYRE_EACH_THREAD (thread) {
+        positions[thread] = find_start(head, block_index() * GYRE_THREADS + thread);
+    }
+    for (unsigned now = lane ? head.lane_end[lane - 1] : 0; now < end;) {
+        gyre_move_word_t move = {word[now]};
+        unsigned next = now + 1 + move.is.sources + move.is.targets;
         GYRE_EACH_THREAD (thread) {
+            position_t &own = positions[thread];
+            unsigned at = own.round * stride + gyre_block_x() * ROW + thread * VECTOR;
             GYRE_NO_UNROLL
-            for (unsigned at = gyre_block_x() * ROW + thread * VECTOR; at < move.is.bytes; at += gyre_grid_x() * ROW)
-                move_polled(head, move, word + next + 1, at);
+            for (; own.word == now && at < move.is.bytes && move_polled(head, move, word + now + 1, at); at += stride)
+                own.round++;
+            if (own.word == now && at >= move.is.bytes)
+                own = {next, 0};
         }
-        next += 1 + move.is.sources + move.is.targets;
+        now = next;
+    }
+    GYRE_EACH_THREAD (thread) {
+        position_t own = positions[thread];
+        leave_bookmark(head, block_index() * GYRE_THREADS + thread, own.word < end ? own : position_t{NOWHERE, 0});
     }
 }
 

@@ -3,7 +3,7 @@
 from itertools import product
 
 from runner.case import EMULATOR, GPU, MPS, Case, Expectation
-from runner.expect import drivers, native, never, no_drivers, no_transports, prints_alike, transports
+from runner.expect import drivers, native, never, no_drivers, no_transports, prints, prints_alike, transports
 from runner.suite import OWN_LAUNCH, PROPERTY, SCENARIOS
 
 MACHINES = {"dgx1": 8, "mesh4": 4, "nopeer4": 4, "nvswitch8": 8, "pairs4": 4, "pcie8": 8}
@@ -62,6 +62,17 @@ CASES = [
             modes=GPU | MPS if (driver, ranks) == ("stepped", 3) else MPS,
         )
         for algorithm, driver, ranks in product(("ring", "tree"), ("stepped", "fused"), (3, 8))
+    ),
+    *(
+        Case(
+            f"algorithm/resumed-{protocol}",
+            command("ring", "fused", seed=5, cases=20) + " --max-bytes 16K",
+            ranks=6,
+            gyre={"algorithm": "ring", "protocol": protocol, "verbose": 2},
+            talks=True,
+            expect=[prints("is launched again"), drivers("ll" if protocol == "ll" else "fused")],
+        )
+        for protocol in ("ll", "simple")
     ),
     *(
         Case(

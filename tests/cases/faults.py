@@ -284,6 +284,17 @@ PROCESSES = [
     ),
     fault("private-segment", "private_segment", SOME_NATIVE),
     Case("fault/two-jobs", f"{PROPERTY} --cases 30 --native", ranks=2, wrapper=f"{HELPERS}/twice"),
+    # Each job's waiting kernels may fill the GPU.
+    Case(
+        "fault/two-fusing-jobs",
+        "sh -c 'exec {build}/gyre-bench -C reduce,allreduce -s 512K,4M -t 500' ignoring",
+        ranks=3,
+        gyre=FUSED,
+        wrapper=f"{HELPERS}/twice",
+        expect=[prints("wrong results: 0", 2), drivers("fused")],
+        modes=MPS,
+        alone=True,
+    ),
     stranger("without-gyre", WITHOUT_GYRE, "runs without gyre", 1),
     stranger("other-settings", {"OMPI_MCA_coll_gyre_scratch_size": "8M"}, "has .* coll_gyre_scratch_size differs", 2),
     stranger("turned-off", {"OMPI_MCA_coll_gyre_priority": -1}, "has .* coll_gyre_priority differs", 1),

@@ -46,6 +46,13 @@ CASES = [
         gyre={"scratch_size": "1M", "mapping_budget": "4M"},
         expect=SUMS,
     ),
+    Case(
+        "scenario/waiting-kernel",
+        f"{SCENARIOS} beside_a_kernel_that_waits_for_the_call",
+        ranks=2,
+        expect=SUMS,
+        modes=ANY_GPU,
+    ),
     Case("scenario/contexts", f"{SCENARIOS} {CONTEXTS}", expect=SUMS, modes=EVERYWHERE),
     Case(
         "scenario/resets",

@@ -61,7 +61,7 @@ def peer_tables() -> list[Table]:
 
 
 # Others' work on the machine slows whole stretches of a pass by a fifth, so each size counts with its quickest pass.
-SWEEPS = ["sweep", *(f"sweep-{number}" for number in range(2, 9))]
+SWEEPS = ["sweep", *(f"sweep-{number}" for number in range(2, 17))]
 
 SECTIONS: dict[str, list[Table]] = {
     # First in its job, while gyre holds nothing yet. Plain memory is last: mappings would keep it alive once freed.
@@ -93,7 +93,7 @@ SECTIONS: dict[str, list[Table]] = {
         Table("gyre", "kinds", "-s 16M,256M -x mpi,mpi:pool,mpi:vmm,mpi:managed"),
         Table("gyre", "fresh", "-s 1M --least 15 -x mpi,mpi:fresh"),
     ],
-    "sweep": [Table("gyre", name, "-b 4 -e 256M --beside -t 3") for name in SWEEPS],
+    "sweep": [Table("gyre", name, "-b 4 -e 256M --beside -t 2") for name in SWEEPS],
     "habits": [
         Table("gyre", "habits", f"-s {HABIT_SIZES} -x mpi:rotate,nccl:rotate,none:compute,mpi:compute,nccl:compute"),
         Table("gyre-no-mps", "habits", f"-s {HABIT_SIZES} -x mpi:rotate,none:compute,mpi:compute"),

@@ -80,6 +80,13 @@ GYRE_DEVICE void gyre_block_barrier()
 {
 }
 
+GYRE_DEVICE bool gyre_block_any(bool condition)
+{
+    return condition;
+}
+
+template <typename T> using gyre_per_thread_t = T[1024];
+
 template <typename T> GYRE_DEVICE T *gyre_reach(uint64_t address)
 {
     return static_cast<T *>(gyre_emulator_reach(address, sizeof(T)));
@@ -145,8 +152,7 @@ GYRE_DEVICE void gyre_pause()
     gyre_emulator_pause();
 }
 
-constexpr unsigned GYRE_POLLS_PER_ABORT_CHECK =
-    1; /* a block's threads give up one after another, and a pause is long */
+constexpr unsigned GYRE_POLLS_PER_WAIT = 16; /* few, so that ordinary tests interrupt kernels all the time */
 
 /* A half is a sign, 5 bits of exponent and 10 of fraction. Not every supported compiler has _Float16. */
 GYRE_DEVICE float gyre_half_to_float(uint16_t bits)
