@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
+#include "base/settings.h"
 #include "kernels/graphs.h"
 
 #include <pthread.h>
@@ -139,7 +140,7 @@ static CUresult load_kernels(gyre_device_t *device)
         if (result == CUDA_SUCCESS)
             result =
                 gyre_cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, device->kernels[i], GYRE_THREADS, 0);
-        if (i >= GYRE_FIRST_WAITING_KERNEL && resident < fused)
+        if (i > GYRE_KERNEL_TRAILER && resident < fused)
             fused = resident;
     }
     device->fused_blocks = fused * device->multiprocessors;
@@ -188,6 +189,8 @@ gyre_status_t gyre_device_arm(gyre_device_t *device)
     } else {
         status = gyre_cuda_check(result ? result : allocate_control(device), GYRE_LOG_PATHS, "setting up the kernels");
     }
+    if (status == GYRE_OK && gyre_settings.graphs)
+        gyre_graphs_make(device);
     gyre_context_leave(&visit);
     device->armed = status == GYRE_OK;
     return status;

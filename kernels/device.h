@@ -12,7 +12,8 @@
 
 #include <stdatomic.h>
 
-/* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. */
+/* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. Those before the
+ * trailer may have one, and those after it wait. */
 #define GYRE_KERNEL_TWINS(X, NAME, name) X(NAME, name "_short") X(NAME##_LONG, name "_long")
 /* clang-format off */
 #define GYRE_KERNEL_LIST(X) \
@@ -28,7 +29,7 @@
     GYRE_KERNEL_TWINS(X, POLLED, "gyre_polled")
 #define GYRE_KERNEL_NUMBER(NAME, symbol) GYRE_KERNEL_##NAME,
 
-enum { GYRE_KERNEL_LIST(GYRE_KERNEL_NUMBER) GYRE_KERNELS, GYRE_FIRST_WAITING_KERNEL = GYRE_KERNEL_FUSED };
+enum { GYRE_KERNEL_LIST(GYRE_KERNEL_NUMBER) GYRE_KERNELS };
 /* clang-format on */
 
 /* The control area is device memory that peers keep mapped. gyre's kernels count their blocks in its first line. */
@@ -65,12 +66,11 @@ typedef struct gyre_device {
     int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
     uint64_t tickets;
-    uint64_t graph_ticket; /* of the last graph */
-    bool unticketed;       /* the stream ends in work that no ticket covers */
-    gyre_graph_t *graphs[GYRE_KERNELS][2];
-    bool graphs_fail;
-    bool fusing;    /* a call has claimed the right to launch a kernel that waits */
-    uint64_t epoch; /* see gyre_fused_head_t */
+    uint64_t graph_ticket;                 /* of the last graph */
+    bool unticketed;                       /* the stream ends in work that no ticket covers */
+    gyre_graph_t *graphs[GYRE_KERNELS][2]; /* lists, without and with the trailer */
+    bool fusing;                           /* a call has claimed the right to launch a kernel that waits */
+    uint64_t epoch;                        /* see gyre_fused_head_t */
 } gyre_device_t;
 
 /* The device of a context, made if need be; NULL if that fails. `memory`, if given, is a live allocation in it. */
@@ -79,7 +79,7 @@ gyre_device_t *gyre_device_find(CUcontext context, const gyre_memory_t *memory);
 /* Asks the driver. */
 bool gyre_device_is_alive(gyre_device_t *device);
 
-/* Load the kernels and allocate the control area, once. */
+/* Load the kernels, allocate the control area and make the graphs, once. It may wait for the context's kernels. */
 gyre_status_t gyre_device_arm(gyre_device_t *device);
 
 /* A CU_DEVICE_ATTRIBUTE, or 0 if the driver does not know it. */

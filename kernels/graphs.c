@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_LIST = 16 }; /* making a graph takes 10 to 30 us */
+enum { LONG_LIST = 8, SHORT_LIST = 3 }; /* a graph holds 64 KiB of device memory, and takes 30 us to make */
 
 struct gyre_graph {
     gyre_graph_t *next;
@@ -18,8 +18,8 @@ struct gyre_graph {
     CUgraphNode node;
     CUgraphExec executable;
     gyre_grid_t grid;
-    size_t bytes;
-    char parameter[GYRE_PARAMETER_BYTES];
+    size_t bytes; /* 0 until it holds a launch */
+    uint64_t parameter[GYRE_PARAMETER_BYTES / sizeof(uint64_t)];
 };
 
 static bool matches(const gyre_graph_t *graph, const gyre_launch_t *launch)
@@ -40,15 +40,6 @@ static CUDA_KERNEL_NODE_PARAMS_v1 describe(const gyre_device_t *device, const gy
                                         .kernelParams = (void **)&launch->parameter};
 }
 
-static void destroy(gyre_graph_t *graph, bool alive)
-{
-    if (alive && graph->executable)
-        gyre_cuda.cuGraphExecDestroy(graph->executable);
-    if (alive && graph->source)
-        gyre_cuda.cuGraphDestroy(graph->source);
-    free(graph);
-}
-
 static CUresult instantiate(gyre_graph_t *graph, const gyre_device_t *device, const gyre_launch_t *kernels, int count)
 {
     CUgraphNode nodes[2] = {0};
@@ -61,39 +52,64 @@ static CUresult instantiate(gyre_graph_t *graph, const gyre_device_t *device, co
     return result ? result : gyre_cuda.cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0);
 }
 
-/* Returns the graph that now holds the launch, or NULL. Takes `old` over, if there is one. */
-static gyre_graph_t *make(gyre_device_t *device, gyre_graph_t *old, const gyre_launch_t *kernels, int count)
+/* A waiting kernel's parameter is new each time, and the trailer's never. */
+static int list_length(int kernel, bool trailed)
 {
-    gyre_graph_t *graph = old ? old : calloc(1, sizeof *graph);
-    if (!graph)
-        return NULL;
-    CUDA_KERNEL_NODE_PARAMS_v1 node = describe(device, kernels);
-    CUresult result = old ? gyre_cuda.cuGraphExecKernelNodeSetParams(old->executable, old->node, &node)
-                          : instantiate(graph, device, kernels, count);
-    if (gyre_cuda_check(result, GYRE_LOG_PATHS, "making a graph, so kernels start later from now on") != GYRE_OK) {
-        device->graphs_fail = true;
-        destroy(graph, true);
-        return NULL;
-    }
-    graph->grid = kernels->grid;
-    graph->bytes = kernels->bytes;
-    memcpy(graph->parameter, kernels->parameter, kernels->bytes);
-    return graph;
+    if (kernel >= GYRE_KERNEL_TRAILER)
+        return !trailed;
+    if (trailed && kernel <= GYRE_KERNEL_TINY_LONG)
+        return 0;
+    bool common = kernel == GYRE_KERNEL_TINY || kernel == GYRE_KERNEL_EVEN_FEW || kernel == GYRE_KERNEL_EVEN_MANY;
+    return common ? LONG_LIST : SHORT_LIST;
 }
 
-CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *kernels, int count)
+static CUresult make_list(gyre_device_t *device, int kernel, bool trailed)
 {
-    if (device->graphs_fail)
+    gyre_finish_t finish = gyre_device_finish(device, GYRE_LAST_GRAPH);
+    CUresult result = CUDA_SUCCESS;
+    for (int i = 0; i < list_length(kernel, trailed) && result == CUDA_SUCCESS; i++) {
+        gyre_graph_t *graph = calloc(1, sizeof *graph);
+        if (!graph)
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        graph->next = device->graphs[kernel][trailed];
+        device->graphs[kernel][trailed] = graph;
+        gyre_launch_t kernels[] = {{kernel, {1, 1, 1}, (gyre_finish_t *)graph->parameter, 0}, gyre_trailer(&finish)};
+        result = instantiate(graph, device, kernels, 1 + trailed);
+    }
+    return result;
+}
+
+void gyre_graphs_make(gyre_device_t *device)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (int list = 0; list < 2 * GYRE_KERNELS && result == CUDA_SUCCESS; list++)
+        result = make_list(device, list / 2, list % 2);
+    if (gyre_cuda_check(result, GYRE_LOG_PATHS, "making a graph, so kernels start later") != GYRE_OK)
+        gyre_graphs_free(device);
+}
+
+static bool rewrite(gyre_graph_t *graph, const gyre_device_t *device, const gyre_launch_t *launch)
+{
+    CUDA_KERNEL_NODE_PARAMS_v1 node = describe(device, launch);
+    CUresult result = gyre_cuda.cuGraphExecKernelNodeSetParams(graph->executable, graph->node, &node);
+    graph->grid = launch->grid;
+    graph->bytes = result == CUDA_SUCCESS ? launch->bytes : 0;
+    memcpy(graph->parameter, launch->parameter, graph->bytes);
+    return gyre_cuda_check(result, GYRE_LOG_PATHS, "changing a graph") == GYRE_OK;
+}
+
+CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *launch, bool trailed)
+{
+    gyre_graph_t **list = &device->graphs[launch->kernel][trailed], **link = list;
+    if (!*list)
         return NULL;
-    gyre_graph_t **list = &device->graphs[kernels->kernel][count - 1], **link = list;
     bool known = false;
-    for (int place = 1; *link && !(known = matches(*link, kernels)) && place < LONGEST_LIST; place++)
+    while (!(known = matches(*link, launch)) && (*link)->next)
         link = &(*link)->next;
     gyre_graph_t *graph = *link;
-    if (graph)
-        *link = graph->next;
-    if (!known && !(graph = make(device, graph, kernels, count)))
+    if (!known && !rewrite(graph, device, launch))
         return NULL;
+    *link = graph->next;
     graph->next = *list;
     *list = graph;
     return graph->executable;
@@ -101,12 +117,14 @@ CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *kernels,
 
 void gyre_graphs_free(gyre_device_t *device)
 {
-    for (int kernel = 0; kernel < GYRE_KERNELS; kernel++) {
-        for (gyre_graph_t **list = device->graphs[kernel]; list < device->graphs[kernel] + 2; list++) {
-            for (gyre_graph_t *graph; (graph = *list);) {
-                *list = graph->next;
-                destroy(graph, !device->dead);
-            }
+    for (int list = 0; list < 2 * GYRE_KERNELS; list++) {
+        for (gyre_graph_t **first = &device->graphs[list / 2][list % 2], *graph; (graph = *first);) {
+            *first = graph->next;
+            if (graph->executable && !device->dead)
+                gyre_cuda.cuGraphExecDestroy(graph->executable);
+            if (graph->source && !device->dead)
+                gyre_cuda.cuGraphDestroy(graph->source);
+            free(graph);
         }
     }
 }

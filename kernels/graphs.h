@@ -8,9 +8,12 @@
 
 #include "kernels/launch.h"
 
-/* A graph that runs one kernel, or a kernel and the trailer, whose parameter must never change. NULL if there is none
- * to be had. */
-CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *kernels, int count);
+/* All that the device will ever have, since making one may wait for the program's kernels. If that fails it has none.
+ */
+void gyre_graphs_make(gyre_device_t *device);
+
+/* A graph that runs this launch. It, or its trailer, writes GYRE_LAST_GRAPH. NULL if there is none to be had. */
+CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *launch, bool trailed);
 
 /* Those of a dead device have gone with its context, which need not be entered. */
 void gyre_graphs_free(gyre_device_t *device);

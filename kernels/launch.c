@@ -1,54 +1,57 @@
 /* Choose how a kernel gets into the stream, and how it says that it is complete.
  *
  * In a small grid every block fences and counts itself, and the last writes the ticket. A large one leaves that to a
- * trailer, a kernel of one thread that starts when the grid has ended, which is cheaper than so many fences.
+ * trailer, a kernel of one block that starts when the grid has ended, which is cheaper than so many fences.
  */
 #include "kernels/launch.h"
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "kernels/graphs.h"
 
 /* Blocks from which a trailer pays: in a graph it costs 0.5 us, and as a launch of its own 4 us of the host's time. */
 enum { TRAILED_IN_A_GRAPH = 64, TRAILED_ALONE = 1024 };
 
-/* Returns the number of kernels: the launch, and its trailer if it gets one. */
-static int arrange(const gyre_device_t *device, uint64_t ticket, size_t trailed_from, gyre_launch_t kernels[2])
+/* Returns whether the launch leaves its ticket to a trailer. */
+static bool arrange(const gyre_device_t *device, const gyre_launch_t *launch, uint64_t ticket, size_t trailed_from)
 {
-    gyre_grid_t grid = kernels[0].grid;
-    int count = 1 + (kernels[0].kernel < GYRE_FIRST_WAITING_KERNEL && (size_t)grid.x * grid.y * grid.z >= trailed_from);
-    *kernels[0].parameter = (gyre_finish_t){0};
-    *kernels[count - 1].parameter =
-        (gyre_finish_t){device->control.base, device->flags_address + offsetof(gyre_device_flags_t, finished), ticket};
-    return count;
+    gyre_grid_t grid = launch->grid;
+    bool trailed = launch->kernel < GYRE_KERNEL_TRAILER && (size_t)grid.x * grid.y * grid.z >= trailed_from;
+    *launch->parameter = trailed ? (gyre_finish_t){0} : gyre_device_finish(device, ticket);
+    return trailed;
 }
 
 /* A graph starts 3 us sooner than a plain launch. That counts only in an idle stream, and there no kernel is left to
  * write the flag. CUDA_ERROR_NOT_SUPPORTED if it takes a plain launch. */
-static CUresult launch_as_graph(gyre_device_t *device, gyre_launch_t kernels[2])
+static CUresult launch_as_graph(gyre_device_t *device, const gyre_launch_t *launch)
 {
-    if (!gyre_settings.graphs || !gyre_ticket_is_done(device, device->tickets))
+    if (!gyre_ticket_is_done(device, device->tickets))
         return CUDA_ERROR_NOT_SUPPORTED;
-    CUgraphExec graph = gyre_graph_find(device, kernels, arrange(device, GYRE_LAST_GRAPH, TRAILED_IN_A_GRAPH, kernels));
+    CUgraphExec graph = gyre_graph_find(device, launch, arrange(device, launch, GYRE_LAST_GRAPH, TRAILED_IN_A_GRAPH));
     if (!graph)
         return CUDA_ERROR_NOT_SUPPORTED;
     atomic_store_explicit(&device->flags->finished, device->tickets, memory_order_seq_cst);
     device->graph_ticket = device->tickets + 1;
     CUresult result = gyre_cuda.cuGraphLaunch(graph, device->stream);
-    /* A graph is given its memory when it first runs. */
+    /* A graph is copied to the GPU when it first runs. */
     return result == CUDA_ERROR_OUT_OF_MEMORY ? CUDA_ERROR_NOT_SUPPORTED : result;
 }
 
-static CUresult launch_plainly(gyre_device_t *device, gyre_launch_t kernels[2])
+static CUresult launch_one(const gyre_device_t *device, const gyre_launch_t *launch)
 {
-    CUresult result = CUDA_SUCCESS;
-    int count = arrange(device, device->tickets + 1, TRAILED_ALONE, kernels);
-    for (const gyre_launch_t *next = kernels; next < kernels + count && result == CUDA_SUCCESS; next++) {
-        device->unticketed |= next > kernels;
-        result = gyre_cuda.cuLaunchKernel(device->kernels[next->kernel], next->grid.x, next->grid.y, next->grid.z,
-                                          GYRE_THREADS, 1, 1, 0, device->stream, (void *[]){next->parameter}, NULL);
-    }
-    return result;
+    return gyre_cuda.cuLaunchKernel(device->kernels[launch->kernel], launch->grid.x, launch->grid.y, launch->grid.z,
+                                    GYRE_THREADS, 1, 1, 0, device->stream, (void *[]){launch->parameter}, NULL);
+}
+
+static CUresult launch_plainly(gyre_device_t *device, const gyre_launch_t *launch)
+{
+    bool trailed = arrange(device, launch, device->tickets + 1, TRAILED_ALONE);
+    CUresult result = launch_one(device, launch);
+    if (result != CUDA_SUCCESS || !trailed)
+        return result;
+    device->unticketed = true;
+    gyre_finish_t finish = gyre_device_finish(device, device->tickets + 1);
+    gyre_launch_t trailer = gyre_trailer(&finish);
+    return launch_one(device, &trailer);
 }
 
 /* After a failure, what has no ticket must not outlive its call. A stream names its own context. */
@@ -73,11 +76,9 @@ gyre_status_t gyre_launch(gyre_device_t *device, const gyre_launch_t *launch)
     gyre_visit_t visit;
     if (gyre_context_enter(device->context, &visit) != GYRE_OK)
         return settle(device, GYRE_ERR_CUDA);
-    gyre_finish_t finish;
-    gyre_launch_t kernels[2] = {*launch, {GYRE_KERNEL_TRAILER, {1, 1, 1}, &finish, sizeof finish}};
-    CUresult result = launch_as_graph(device, kernels);
+    CUresult result = launch_as_graph(device, launch);
     if (result == CUDA_ERROR_NOT_SUPPORTED)
-        result = launch_plainly(device, kernels);
+        result = launch_plainly(device, launch);
     if (result == CUDA_SUCCESS) {
         device->tickets++;
         device->unticketed = false;

@@ -20,6 +20,17 @@ typedef struct {
     size_t bytes;             /* of the parameter that the kernel looks at */
 } gyre_launch_t;
 
+static inline gyre_launch_t gyre_trailer(gyre_finish_t *finish)
+{
+    return (gyre_launch_t){GYRE_KERNEL_TRAILER, {1, 1, 1}, finish, sizeof *finish};
+}
+
+static inline gyre_finish_t gyre_device_finish(const gyre_device_t *device, uint64_t ticket)
+{
+    return (gyre_finish_t){device->control.base, device->flags_address + offsetof(gyre_device_flags_t, finished),
+                           ticket};
+}
+
 /* After a success, its ticket is the device's `tickets`. After a failure, all that has no ticket has ended. */
 gyre_status_t gyre_launch(gyre_device_t *device, const gyre_launch_t *launch);
 

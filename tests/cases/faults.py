@@ -184,7 +184,8 @@ SHORTAGES = [
     shortage("mappings-run-out", "gyre.cuIpcOpenMemHandle:7+@1", "staged.*could not map", SOME_NATIVE),
     shortage("one-cannot-offer", "gyre.cuIpcGetMemHandle@1", "offering a buffer", SOME_NATIVE, transports("shm")),
     shortage("no-events", "gyre.cuEventCreate@1", "Ialltoallv.*native"),
-    shortage("no-graphs", "gyre.cuGraphInstantiateWithFlags@1", "making a graph", SOME_NATIVE),
+    shortage("no-graphs", "gyre.cuGraphInstantiateWithFlags:20@1", "making a graph", SOME_NATIVE),
+    shortage("no-graph-changes", "gyre.cuGraphExecKernelNodeSetParams:3+@1", "changing a graph", SOME_NATIVE),
     shortage("no-graph-memory", "gyre.cuGraphLaunch@1=2", "Ialltoallv.*native"),
     shortage("no-kernels", "gyre.cuModuleLoadData@1=209", "cannot load the kernels", ALL_STAGED),
     replace(

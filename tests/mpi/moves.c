@@ -105,13 +105,20 @@ static void run_rounds(gyre_device_t *device, int rounds)
     free(found);
 }
 
+static gyre_device_t *arm(void)
+{
+    gyre_device_t *device = gyre_device_find(test_context, NULL);
+    CHECK(device && gyre_device_arm(device) == GYRE_OK, "the kernels do not load");
+    return device;
+}
+
 int main(void)
 {
     test_start(MPI_THREAD_SINGLE);
     test_use_gpu();
     CHECK(gyre_driver_open(), "there is no driver");
-    gyre_device_t *device = gyre_device_find(test_context, NULL);
-    CHECK(device && gyre_device_arm(device) == GYRE_OK, "the kernels do not load");
+    gyre_settings.graphs = true;
+    gyre_device_t *device = arm();
     arena = buffer_allocate(MEMORY_PLAIN, ARENA_BYTES);
     expected = test_allocate(ARENA_BYTES);
     random_fill(&(random_t){2}, expected, ARENA_BYTES);
@@ -119,15 +126,16 @@ int main(void)
     CUDA(cuCtxSynchronize());
 
     int rounds = getenv("GYRE_TEST_FULL") ? 20 * ROUNDS : ROUNDS;
-    gyre_settings.graphs = true;
     run_rounds(device, 4 * rounds);
-    CHECK(device->graph_ticket > 0 && !device->graphs_fail, "the graphs were not used");
+    CHECK(device->graph_ticket > 0, "the graphs were not used");
     gyre_settings.max_blocks = 6;
     run_rounds(device, rounds / 2);
+
+    gyre_device_finalize();
     gyre_settings = (gyre_settings_t){0};
-    uint64_t last_graph = device->graph_ticket;
+    device = arm();
     run_rounds(device, rounds);
-    CHECK(device->graph_ticket == last_graph, "graphs were used although they are off");
+    CHECK(device->graph_ticket == 0, "graphs were used although they are off");
 
     gyre_device_finalize();
     buffer_free(&arena);

@@ -105,6 +105,7 @@ GYRE_EMU_API cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph handle
 {
     GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
     (void)flags;
+    gyre_emu_await_kernels(gyre_emu_current());
     const graph_t *graph = gyre_emu_object_find(GYRE_EMU_GRAPH, handle);
     GYRE_EMU_REQUIRE(graph);
     return make_graph(GYRE_EMU_EXECUTABLE_GRAPH, graph->object.context, &graph->tasks, (CUgraph *)executable);

@@ -66,7 +66,7 @@ SCENARIO(beside_a_kernel_that_waits_for_the_call, NEEDS_GPU)
         sum_run(&whole, BLOCKING);
     *(volatile int *)flag.at = 0;
     CUDA(cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){(void *)&flag.at}, NULL));
-    for (size_t floats = 9; floats < 4 * (size_t)FLOATS; floats += floats / 8) {
+    for (size_t floats = 9; floats < 4 * (size_t)FLOATS; floats += 1 + floats / 64) {
         size_t offset = floats % 2 * sizeof(float), bytes = floats * sizeof(float);
         sum_t part = {whole.comm, buffer_part(&whole.input, offset, bytes), buffer_part(&whole.output, 0, bytes),
                       floats};
