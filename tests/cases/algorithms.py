@@ -66,13 +66,14 @@ CASES = [
     *(
         Case(
             f"algorithm/resumed-{protocol}",
-            command("ring", "fused", seed=5, cases=20) + " --max-bytes 16K",
-            ranks=6,
-            gyre={"algorithm": "ring", "protocol": protocol, "verbose": 2},
+            command("ring", "fused", seed=5, cases=20) + f" --max-bytes {most}",
+            ranks=4,
+            gyre={"algorithm": "ring", "protocol": protocol, "scratch_size": "256K", "verbose": 2},
+            env={"GYRE_EMULATOR_DELAY": 5000},  # far longer than a kernel waits there
             talks=True,
             expect=[prints("is launched again"), drivers("ll" if protocol == "ll" else "fused")],
         )
-        for protocol in ("ll", "simple")
+        for protocol, most in (("ll", "16K"), ("simple", "1M"))
     ),
     *(
         Case(
