@@ -55,7 +55,7 @@ static gyre_grid_t size_grid(const gyre_device_t *device, work_t work)
     size_t cap = (size_t)gyre_settings.max_blocks, rows = gyre_max(cap ? gyre_min(work.jobs, cap) : work.jobs, 1);
     size_t share = (size_t)device->multiprocessors * MOST_RESIDENT_BLOCKS * work.longest / gyre_max(work.total, 1);
     size_t width = gyre_min(cap ? cap / rows : gyre_max(share, 2 * work.total / rows), work.longest);
-    size_t stripes = cap ? 1 : gyre_min(gyre_divide_up(width, STRIPE_BLOCKS), MOST_STRIPES);
+    size_t stripes = cap || width <= STRIPE_BLOCKS ? 1 : gyre_min(gyre_divide_up(width, STRIPE_BLOCKS), MOST_STRIPES);
     return (gyre_grid_t){(unsigned)gyre_divide_up(width, stripes), (unsigned)rows, (unsigned)stripes};
 }
 
