@@ -66,11 +66,15 @@ static void flush(gyre_line_t *line, gyre_batch_t *batch)
     line->job.run.ticket = gyre_max(line->job.run.ticket, gyre_batch_flush(batch));
 }
 
+static bool launches_all(const gyre_line_t *line)
+{
+    return !line->group->many_nodes && line->placement->fabric.size == 1 && gyre_line_launches(line);
+}
+
 /* Where one rank launches all that there is, its stream keeps the order. */
 static bool can_empty(const gyre_line_t *line, uint32_t chunk)
 {
-    bool sole = !line->group->many_nodes && line->placement->fabric.size == 1 && gyre_line_launches(line);
-    if (sole && chunk >= line->job.run.done)
+    if (launches_all(line) && chunk >= line->job.run.done)
         return chunk < line->job.run.started && gyre_lanes_are_launched(line, chunk);
     return all_done(line, chunk + 1);
 }
@@ -183,6 +187,7 @@ static gyre_batch_t *open_batch(const gyre_line_t *line, gyre_batch_t *batch)
     gyre_reduction_t reduction = {GYRE_REDUCTION(ask->type, ask->op), element_bytes[ask->type]};
     gyre_batch_init(batch, line->job.device, reduction, gyre_settings.copy_engines && ask->form != GYRE_BLOCKING);
     batch->status = line->job.run.status;
+    batch->links = !launches_all(line);
     return batch;
 }
 

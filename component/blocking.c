@@ -95,8 +95,7 @@ int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
     size_t bytes = 0;
     uint64_t number = 0;
-    if (gyre_recording || gyre_profiled || gyre_settings.reproducible || module->deferred ||
-        !gyre_describe_length(arguments, &bytes) ||
+    if (gyre_wants_every_call(module) || !gyre_describe_length(arguments, &bytes) ||
         !(number = gyre_group_wave_through(&module->group, arguments->collective, bytes)))
         return describe_and_run(module, arguments);
     if (!module->first_tag || !gyre_progress_can_be_answered(module))

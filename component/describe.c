@@ -5,8 +5,6 @@
 #include "component/datatype.h"
 #include "component/module.h"
 
-enum { TINY_BYTES = 32 };
-
 static void count_neighbours(ompi_communicator_t *comm, int *sources, int *destinations)
 {
     int weighted = 0;
@@ -231,6 +229,7 @@ gyre_reason_t gyre_describe_abstention(const gyre_arguments_t *arguments, const 
     if (call->ask.bytes == 0)
         return arguments->collective == GYRE_BARRIER && call->ask.form == GYRE_BLOCKING ? GYRE_REASON_NONE
                                                                                         : GYRE_REASON_EMPTY;
-    return call->ask.form == GYRE_NONBLOCKING && !traits->varies && call->ask.bytes <= TINY_BYTES ? GYRE_REASON_TINY
-                                                                                                  : GYRE_REASON_NONE;
+    return call->ask.form == GYRE_NONBLOCKING && !traits->varies && call->ask.bytes <= GYRE_TINY_BYTES
+               ? GYRE_REASON_TINY
+               : GYRE_REASON_NONE;
 }

@@ -26,6 +26,8 @@ static inline void gyre_describe_forget(gyre_call_t *call)
     }
 }
 
+enum { GYRE_TINY_BYTES = 32 };
+
 /* Why the call may never vote, or GYRE_REASON_NONE. Open MPI's bindings skip some calls on some ranks only, and make
  * tiny nonblocking calls of their own at times that differ between ranks: such calls must not vote, nor even count. */
 gyre_reason_t gyre_describe_abstention(const gyre_arguments_t *arguments, const gyre_call_t *call);

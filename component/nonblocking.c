@@ -4,11 +4,20 @@
 #include "component/record.h"
 #include "component/request.h"
 
+/* Open MPI makes three such calls for each new communicator, and a host-only program must not feel them. */
+static bool is_tiny_and_on_host(const gyre_module_t *module, const gyre_arguments_t *arguments)
+{
+    size_t bytes = 0;
+    return !gyre_wants_every_call(module) && gyre_describe_length(arguments, &bytes) && bytes <= GYRE_TINY_BYTES;
+}
+
 int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **handle)
 {
+    gyre_cards_match(&module->group);
+    if (is_tiny_and_on_host(module, arguments))
+        return gyre_previous_nonblocking(module, arguments, handle);
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
-    gyre_cards_match(&module->group);
     if (!gyre_describe(arguments, GYRE_NONBLOCKING, &call)) {
         gyre_describe_forget(&call);
         return gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);

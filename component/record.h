@@ -33,4 +33,10 @@ static inline void gyre_record_end(gyre_module_t *module, const gyre_call_t *cal
 uint64_t gyre_record_enter(gyre_module_t *module, const gyre_call_t *call);
 void gyre_record_leave(const gyre_call_t *call, uint64_t range);
 
+/* Must even a call on host memory that does not vote be described? */
+static inline bool gyre_wants_every_call(const gyre_module_t *module)
+{
+    return gyre_recording || gyre_settings.reproducible || module->deferred;
+}
+
 #endif

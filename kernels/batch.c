@@ -14,7 +14,7 @@ enum {
     SECTOR_BYTES = 32,
     SHORT_MOVE_BYTES = 1 << 16, /* below this, stores that start within a sector cost less than shifting them */
     MOST_RESIDENT_BLOCKS = 8,
-    STRIPE_BLOCKS = 32, /* so that some twenty rows, and their links, are at work at any time */
+    STRIPE_BLOCKS = 128, /* eight rows, and their links, are then at work at any time; it costs memory 3% */
     MOST_STRIPES = 65535,
 };
 
@@ -31,6 +31,7 @@ void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_
     batch->status = GYRE_OK;
     batch->reduction = reduction;
     batch->copy_engines = copy_engines;
+    batch->links = true;
     batch->ticket = 0;
     forget_moves(batch);
     batch->pack.count = 0;
@@ -50,12 +51,15 @@ static void add_job(work_t *work, size_t bytes, size_t tile)
 /* A row for each job, and a block for each tile: blocks that loop drift apart in memory, which costs 4% when they are
  * aligned and far more when not. Where the jobs differ much in length, the long ones do loop, or most blocks would be
  * empty. */
-static gyre_grid_t size_grid(const gyre_device_t *device, work_t work)
+static gyre_grid_t size_grid(const gyre_batch_t *batch, work_t work)
 {
     size_t cap = (size_t)gyre_settings.max_blocks, rows = gyre_max(cap ? gyre_min(work.jobs, cap) : work.jobs, 1);
-    size_t share = (size_t)device->multiprocessors * MOST_RESIDENT_BLOCKS * work.longest / gyre_max(work.total, 1);
+    size_t share =
+        (size_t)batch->device->multiprocessors * MOST_RESIDENT_BLOCKS * work.longest / gyre_max(work.total, 1);
     size_t width = gyre_min(cap ? cap / rows : gyre_max(share, 2 * work.total / rows), work.longest);
-    size_t stripes = cap || width <= STRIPE_BLOCKS ? 1 : gyre_min(gyre_divide_up(width, STRIPE_BLOCKS), MOST_STRIPES);
+    size_t stripes = cap || !batch->links || width <= STRIPE_BLOCKS
+                         ? 1
+                         : gyre_min(gyre_divide_up(width, STRIPE_BLOCKS), MOST_STRIPES);
     return (gyre_grid_t){(unsigned)gyre_divide_up(width, stripes), (unsigned)rows, (unsigned)stripes};
 }
 
@@ -101,14 +105,17 @@ static gyre_grid_t size_alike_grid(const gyre_batch_t *batch, int kernel)
 {
     if (kernel == GYRE_KERNEL_TINY)
         return (gyre_grid_t){1, 1, 1};
-    /* A shifted move's first tile starts where its first source's line does. */
-    size_t overhang = kernel >= GYRE_KERNEL_SHIFTED_FEW ? GYRE_LINE_BYTES - 1 : 0;
     work_t work = {0};
     for (int i = 0; i < batch->move_count; i++) {
         const uint64_t *move = batch->list.word + batch->moves[i].is.places - 1;
-        add_job(&work, move[0] + (move[1] & overhang), GYRE_ALIKE_TILE_BYTES);
+        size_t bytes = move[0];
+        if (kernel >= GYRE_KERNEL_SHIFTED_FEW)
+            bytes += move[1] % GYRE_LINE_BYTES; /* its first tile starts where its first source's line does */
+        else if (bytes % VECTOR_BYTES && bytes > GYRE_ALIKE_TILE_BYTES)
+            bytes += GYRE_WARP_BYTES; /* for the words after its last vector */
+        add_job(&work, bytes, GYRE_ALIKE_TILE_BYTES);
     }
-    return size_grid(batch->device, work);
+    return size_grid(batch, work);
 }
 
 static void launch_alike(gyre_batch_t *batch, gyre_moves_head_t *head)
@@ -135,8 +142,8 @@ static void launch_any(gyre_batch_t *batch, const gyre_moves_head_t *head)
         list.word[i] = move.word;
         add_job(&work, move.is.bytes, (size_t)GYRE_TILE_BYTES << (move.is.sources <= GYRE_FEW_SOURCES));
     }
-    launch(batch, GYRE_KERNEL_MOVE + (batch->words > GYRE_SHORT_MOVES), size_grid(batch->device, work),
-           &list.head.finish, list.word + batch->words);
+    launch(batch, GYRE_KERNEL_MOVE + (batch->words > GYRE_SHORT_MOVES), size_grid(batch, work), &list.head.finish,
+           list.word + batch->words);
 }
 
 static void launch_moves(gyre_batch_t *batch)
@@ -184,7 +191,7 @@ static void launch_pack(gyre_batch_t *batch)
     work_t work = {0};
     for (unsigned i = 0; i < pack->count; i++)
         add_job(&work, pack->piece[i].bytes, (size_t)pack->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
-    launch(batch, GYRE_KERNEL_PACK, size_grid(batch->device, work), &pack->finish, pack->piece + pack->count);
+    launch(batch, GYRE_KERNEL_PACK, size_grid(batch, work), &pack->finish, pack->piece + pack->count);
     pack->count = 0;
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     gyre_status_t status;
     gyre_reduction_t reduction;
     bool copy_engines; /* large copies may use them */
+    bool links;        /* the moves may use several links, and should keep all of them busy; true at first */
 
     uint64_t ticket;
     int move_count, words;

@@ -16,6 +16,7 @@ enum {
     GYRE_ALIKE_SOURCES = 8, /* for the tiny, even and shifted kernels */
     GYRE_ALIKE_TILE_BYTES = GYRE_THREADS * 16,
     GYRE_LINE_BYTES = 128,
+    GYRE_WARP_BYTES = 32 * 16,
     GYRE_PACK_GRAINS = 4, /* that a thread has in flight */
     GYRE_PACK_PIECES = 32,
     GYRE_PACK_RUNS = 6,

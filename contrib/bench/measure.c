@@ -14,6 +14,7 @@
 #define ROUND_GROWTH 8         /* so that one quick call does not commit the ranks to many slow ones */
 #define SHORTEST_SAMPLE_US 4.0 /* a hundred readings of the clock; quicker calls are timed in batches */
 #define SET_UP_TIMEOUTS 4      /* NCCL takes seconds to start */
+#define UNMAPPING_US 40000.0   /* for a library to close its mappings of the buffers that the cell before had */
 #define SPLITS 201
 
 typedef struct {
@@ -110,6 +111,9 @@ static bool warm_up(run_t *run, const gyre_bench_effort_t *effort)
     const gyre_bench_contender_t *contender = run->cell->contender;
     reset(run);
     if (!take_samples(run, (size_t)effort->warm_up * contender->sets, effort->microseconds * WARM_UP_SHARE))
+        return false;
+    bool freed = gyre_bench_group_max(run->cell->group, gyre_bench_memory_take_frees()) > 0;
+    if (freed && effort->microseconds > 0 && !needs_preparing(contender) && !take_samples(run, 1, UNMAPPING_US))
         return false;
     if (run->count > 0 && effort->microseconds > 0 && !needs_preparing(contender))
         run->batch = 1 + (size_t)(SHORTEST_SAMPLE_US / slowest_median(run));

@@ -73,10 +73,20 @@ static char *allocate(gyre_bench_kind_t kind, size_t *bytes)
     return done ? gyre_bench_pointer(address) : NULL;
 }
 
+static int frees;
+
+int gyre_bench_memory_take_frees(void)
+{
+    int count = frees;
+    frees = 0;
+    return count;
+}
+
 void gyre_bench_memory_free(gyre_bench_memory_t *memory)
 {
     if (!memory->base)
         return;
+    frees += !gyre_bench_on_host(memory->kind);
     CUdeviceptr address = gyre_bench_address(memory->base);
     switch (memory->kind) {
     case GYRE_BENCH_PLAIN:

@@ -34,6 +34,9 @@ bool gyre_bench_memory_reserve(gyre_bench_memory_t *memory, gyre_bench_kind_t ki
 
 void gyre_bench_memory_free(gyre_bench_memory_t *memory);
 
+/* How many device buffers were freed since this was last asked. */
+int gyre_bench_memory_take_frees(void);
+
 /* These two work on the default stream. gyre_bench_memory_settle waits for them. */
 void gyre_bench_memory_poison(gyre_bench_kind_t kind, char *start, size_t bytes);
 void gyre_bench_memory_fill(gyre_bench_kind_t kind, char *block, gyre_bench_pattern_t pattern);

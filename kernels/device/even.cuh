@@ -50,8 +50,8 @@ GYRE_DEVICE void move_one(const gyre_moves_head_t &head, const uint64_t *places,
     }
 }
 
-/* A move has more than MOST / 2 sources. The threads that come next after the
- * last whole vector take a word each of what is left. */
+/* A move has more than MOST / 2 sources. The warp after that of the last whole vector takes what is left, a word for
+ * each thread, since one warp would do the two in turn. */
 template <unsigned MOST, typename Combine>
 GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, Combine combine)
 {
@@ -62,11 +62,11 @@ GYRE_DEVICE void move_even(const gyre_moves_head_t &head, const uint64_t *move, 
         GYRE_NO_UNROLL
         for (; at < whole; at += stride)
             move_one<MOST, LEAST, gyre_vector_t>(head, move + 1, at, combine);
-        uint64_t word = whole + (at - whole) / VECTOR * sizeof(uint32_t);
-        if (at == whole && bytes - whole == sizeof(uint64_t))
+        uint64_t index = (at - (whole + GYRE_WARP_BYTES - 1) / GYRE_WARP_BYTES * GYRE_WARP_BYTES) / VECTOR;
+        if (bytes - whole == sizeof(uint64_t) && index == 0)
             move_one<MOST, LEAST, uint64_t>(head, move + 1, whole, combine);
-        else if (word < bytes && bytes - whole != sizeof(uint64_t))
-            move_one<MOST, LEAST, uint32_t>(head, move + 1, word, combine);
+        else if (bytes - whole != sizeof(uint64_t) && index < (bytes - whole) / sizeof(uint32_t))
+            move_one<MOST, LEAST, uint32_t>(head, move + 1, whole + index * sizeof(uint32_t), combine);
     }
 }
 

@@ -60,7 +60,7 @@ def peer_tables() -> list[Table]:
     ]
 
 
-# Others' work on the machine slows whole stretches of a pass by a fifth, so each size counts with its quickest pass.
+# Others' work on the machine slows whole stretches of a pass by a fifth, so two sizes are compared within each of many.
 SWEEPS = ["sweep", *(f"sweep-{number}" for number in range(2, 17))]
 
 SECTIONS: dict[str, list[Table]] = {

@@ -6,10 +6,10 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import combinations, groupby
 
 from survey.plan import OTHERS, SWEEPS
-from survey.store import Record, Run, Store, time_of
+from survey.store import Run, Store, time_of
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -172,23 +172,22 @@ def variant_targets(store: Store) -> list[Target]:
     ]
 
 
-def quickest(cells: list[Record]) -> float | None:
-    times = [time for cell in cells if (time := time_of(cell)) is not None]
-    return min(times) if len(times) == len(cells) else None
+def inversion(ranks: int, size: int, own: list[float], larger: list[float]) -> Point:
+    """Of the pass whose ratio is the median."""
+    pairs = sorted(zip(own, larger, strict=True), key=lambda pair: pair[0] / pair[1])
+    return quotient("allreduce", ranks, size, *pairs[len(pairs) // 2])
 
 
 def worst_inversions(store: Store) -> list[Point]:
-    """For each rank count, the size that is slowest beside the quickest of the larger ones."""
+    """For each rank count, the size that is slowest beside any larger one."""
     worst = []
-    passes = [store.series("gyre", name, "mpi") for name in SWEEPS]
-    for ranks, group in groupby(sorted(passes[0]), key=lambda key: key[1]):
-        sizes, times = zip(
-            *((key[2], quickest([each[key] for each in passes if key in each])) for key in group), strict=True
-        )
-        if len(times) < 2 or None in times:
+    passes = [series for name in SWEEPS if (series := store.series("gyre", name, "mpi"))]
+    for ranks, group in groupby(sorted(passes[0] if passes else ()), key=lambda key: key[1]):
+        times = {key[2]: [time for each in passes if (time := time_of(each.get(key)))] for key in group}
+        if len(times) < 2 or any(len(row) < len(passes) for row in times.values()):
             worst.append(Point("allreduce", ranks, 0, None))
             continue
-        points = [quotient("allreduce", ranks, sizes[i], times[i], min(times[i + 1 :])) for i in range(len(times) - 1)]
+        points = [inversion(ranks, size, times[size], times[larger]) for size, larger in combinations(times, 2)]
         worst.append(max(points, key=lambda point: point.value or 0))
     return worst
 
