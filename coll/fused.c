@@ -3,8 +3,8 @@
  * Counters become rows of flags in the waiting rank's control area. The host is not there to keep a chunk's scratch
  * from being reused too early, so each wait gains a credit that goes back to the signaller at the end of the chunk.
  *
- *     control area:  reserved │ a row per counter │ a row of credits per (member, counter) │ bookmarks │ flagged
- * scratch
+ * The control area:
+ *     reserved │ a row per counter │ a row of credits per (member, counter) │ bookmarks │ flagged scratch
  */
 #include "base/numbers.h"
 #include "base/settings.h"
