@@ -182,7 +182,7 @@ static bool has_one_length(const gyre_arguments_t *arguments)
     const gyre_traits_t *traits = &gyre_traits[arguments->collective];
     if (traits->varies || traits->neighbours || OMPI_COMM_IS_INTER(arguments->comm))
         return false;
-    if (traits->reduces || !(traits->many_inputs || traits->many_outputs))
+    if (traits->reduces || gyre_is_vector(arguments->collective))
         return true;
     return !traits->rooted &&
            (arguments->send.buffer == MPI_IN_PLACE || bytes_of(&arguments->send) == bytes_of(&arguments->receive));

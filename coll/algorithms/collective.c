@@ -34,5 +34,5 @@ double gyre_bus_factor(int collective, int ranks)
     double others = (ranks - 1.0) / ranks;
     if (collective == GYRE_ALLREDUCE)
         return 2 * others;
-    return gyre_traits[collective].many_inputs || gyre_traits[collective].many_outputs ? others : 1;
+    return gyre_is_vector(collective) ? 1 : others;
 }

@@ -60,10 +60,21 @@ typedef struct {
 
 extern const gyre_traits_t gyre_traits[GYRE_COLLECTIVES];
 
+static inline bool gyre_is_scan(int collective)
+{
+    return collective == GYRE_SCAN || collective == GYRE_EXSCAN;
+}
+
+/* Whether input and output are one vector each, which may be cut into slices at will. */
+static inline bool gyre_is_vector(int collective)
+{
+    return !gyre_traits[collective].many_inputs && !gyre_traits[collective].many_outputs;
+}
+
 /* In a call's larger buffer. */
 static inline size_t gyre_blocks_of(int collective, int ranks)
 {
-    return gyre_traits[collective].many_inputs || gyre_traits[collective].many_outputs ? (size_t)ranks : 1;
+    return gyre_is_vector(collective) ? 1 : (size_t)ranks;
 }
 
 /* Bus bandwidth over the rate at which a call gets through its larger buffer, as nccl-tests defines it. */

@@ -46,17 +46,6 @@ void gyre_task_scan(gyre_builder_t *b, const gyre_task_t *task, int first, int e
 bool gyre_tasks_relay(const gyre_shape_t *shape, const gyre_recipe_t *recipe);
 void gyre_tasks_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int units, gyre_demand_t *demand);
 
-static inline bool gyre_is_scan(int collective)
-{
-    return collective == GYRE_SCAN || collective == GYRE_EXSCAN;
-}
-
-/* Whether input and output are one vector each, which may be cut into slices at will. */
-static inline bool gyre_is_vector(int collective)
-{
-    return !gyre_traits[collective].many_inputs && !gyre_traits[collective].many_outputs;
-}
-
 /* Broadcast, reduce and allreduce: what a tree can do. */
 static inline bool gyre_is_spread_or_sum(int collective)
 {

@@ -32,7 +32,7 @@ static int size_class_of(size_t size)
 static size_t size_of(const gyre_event_t *event)
 {
     const gyre_traits_t *traits = &gyre_traits[event->call->ask.collective];
-    if (traits->rooted && !traits->varies && (traits->many_inputs || traits->many_outputs) &&
+    if (traits->rooted && !traits->varies && !gyre_is_vector(event->call->ask.collective) &&
         !OMPI_COMM_IS_INTER(event->module->comm))
         return event->call->ask.bytes * (size_t)event->module->group.courier.size;
     return event->bytes;

@@ -124,7 +124,7 @@ static gyre_bench_pattern_t expected(const gyre_bench_cell_t *cell, int block)
     if (!traits->reduces)
         return sent(cell, traits->many_outputs ? block : cell->root, source_block);
     gyre_bench_pattern_t sum = sent(cell, 0, source_block);
-    if (cell->collective == GYRE_SCAN || cell->collective == GYRE_EXSCAN)
+    if (gyre_is_scan(cell->collective))
         sum.ranks = rank + (cell->collective == GYRE_SCAN);
     else
         sum.ranks = cell->group->size;

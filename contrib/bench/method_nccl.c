@@ -100,7 +100,7 @@ static bool load(void)
 static bool applies(const gyre_bench_cell_t *cell)
 {
     const gyre_traits_t *traits = &gyre_traits[cell->collective];
-    if (cell->collective == GYRE_SCAN || cell->collective == GYRE_EXSCAN)
+    if (gyre_is_scan(cell->collective))
         return gyre_bench_skip("NCCL has no scan");
     if (cell->contender->in_place && traits->many_inputs && !traits->rooted)
         return gyre_bench_skip("NCCL does not do this in place the way MPI does");

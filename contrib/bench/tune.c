@@ -20,10 +20,9 @@ typedef struct {
 static bool applies(gyre_bench_algorithm_t algorithm, gyre_collective_t collective, bool one_node)
 {
     const gyre_traits_t *traits = &gyre_traits[collective];
-    bool scans = collective == GYRE_SCAN || collective == GYRE_EXSCAN;
     bool tree = collective == GYRE_ALLREDUCE || collective == GYRE_BCAST || collective == GYRE_REDUCE;
     bool halving = collective == GYRE_ALLREDUCE || (!traits->rooted && traits->many_inputs != traits->many_outputs);
-    bool ring = tree || halving || (scans && !one_node);
+    bool ring = tree || halving || (gyre_is_scan(collective) && !one_node);
     switch (algorithm) {
     case GYRE_BENCH_RING:
         return ring;
