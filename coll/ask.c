@@ -79,7 +79,7 @@ static bool overlaps(const gyre_call_t *call, int slot)
         return false;
     if (traits->many_inputs)
         return traits->reduces ? slot == GYRE_OUTPUT : traits->many_outputs && slot == GYRE_INPUT;
-    return slot == GYRE_INPUT && (call->ask.collective == GYRE_SCAN || call->ask.collective == GYRE_EXSCAN);
+    return slot == GYRE_INPUT && gyre_is_scan(call->ask.collective);
 }
 
 static void list_blocks(gyre_line_t *line, int slot)

@@ -216,7 +216,7 @@ static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_
     demand->moves = (both ? 2 * size - 1 : size) - pulled - (spreads && lands);
     demand->lane_moves = traits->rooted ? 1 : demand->moves;
 
-    int mailboxes = demand->units * (gyre_is_vector(recipe->collective) ? 1 : shape->size);
+    int mailboxes = demand->units * (int)gyre_blocks_of(recipe->collective, shape->size);
     int sums = traits->reduces && demand->moves > 1 ? mailboxes : 0, results = spreads ? mailboxes : 0;
     demand->work[GYRE_SLOT_SCRATCH] = edges.direct ? sums + (recipe->pushes ? results : 0) : 0;
     demand->work[GYRE_SLOT_HOST] = edges.through_host ? sums + results : 0;

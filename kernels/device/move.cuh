@@ -37,6 +37,16 @@ GYRE_DEVICE const uint64_t *alike_move(const gyre_moves_head_t &head, const uint
     return word + size_t{index} * (1U + head.sources + head.targets);
 }
 
+/* Combines by the batch's reduction, whatever that is. */
+struct any_reduction {
+    const gyre_moves_head_t &head;
+
+    GYRE_METHOD gyre_vector_t operator()(gyre_vector_t a, gyre_vector_t b) const
+    {
+        return combine(a, b, head.reduction.code);
+    }
+};
+
 /* With all loads in flight together. There are LEAST to MOST sources. */
 template <unsigned MOST, unsigned LEAST = 1, typename Load, typename Combine>
 GYRE_DEVICE gyre_vector_t combine_sources(unsigned sources, Load load, Combine combine)

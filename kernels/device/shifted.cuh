@@ -32,7 +32,7 @@ GYRE_DEVICE void fill_tile(tile_t &tile, const gyre_moves_head_t &head, const ui
     GYRE_EACH_THREAD (thread) {
         access<T> access = {thread, head.reduction.element};
         auto load = [&](unsigned s) { return access.load(sources[s] + at, limit); };
-        auto add = [&](gyre_vector_t a, gyre_vector_t b) { return combine(a, b, head.reduction.code); };
+        any_reduction add = {head};
         constexpr unsigned AT_ONCE =
             sizeof(T) < WORD && MOST > GYRE_FEW_SOURCES ? 1 : MOST; /* a byte takes a whole register */
         gyre_vector_t sum = combine_sources<AT_ONCE>(head.sources, load, add);

@@ -10,7 +10,7 @@ namespace gyre
 
 template <typename T> GYRE_DEVICE void move_tiny(const gyre_moves_head_t &head, const uint64_t *word)
 {
-    auto add = [&](gyre_vector_t a, gyre_vector_t b) { return combine(a, b, head.reduction.code); };
+    any_reduction add = {head};
     GYRE_EACH_THREAD (thread) {
         unsigned index = thread >> head.thread_bits, at = (thread - (index << head.thread_bits)) * sizeof(T);
         const uint64_t *move = alike_move(head, word, index);
