@@ -50,7 +50,7 @@ static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, g
         gyre_progress_wait(&wait);
     if (call->obstacle >= GYRE_FIRST_FAULT)
         return gyre_error_unshared(module, call, gyre_fault_status(call->obstacle));
-    bool passes = gyre_stage_is_needless(call);
+    bool passes = gyre_stage_is_needless(module, call);
     int result = passes ? run_on_host(module, arguments, call) : run_staged(module, arguments, call);
     gyre_record_end(module, call, passes ? GYRE_PATH_PASSED : GYRE_PATH_STAGED, began);
     return result;

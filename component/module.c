@@ -25,22 +25,27 @@ static const char *name_of(gyre_group_t *group)
     return name && *name ? gyre_text_escape(GYRE_FOR_PEOPLE, name, escaped, sizeof escaped) : "an unnamed communicator";
 }
 
+static mca_coll_base_module_t *find_below(gyre_module_t *module, const char *component)
+{
+    mca_coll_base_avail_coll_t *enabled = NULL;
+    OPAL_LIST_FOREACH (enabled, module->previous.module_list, mca_coll_base_avail_coll_t)
+        if (strcmp(enabled->ac_component_name, component) == 0)
+            return enabled->ac_module;
+    return NULL;
+}
+
 /* coll/inter gets these three wrong when the datatypes within a group differ in size, and coll/basic does not. No rank
  * knows what the others pass, so all calls go there. */
 static void prefer_basic(gyre_module_t *module)
 {
     mca_coll_base_comm_coll_t *previous = &module->previous;
-    mca_coll_base_avail_coll_t *enabled = NULL;
-    OPAL_LIST_FOREACH (enabled, previous->module_list, mca_coll_base_avail_coll_t) {
-        mca_coll_base_module_t *basic = enabled->ac_module;
-        if (strcmp(enabled->ac_component_name, "basic") != 0 || !basic->coll_allgatherv || !basic->coll_gatherv ||
-            !basic->coll_scatterv)
-            continue;
-        previous->coll_allgatherv = basic->coll_allgatherv;
-        previous->coll_gatherv = basic->coll_gatherv;
-        previous->coll_scatterv = basic->coll_scatterv;
-        previous->coll_allgatherv_module = previous->coll_gatherv_module = previous->coll_scatterv_module = basic;
-    }
+    mca_coll_base_module_t *basic = find_below(module, "basic");
+    if (!basic || !basic->coll_allgatherv || !basic->coll_gatherv || !basic->coll_scatterv)
+        return;
+    previous->coll_allgatherv = basic->coll_allgatherv;
+    previous->coll_gatherv = basic->coll_gatherv;
+    previous->coll_scatterv = basic->coll_scatterv;
+    previous->coll_allgatherv_module = previous->coll_gatherv_module = previous->coll_scatterv_module = basic;
 }
 
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
@@ -55,6 +60,9 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     }
     if (OMPI_COMM_IS_INTER(comm))
         prefer_basic(module);
+    /* Their ranks each pick a transport by the kind of memory, so one that stages would never meet one that does not.
+     */
+    module->needs_one_kind = find_below(module, "ucc") || find_below(module, "hcoll");
     module->comm = comm;
     module->group.name = name_of;
     module->group.ranks_are_alike = gyre_cards_match;

@@ -13,6 +13,7 @@ typedef struct {
     _Atomic int acquaintance; /* with the other ranks' cards */
     int first_tag;
     bool disabled;
+    bool needs_one_kind; /* of memory on all ranks, in calls to the previous modules */
     atomic_bool has_failed;
     _Atomic int deferred; /* nonblocking calls that may yet go to the previous module, which must get them in order */
     uint64_t held_in_pass, watched_in_pass;

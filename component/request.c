@@ -81,7 +81,7 @@ int gyre_request_make_inner(gyre_request_t *request, ompi_info_t *info)
     const gyre_call_t *call = &request->call;
     const gyre_arguments_t *arguments = &request->kept.arguments;
     bool persistent = call->ask.form == GYRE_PERSISTENT;
-    request->staged = !gyre_stage_is_needless(call);
+    request->staged = !gyre_stage_is_needless(module, call);
     if (request->staged) {
         gyre_status_t status = gyre_stage_open(&request->stage, arguments, call, persistent);
         if (status == GYRE_OK && !persistent)

@@ -13,11 +13,13 @@ enum {
     FREE_GAPS = 256 << 10,
 };
 
-bool gyre_stage_is_needless(const gyre_call_t *call)
+bool gyre_stage_is_needless(const gyre_module_t *module, const gyre_call_t *call)
 {
     if (!gyre_call_on_device(call))
         return true;
     const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    if (module->needs_one_kind && !traits->neighbours)
+        return false;
     /* Open MPI judges the kind of memory by the bare pointer. */
     if (!gyre_ompi_is_cuda_aware() || call->displaced || traits->reduces || (call->in_place && traits->many_inputs))
         return false;

@@ -3,6 +3,7 @@
 #ifndef GYRE_COMPONENT_STAGE_H
 #define GYRE_COMPONENT_STAGE_H
 
+#include "component/module.h"
 #include "component/repack.h"
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
 } gyre_stage_t;
 
 /* Can the previous module take this call as it is? */
-bool gyre_stage_is_needless(const gyre_call_t *call);
+bool gyre_stage_is_needless(const gyre_module_t *module, const gyre_call_t *call);
 
 /* A lasting stage is pageable: pinned memory is scarce, and dies with its context. */
 gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call,

@@ -11,6 +11,8 @@ from runner.suite import PROPERTY, REGULAR, SCENARIOS
 
 OPEN_MPI_5 = "ompi_info --version | grep -q ' v5' || ! echo this needs Open MPI 5"
 BUILT_WITH_CUDA = "ompi_info | grep -q 'MCA coll: cuda' || ! echo this Open MPI is not CUDA-aware"
+BUILT_WITH_UCC = "ompi_info | grep -q 'MCA coll: ucc' || ! echo this Open MPI lacks UCC"
+UCC = {"coll_ucc_enable": 1, "coll_ucc_priority": 100}
 ORDINARY_MEMORY = "--memory host,pinned,plain,managed"  # Open MPI cannot place the other kinds on the emulator
 PRELOADS = "{build}/tests/site/.libs"
 OTHER_ABI = f"{PRELOADS}/libother_abi.so"
@@ -30,8 +32,10 @@ HAS_DOCS = "test -f {source}/docs/parameters.md || ! echo docs/parameters.md is 
 PAGES = ("README.md", "docs/*.md", "contrib/*.7", "contrib/*/*.1")
 
 
-def beside_cuda_aware_mpi(name: str, command: str, *expect: Expectation) -> list[Case]:
-    case = Case(name, command, ranks=3, mca={"opal_cuda_support": 1}, needs=BUILT_WITH_CUDA, expect=expect)
+def beside_cuda_aware_mpi(name: str, command: str, *expect: Expectation, ucc: bool = False) -> list[Case]:
+    mca = {"opal_cuda_support": 1, **(UCC if ucc else {})}
+    needs = f"({BUILT_WITH_CUDA}) && ({BUILT_WITH_UCC})" if ucc else BUILT_WITH_CUDA
+    case = Case(name, command, ranks=3, mca=mca, needs=needs, expect=expect)
     return [
         replace(case, name=f"site/cuda-aware-{name}", env=CUDA_EXTRAS),
         replace(case, name=f"site/cuda-aware-{name}-on-gpu", modes=ANY_GPU),
@@ -89,6 +93,13 @@ CASES = [
     ),
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
+    ),
+    *beside_cuda_aware_mpi(
+        "ucc",
+        f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY} --shape plain",  # UCC hangs when ranks' types differ
+        native(*REGULAR),
+        ran(collective="bcast", path="staged"),
+        ucc=True,
     ),
     Case(
         "site/other-abi",
