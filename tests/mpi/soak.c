@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { EXIT_USAGE = 2, PAIRS = 6, COMMUNICATORS = 4, MOST_AT_ONCE = 3, ROUNDS_PER_LOOK = 16 };
 
@@ -31,7 +30,6 @@ static buffer_t buffers[PAIRS][2];
 static MPI_Comm comms[COMMUNICATORS];
 static long rounds, calls, persistent_calls;
 static bool steady;
-static int kinds = MEMORY_KINDS; /* of memory, to draw from */
 
 static void parse(int argc, char **argv)
 {
@@ -72,21 +70,12 @@ static void drop_comm(MPI_Comm *comm)
     *comm = MPI_COMM_WORLD;
 }
 
-/* NVIDIA's kernel module takes device memory for managed buffers 128 MiB at a time, and keeps what they leave of it.
- * That would pass for a leak, or hide one, so on a real GPU they come only before the first measurement. */
-static bool counts_managed_memory_exactly(void)
-{
-    char name[256];
-    CUDA(cuDeviceGetName(name, sizeof name, test_device));
-    return strstr(name, "emulated") != NULL;
-}
-
 static memory_t draw_kind(void)
 {
     if (random_one_in(&own, HOST_EVERY * test_size))
         return (memory_t)random_below(&own, MEMORY_PLAIN);
     if (random_one_in(&own, ODD_KIND_EVERY * test_size))
-        return (memory_t)(MEMORY_POOL + random_below(&own, kinds - MEMORY_POOL));
+        return (memory_t)(MEMORY_POOL + random_below(&own, MEMORY_KINDS - MEMORY_POOL));
     return MEMORY_PLAIN;
 }
 
@@ -235,12 +224,20 @@ static levels_t settle(const char *when)
     MPI_Barrier(MPI_COMM_WORLD);
     test_sleep(NOTICE_MS);
     MPI_Barrier(MPI_COMM_WORLD);
-    levels_t levels = levels_read();
-    MPI_Barrier(MPI_COMM_WORLD);
-    printf("rank %d %s, after %ld calls: device %.1f MiB, resident %.1f MiB, heap %.2f MiB, %ld descriptors, "
-           "%ld mappings\n",
-           test_rank, when, calls, (double)levels.device / TEST_MIB, (double)levels.resident / TEST_MIB,
-           (double)levels.heap / TEST_MIB, levels.descriptors, levels.mappings);
+    levels_t levels = {0};
+    long reserve = 0; /* it would pass for a leak, or hide one */
+    for (int turn = 0; turn < test_size; turn++) {
+        if (turn == test_rank) {
+            levels = levels_read();
+            reserve = levels_managed_reserve();
+            levels.device -= reserve;
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    printf("rank %d %s, after %ld calls: device %.1f MiB and %.1f in the driver's reserve, resident %.1f MiB, "
+           "heap %.2f MiB, %ld descriptors, %ld mappings\n",
+           test_rank, when, calls, (double)levels.device / TEST_MIB, (double)reserve / TEST_MIB,
+           (double)levels.resident / TEST_MIB, (double)levels.heap / TEST_MIB, levels.descriptors, levels.mappings);
     fflush(stdout);
     return levels;
 }
@@ -264,8 +261,6 @@ int main(int argc, char **argv)
     run_for(1);
     levels_t start = settle("at the start");
     steady = true;
-    if (!counts_managed_memory_exactly())
-        kinds = MEMORY_MANAGED;
     run_for(2);
     levels_t end = settle("at the end");
     MPI_Barrier(MPI_COMM_WORLD); /* all have printed before any fails */

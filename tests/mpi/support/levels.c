@@ -1,6 +1,7 @@
 /* Read the process's use of memory and files. */
 #include "tests/mpi/support/levels.h"
 
+#include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/harness.h"
 
 #include <dirent.h>
@@ -43,12 +44,37 @@ static long file_mappings(void)
     return count;
 }
 
-levels_t levels_read(void)
+static long device_bytes(void)
 {
     size_t free_bytes, total;
     CUDA(cuMemGetInfo(&free_bytes, &total));
+    return (long)(total - free_bytes);
+}
+
+/* NVIDIA's kernel module takes 128 MiB at a time for managed memory, and keeps what buffers leave of it. That reserve
+ * is as much as can be filled without the GPU's use growing to match. */
+long levels_managed_reserve(void)
+{
+    const long chunk = 2 * TEST_MIB, most = 192 * TEST_MIB;
+    long before = device_bytes(), reserve = 0;
+    void *zeros = test_allocate(chunk);
+    buffer_t buffer = buffer_allocate(MEMORY_MANAGED, most);
+    for (long filled = chunk; filled <= most; filled += chunk) {
+        buffer_t part = buffer_part(&buffer, filled - chunk, chunk);
+        buffer_write(&part, zeros);
+        long unpaid = filled - (device_bytes() - before);
+        reserve = unpaid > reserve ? unpaid : reserve;
+    }
+    buffer_free(&buffer);
+    free(zeros);
+    return reserve < most ? reserve : 0; /* the emulator does not count managed memory */
+}
+
+levels_t levels_read(void)
+{
+    long device = device_bytes();
     malloc_trim(0);
     struct mallinfo2 heap = mallinfo2();
-    return (levels_t){(long)(total - free_bytes), resident_bytes(), (long)(heap.uordblks + heap.hblkhd),
-                      levels_count("/proc/self/fd"), file_mappings()};
+    return (levels_t){device, resident_bytes(), (long)(heap.uordblks + heap.hblkhd), levels_count("/proc/self/fd"),
+                      file_mappings()};
 }

@@ -10,6 +10,10 @@ typedef struct {
 
 levels_t levels_read(void);
 
+/* The part of `device` that the driver has set aside for managed buffers to come. Nobody else may use the GPU
+ * meanwhile. */
+long levels_managed_reserve(void);
+
 /* The entries of a folder. */
 long levels_count(const char *path);
 
