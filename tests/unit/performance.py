@@ -21,7 +21,7 @@ LAUNCHER = "mpirun --oversubscribe --bind-to none -n {ranks}"
 def invented_store(time_of_cell):
     """What the whole plan would give. The real program, with no GPU, says which cells there are."""
     store = Store()
-    for job in plan([name for name in SECTIONS if name not in ("host", "solver")], [1], 1, 1):
+    for job in plan([name for name in SECTIONS if name not in ("host", "solver")], [1], 1, 3):
         command = ["./gyre-bench", "--json", *job.arguments]
         document = json.loads(subprocess.run(command, capture_output=True, text=True, check=False).stdout)
         cells = document.pop("results")
@@ -68,6 +68,17 @@ class Verdicts(unittest.TestCase):
     def test_one_slow_pass_of_the_sweep_does_not(self):
         self.cell("sweep", 1028)["time_us"] = 20
         self.assertEqual(self.verdicts()["Sweep: a size / the quickest larger size"], "met")
+
+    def test_the_summary_is_judged_by_the_quick_jobs(self):
+        def slow_down(turn):
+            for cell in self.store.series(f"summary/summary/{turn}", "summary", "mpi").values():
+                cell["time_us"] = 10.4
+
+        slow_down(0)
+        slow_down(1)
+        self.assertEqual(self.verdicts()["With / without the summary"], "met")
+        slow_down(2)
+        self.assertRegex(self.verdicts()["With / without the summary"], "^missed")
 
     def test_a_shared_table_holds_each_cell_to_its_own_targets(self):
         for size in (64, 16 << 20):

@@ -58,7 +58,13 @@ def add_measure_options(parser: argparse.ArgumentParser) -> None:
     add("--nccl", metavar="LIBRARY", help="default: libnccl.so.2")
     add("--env", type=variable, action="append", default=[], metavar="NAME=VALUE", help="a variable for every rank")
     add("--time", type=positive, default=20, metavar="MS", help="for each measurement; default: %(default)s")
-    add("--repeats", type=positive, default=3, metavar="N", help="of the host-only jobs; default: %(default)s")
+    add(
+        "--repeats",
+        type=positive,
+        default=3,
+        metavar="N",
+        help="of the jobs in the sections host and summary; default: %(default)s",
+    )
     add("--timeout", type=positive, default=15, metavar="S", help="for one measurement; default: %(default)s")
     add("--job-timeout", type=positive, default=120, metavar="S", help="for one job; default: %(default)s")
     add("--starts", type=positive, default=3, metavar="N", help="of a job that keeps dying; default: %(default)s")

@@ -28,6 +28,7 @@ SETUPS = {
     "pml": Setup("gyre", {"coll_gyre_btl": "pml"}),
     "staged": Setup("gyre", {"coll_gyre_native": "0"}),
     "reproducible": Setup("gyre", {"coll_gyre_reproducible": "1"}),
+    "summary": Setup("gyre", {"coll_gyre_summary": "1"}),
     "ucc": Setup("peer", UCC),
     "ucx": Setup("peer", UCX),
     "plain": Setup("plain", {"coll": "^gyre"}),
@@ -107,6 +108,7 @@ SECTIONS: dict[str, list[Table]] = {
     "reproducible": [Table("reproducible", "allreduce", f"-s {GRID_SIZES}")],
     "peers": peer_tables(),
     "host": [],
+    "summary": [],
     "solver": [],
 }
 
@@ -132,15 +134,21 @@ def table_job(setup: str, tables: Sequence[Table], ranks: Sequence[int], millise
     return Job(setup, SETUPS[setup], max(ranks) if any(t.all_ranks for t in tables) else middle(ranks), words[1:])
 
 
+def in_turns(name: str, setups: Sequence[str], repeats: int, ranks: int, words: Sequence[str]) -> list[Job]:
+    """So that a drift of the machine falls on all setups."""
+    return [Job(f"{name}/{setup}/{turn}", SETUPS[setup], ranks, words) for turn in range(repeats) for setup in setups]
+
+
 def plan(sections: Sequence[str], ranks: Sequence[int], milliseconds: int, repeats: int) -> list[Job]:
     tables = [table for name, section in SECTIONS.items() if name in sections for table in section]
     by_setup = {setup: [table for table in tables if table.setup == setup] for setup in SETUPS}
     jobs = [table_job(setup, chosen, ranks, milliseconds) for setup, chosen in by_setup.items() if chosen]
     if "host" in sections:
-        # In turns, so that a drift of the machine falls on both.
         words = ["--startup", "--name", "host", "-s", "8", "-x", "mpi:host:double", "-t", str(5 * milliseconds)]
-        turns = [(setup, turn) for turn in range(repeats) for setup in ("gyre", "plain")]
-        jobs += [Job(f"host/{setup}/{turn}", SETUPS[setup], middle(ranks), words) for setup, turn in turns]
+        jobs += in_turns("host", ("gyre", "plain"), repeats, middle(ranks), words)
+    if "summary" in sections:
+        words = ["--name", "summary", "-s", HABIT_SIZES, "-t", str(milliseconds)]
+        jobs += in_turns("summary", ("summary", "gyre"), repeats, middle(ranks), words)
     if "solver" in sections:
         setups = [library + suffix for suffix in ("", "-no-mps") for library in ("gyre", "ucc", "ucx")]
         jobs += [Job(f"solver/{setup}", SETUPS[setup], middle(ranks), [], solver=True) for setup in setups]

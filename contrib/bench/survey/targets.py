@@ -221,6 +221,18 @@ def host_targets(store: Store) -> list[Target]:
     ]
 
 
+def summary_cost(store: Store) -> list[Point]:
+    """Of the lower quartiles. Some jobs are slower throughout, by more than the summary costs, and sway a median."""
+
+    def quartile(setup: str, key: tuple[str, int, int]) -> float | None:
+        jobs = [name for name in store.latest() if name.startswith(f"summary/{setup}/")]
+        times = [time for job in jobs if (time := time_of(store.series(job, "summary", "mpi").get(key)))]
+        return sorted(times)[len(times) // 4] if times and len(times) == len(jobs) else None
+
+    keys = store.series("summary/summary/0", "summary", "mpi")
+    return [quotient(*key, quartile("summary", key), quartile("gyre", key)) for key in keys]
+
+
 def habit_targets(store: Store) -> list[Target]:
     def against(job: str, peer_job: str, method: str) -> list[Point]:
         return [
@@ -264,6 +276,7 @@ def all_targets(store: Store) -> list[Target]:
         Target("First call on a new communicator", first, most=2, unit=" ms"),
         Target("Staging / btl=pml", network, least=3),
         Target("reproducible=1 / default", reproducible),
+        Target("With / without the summary", summary_cost(store), most=1.03),
         *habit_targets(store),
         *host_targets(store),
         Target("Device memory held before a device call", memory_held(store, ["mpi:host:held"]), most=0, unit=" MiB"),
