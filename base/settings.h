@@ -7,6 +7,7 @@
 
 enum { GYRE_DRIVER_AUTO, GYRE_DRIVER_STEPPED, GYRE_DRIVER_FUSED };
 enum { GYRE_PROTOCOL_AUTO, GYRE_PROTOCOL_SIMPLE, GYRE_PROTOCOL_LL };
+enum { GYRE_MAP_SMALL_AUTO, GYRE_MAP_SMALL_NEVER, GYRE_MAP_SMALL_ALWAYS };
 
 typedef struct {
     int priority;
@@ -26,6 +27,7 @@ typedef struct {
     const char *rules;
     const char *topology_file;
     size_t mapping_budget;
+    int map_small;
     size_t scratch_size;
     size_t host_scratch_size;
     size_t pinned_limit;

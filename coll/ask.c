@@ -90,6 +90,17 @@ static void list_blocks(gyre_line_t *line, int slot)
         table[i] = (gyre_listed_block_t){(int64_t)(buffer->blocks[i].address - buffer->low), buffer->blocks[i].bytes};
 }
 
+/* Small allocations share CUDA's blocks. While a peer still maps one that was freed, it cannot map another that took
+ * its place. gyre then closes the old mapping, but Open MPI's transports cannot, and UCX ends the job. */
+static bool may_be_mapped(const gyre_memory_t *memory)
+{
+    const size_t block_bytes = 2 * GYRE_MIB;
+    if (!gyre_settings.p2p || memory->kind != GYRE_MEMORY_PLAIN)
+        return false;
+    return memory->bytes >= block_bytes || gyre_settings.map_small == GYRE_MAP_SMALL_ALWAYS ||
+           (gyre_settings.map_small == GYRE_MAP_SMALL_AUTO && !gyre_process.cuda_aware_mpi);
+}
+
 static void show(gyre_line_t *line, int slot, gyre_view_t *view, uint32_t *says)
 {
     gyre_job_t *job = &line->job;
@@ -103,7 +114,7 @@ static void show(gyre_line_t *line, int slot, gyre_view_t *view, uint32_t *says)
     if (view->listed)
         list_blocks(line, slot);
     bool alone = line->state->local_size == 1, packed = buffer->derived || overlaps(line->call, slot);
-    if (!alone && gyre_settings.p2p && buffer->memory.kind == GYRE_MEMORY_PLAIN && !buffer->scattered &&
+    if (!alone && may_be_mapped(&buffer->memory) && !buffer->scattered &&
         (!packed || gyre_shadow_offer_layout(line, slot)))
         job->offers[slot] = gyre_export_offer(job->device, &buffer->memory, buffer->bytes, asks);
     view->export = job->offers[slot];

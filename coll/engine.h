@@ -20,6 +20,7 @@ enum {
 typedef struct {
     uint64_t node; /* the same for the processes of one node */
     int node_ranks;
+    bool cuda_aware_mpi;
     void *(*hwloc_topology)(void);
     gyre_algorithm_t (*rule)(gyre_collective_t collective, size_t block_bytes);
 } gyre_process_t;

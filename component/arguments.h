@@ -25,6 +25,12 @@ typedef struct {
     ompi_communicator_t *comm;
 } gyre_arguments_t;
 
+/* In place and in a bcast, the input too is behind the receive pointer. */
+static inline bool gyre_reads_receive_buffer(const gyre_arguments_t *arguments, const gyre_call_t *call)
+{
+    return arguments->collective == GYRE_BCAST || (call->in_place && arguments->send.buffer == MPI_IN_PLACE);
+}
+
 /* X(function, collective, signature) */
 #define GYRE_ENTRY_POINTS(X)                                                                                           \
     X(allgather, GYRE_ALLGATHER, BLOCKS)                                                                               \

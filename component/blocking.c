@@ -17,6 +17,8 @@ static int run_chain(gyre_module_t *module, const gyre_arguments_t *arguments, c
 
 static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
 {
+    gyre_arguments_t copy;
+    arguments = gyre_previous_hide_unused(arguments, call, &copy);
     bool watched = gyre_progress_can_watch(module, call);
     if (watched)
         gyre_progress_watch(module, &call->ask, call->number);

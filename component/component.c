@@ -64,6 +64,7 @@ static int init_query(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads;
     (void)mpi_threads;
+    gyre_process.cuda_aware_mpi = gyre_ompi_is_cuda_aware();
     return OMPI_SUCCESS;
 }
 

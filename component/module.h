@@ -45,6 +45,9 @@ int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *argume
 int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request);
 int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
                              ompi_request_t **request);
+/* The arguments, or a copy in which host addresses stand for the device buffers that the call does not touch. */
+const gyre_arguments_t *gyre_previous_hide_unused(const gyre_arguments_t *arguments, const gyre_call_t *call,
+                                                  gyre_arguments_t *copy);
 void gyre_previous_disable(gyre_module_t *module);
 extern _Thread_local int gyre_previous_depth;
 

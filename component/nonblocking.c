@@ -27,7 +27,8 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
     bool admitted = !call.reason && gyre_group_admit(&module->group, &call);
     if (!admitted && !module->deferred && !gyre_call_on_device(&call) && call.obstacle < GYRE_FIRST_FAULT &&
         !gyre_chain_applies(module, &call)) {
-        int result = gyre_previous_nonblocking(module, arguments, handle);
+        gyre_arguments_t copy;
+        int result = gyre_previous_nonblocking(module, gyre_previous_hide_unused(arguments, &call, &copy), handle);
         gyre_record_end(module, &call, GYRE_PATH_PASSED, began);
         gyre_describe_forget(&call);
         return result;

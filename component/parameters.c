@@ -85,6 +85,8 @@ static const parameter_t parameters[] = {
      "An hwloc or NCCL XML file that overrides or completes what hwloc and NVML find"},
     {"mapping_budget", BYTES, 0, S(mapping_budget), "4G", .most = 0x1p50, .help =
      "Bytes of a rank's allocations that its peers keep mapped; allocations beyond it go through scratch"},
+    {"map_small", CHOICE, 0, S(map_small), "auto", CHOICES("auto", "never", "always"), .help =
+     "Whether peers map allocations under 2 MiB; auto: unless Open MPI is CUDA-aware, whose sends fail once one is freed"},
     {"scratch_size", BYTES, SHARED, S(scratch_size), "48M", .least = 0x1p16, .most = 0x1p32, .help =
      "Bytes of device memory for scratch, allocated when a call first needs it"},
     {"host_scratch_size", BYTES, SHARED, S(host_scratch_size), "32M", .least = 0x1p16, .most = 0x1p32, .help =

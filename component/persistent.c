@@ -61,7 +61,8 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
     int result = MPI_SUCCESS;
     gyre_request_t *request = NULL;
     if (needs_no_request(module, call)) {
-        result = gyre_previous_persistent(module, arguments, info, handle);
+        gyre_arguments_t copy;
+        result = gyre_previous_persistent(module, gyre_previous_hide_unused(arguments, call, &copy), info, handle);
     } else if ((request = gyre_request_new(module, arguments, call))) {
         call = &request->call;
         request->lasting_obstacle = lasting_obstacle;

@@ -10,6 +10,31 @@ _Thread_local int gyre_previous_depth;
                                            previous->coll_##function##_module);                                        \
         break;
 
+static void hide(gyre_side_t *side, void *stand_in)
+{
+    gyre_memory_t memory;
+    if (side->buffer && side->buffer != MPI_IN_PLACE &&
+        gyre_pointer_classify((uintptr_t)side->buffer, &memory) == CUDA_SUCCESS && memory.kind != GYRE_MEMORY_HOST)
+        side->buffer = stand_in;
+}
+
+/* A CUDA-aware Open MPI looks up even an empty buffer. UCC picks its transport by it, and for pool and VMM memory
+ * Open MPI 5.0.7 leaves the thread without a context. */
+const gyre_arguments_t *gyre_previous_hide_unused(const gyre_arguments_t *arguments, const gyre_call_t *call,
+                                                  gyre_arguments_t *copy)
+{
+    static max_align_t stand_ins[2]; /* libnbc takes equal pointers for MPI_IN_PLACE */
+    bool reads = call->buffer[GYRE_INPUT].bytes > 0, writes = call->buffer[GYRE_OUTPUT].bytes > 0;
+    if (!gyre_process.cuda_aware_mpi || !gyre_pointer_cuda_is_up())
+        return arguments;
+    *copy = *arguments;
+    if (!reads)
+        hide(&copy->send, &stand_ins[GYRE_INPUT]);
+    if (!writes && !(reads && gyre_reads_receive_buffer(arguments, call)))
+        hide(&copy->receive, &stand_ins[GYRE_OUTPUT]);
+    return copy;
+}
+
 /* coll/tuned picks an allgatherv's algorithm from the receive counts and the size of the *send* type, so ranks whose
  * types differ pick different ones and hang. In place, it looks at the receive type alone. */
 static bool misleads_tuned(const gyre_arguments_t *arguments)

@@ -94,6 +94,8 @@ int gyre_request_make_inner(gyre_request_t *request, ompi_info_t *info)
         request->chain = gyre_chain_new(module, arguments, persistent);
         return request->chain ? MPI_SUCCESS : gyre_error_unshared(module, call, GYRE_ERR_MEMORY);
     }
+    gyre_arguments_t copy;
+    arguments = gyre_previous_hide_unused(arguments, call, &copy);
     return persistent ? gyre_previous_persistent(module, arguments, info, &request->inner)
                       : gyre_previous_nonblocking(module, arguments, &request->inner);
 }

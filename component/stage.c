@@ -21,10 +21,11 @@ bool gyre_stage_is_needless(const gyre_module_t *module, const gyre_call_t *call
     if (module->needs_one_kind && !traits->neighbours)
         return false;
     /* Open MPI judges the kind of memory by the bare pointer. */
-    if (!gyre_ompi_is_cuda_aware() || call->displaced || traits->reduces || (call->in_place && traits->many_inputs))
+    if (!gyre_process.cuda_aware_mpi || call->displaced || traits->reduces || (call->in_place && traits->many_inputs))
         return false;
+    /* It also crashes in a rank's copy to itself from host to device memory. */
     for (const gyre_buffer_t *buffer = call->buffer; buffer < call->buffer + 2; buffer++)
-        if (buffer->derived || buffer->scattered || buffer->memory.kind == GYRE_MEMORY_HIDDEN)
+        if (buffer->bytes && (buffer->derived || buffer->scattered || buffer->memory.kind != GYRE_MEMORY_PLAIN))
             return false;
     return true;
 }
@@ -67,9 +68,7 @@ gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *argum
 {
     const gyre_buffer_t *input = &call->buffer[GYRE_INPUT], *output = &call->buffer[GYRE_OUTPUT];
     gyre_mirror_t *send = &stage->mirrors[GYRE_INPUT], *receive = &stage->mirrors[GYRE_OUTPUT];
-    /* In place and in a bcast, the input too is behind the receive pointer. */
-    bool one_pointer =
-        arguments->collective == GYRE_BCAST || (call->in_place && arguments->send.buffer == MPI_IN_PLACE);
+    bool one_pointer = gyre_reads_receive_buffer(arguments, call);
     *stage =
         (gyre_stage_t){.mirror_of = {one_pointer ? GYRE_OUTPUT : GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
     gyre_status_t status = GYRE_OK;

@@ -13,7 +13,7 @@ OPEN_MPI_5 = "ompi_info --version | grep -q ' v5' || ! echo this needs Open MPI 
 BUILT_WITH_CUDA = "ompi_info | grep -q 'MCA coll: cuda' || ! echo this Open MPI is not CUDA-aware"
 BUILT_WITH_UCC = "ompi_info | grep -q 'MCA coll: ucc' || ! echo this Open MPI lacks UCC"
 UCC = {"coll_ucc_enable": 1, "coll_ucc_priority": 100}
-ORDINARY_MEMORY = "--memory host,pinned,plain,managed"  # Open MPI cannot place the other kinds on the emulator
+SENDS = f"{SCENARIOS} sends_between_collectives"
 PRELOADS = "{build}/tests/site/.libs"
 OTHER_ABI = f"{PRELOADS}/libother_abi.so"
 CUDA_EXTRAS = {"LD_PRELOAD": f"{PRELOADS}/libcuda_extras.so"}
@@ -32,14 +32,22 @@ HAS_DOCS = "test -f {source}/docs/parameters.md || ! echo docs/parameters.md is 
 PAGES = ("README.md", "docs/*.md", "contrib/*.7", "contrib/*/*.1")
 
 
-def beside_cuda_aware_mpi(name: str, command: str, *expect: Expectation, ucc: bool = False) -> list[Case]:
+def beside_cuda_aware_mpi(name: str, command: str, *expect: Expectation, ucc: bool = False, **more: Any) -> list[Case]:
     mca = {"opal_cuda_support": 1, **(UCC if ucc else {})}
     needs = f"({BUILT_WITH_CUDA}) && ({BUILT_WITH_UCC})" if ucc else BUILT_WITH_CUDA
-    case = Case(name, command, ranks=3, mca=mca, needs=needs, expect=expect)
+    case = Case(name, command, ranks=3, mca=mca, needs=needs, expect=expect, **more)
     return [
         replace(case, name=f"site/cuda-aware-{name}", env=CUDA_EXTRAS),
         replace(case, name=f"site/cuda-aware-{name}-on-gpu", modes=ANY_GPU),
     ]
+
+
+def maps_small_allocations(wanted: bool) -> Expectation:
+    def check(outcome: Outcome) -> None:
+        sizes = [int(size) for size in re.findall(r"offering an allocation of (\d+) bytes", outcome.output)]
+        require(3000 << 10 in sizes and (min(sizes) < 2 << 20) == wanted, f"peers mapped {sorted(set(sizes))}")
+
+    return check
 
 
 def names_of(kind: str, outcome: Outcome) -> set[str]:
@@ -89,14 +97,23 @@ CASES = [
         expect=[prints("^ok session", times=2), native("allreduce", "bcast"), never(path="staged")],
     ),
     *beside_cuda_aware_mpi(
-        "sends", f"{SCENARIOS} sends_between_collectives", native("allreduce"), never(path="staged")
+        "sends",
+        SENDS,
+        native("allreduce"),
+        never(path="staged"),
+        maps_small_allocations(False),
+        gyre={"verbose": 2},
+        talks=True,
     ),
     *beside_cuda_aware_mpi(
-        "property", f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY}", native(*REGULAR), ran(path="passed")
+        "map-small", SENDS, maps_small_allocations(True), gyre={"verbose": 2, "map_small": "always"}, talks=True
+    ),
+    *beside_cuda_aware_mpi(
+        "property", f"{PROPERTY} --seed 6 --cases 400 --max-bytes 64K", native(*REGULAR), ran(path="passed")
     ),
     *beside_cuda_aware_mpi(
         "ucc",
-        f"{PROPERTY} --seed 20 --cases 200 {ORDINARY_MEMORY} --shape plain",  # UCC hangs when ranks' types differ
+        f"{PROPERTY} --seed 20 --cases 200 --shape plain",  # UCC hangs when ranks' types differ
         native(*REGULAR),
         ran(collective="bcast", path="staged"),
         ucc=True,
