@@ -60,9 +60,9 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     }
     if (OMPI_COMM_IS_INTER(comm))
         prefer_basic(module);
-    /* Their ranks each pick a transport by the kind of memory, so one that stages would never meet one that does not.
-     */
-    module->needs_one_kind = find_below(module, "ucc") || find_below(module, "hcoll");
+    /* These pick a transport by the kind of memory, so a rank that stages would never meet one that does not. */
+    if (gyre_process.cuda_aware_mpi)
+        module->needs_one_kind = find_below(module, "ucc") || find_below(module, "hcoll");
     module->comm = comm;
     module->group.name = name_of;
     module->group.ranks_are_alike = gyre_cards_match;

@@ -25,7 +25,7 @@ const gyre_arguments_t *gyre_previous_hide_unused(const gyre_arguments_t *argume
 {
     static max_align_t stand_ins[2]; /* libnbc takes equal pointers for MPI_IN_PLACE */
     bool reads = call->buffer[GYRE_INPUT].bytes > 0, writes = call->buffer[GYRE_OUTPUT].bytes > 0;
-    if (!gyre_process.cuda_aware_mpi || !gyre_pointer_cuda_is_up())
+    if (!gyre_process.cuda_aware_mpi || (reads && writes) || !gyre_pointer_cuda_is_up())
         return arguments;
     *copy = *arguments;
     if (!reads)
