@@ -18,11 +18,10 @@ static long ranks_on_this_gpu(void)
 
 static long used_device_memory(void)
 {
-    size_t free_bytes, total;
     scenario_meet();
-    CUDA(cuMemGetInfo(&free_bytes, &total));
+    long used = levels_device();
     scenario_meet();
-    return (long)(total - free_bytes);
+    return used;
 }
 
 static void expect_growth(long before, size_t allowed, const char *when)

@@ -44,7 +44,7 @@ static long file_mappings(void)
     return count;
 }
 
-static long device_bytes(void)
+long levels_device(void)
 {
     size_t free_bytes, total;
     CUDA(cuMemGetInfo(&free_bytes, &total));
@@ -56,13 +56,13 @@ static long device_bytes(void)
 long levels_managed_reserve(void)
 {
     const long chunk = 2 * TEST_MIB, most = 192 * TEST_MIB;
-    long before = device_bytes(), reserve = 0;
+    long before = levels_device(), reserve = 0;
     void *zeros = test_allocate(chunk);
     buffer_t buffer = buffer_allocate(MEMORY_MANAGED, most);
     for (long filled = chunk; filled <= most; filled += chunk) {
         buffer_t part = buffer_part(&buffer, filled - chunk, chunk);
         buffer_write(&part, zeros);
-        long unpaid = filled - (device_bytes() - before);
+        long unpaid = filled - (levels_device() - before);
         reserve = unpaid > reserve ? unpaid : reserve;
     }
     buffer_free(&buffer);
@@ -72,7 +72,7 @@ long levels_managed_reserve(void)
 
 levels_t levels_read(void)
 {
-    long device = device_bytes();
+    long device = levels_device();
     malloc_trim(0);
     struct mallinfo2 heap = mallinfo2();
     return (levels_t){device, resident_bytes(), (long)(heap.uordblks + heap.hblkhd), levels_count("/proc/self/fd"),

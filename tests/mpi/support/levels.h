@@ -10,6 +10,9 @@ typedef struct {
 
 levels_t levels_read(void);
 
+/* Only `device`. */
+long levels_device(void);
+
 /* The part of `device` that the driver has set aside for managed buffers to come. Nobody else may use the GPU
  * meanwhile. */
 long levels_managed_reserve(void);
