@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "kernels/copy.h"
 
 #include <sys/mman.h>
 
@@ -11,6 +10,7 @@ enum {
     ALIGNMENT = 64, /* a mirror is aligned like its buffer up to here */
     /* One copy costs as much as moving this many bytes, so gaps that small are fetched rather than skipped. */
     FREE_GAPS = 256 << 10,
+    MAPPED_BYTES = 64 << 10, /* from here on, pageable memory is whole pages that go back to the system */
 };
 
 bool gyre_stage_is_needless(const gyre_module_t *module, const gyre_call_t *call)
@@ -35,6 +35,14 @@ static bool is_dense(size_t span, size_t bytes)
     return span <= 2 * bytes + FREE_GAPS;
 }
 
+static void *allocate_pageable(size_t bytes)
+{
+    if (bytes < MAPPED_BYTES)
+        return aligned_alloc(ALIGNMENT, gyre_round_up(bytes, ALIGNMENT));
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 /* A type with absolute addresses can span terabytes, of which only the pages that are touched come to exist. */
 static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buffer, uint64_t low, uint64_t high,
                                  bool lasting)
@@ -43,16 +51,10 @@ static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buf
     mirror->bytes = high - low;
     gyre_device_t *device =
         !lasting && is_dense(mirror->bytes, buffer->bytes) ? gyre_device_find(buffer->context, &buffer->memory) : NULL;
-    mirror->memory = device ? gyre_pinned_take(device, mirror->bytes) : NULL;
-    mirror->pinned = mirror->memory != NULL;
-    if (!mirror->pinned) {
-        void *memory =
-            mmap(NULL, mirror->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (memory == MAP_FAILED) {
-            gyre_warn("out of host memory for a copy of %zu bytes of device memory", mirror->bytes);
-            return GYRE_ERR_MEMORY;
-        }
-        mirror->memory = memory;
+    mirror->memory = device ? gyre_pinned_take(device, mirror->bytes, &mirror->slab) : NULL;
+    if (!mirror->memory && !(mirror->memory = allocate_pageable(mirror->bytes))) {
+        gyre_warn("out of host memory for a copy of %zu bytes of device memory", mirror->bytes);
+        return GYRE_ERR_MEMORY;
     }
     mirror->shift = (int64_t)((uintptr_t)mirror->memory - low);
     return GYRE_OK;
@@ -140,8 +142,10 @@ void gyre_stage_close(gyre_stage_t *stage)
     gyre_repack_free(stage->repack);
     stage->repack = NULL;
     for (gyre_mirror_t *mirror = stage->mirrors; mirror < stage->mirrors + 2; mirror++) {
-        if (mirror->pinned)
-            gyre_pinned_give_back(mirror->memory);
+        if (mirror->slab)
+            gyre_pinned_give_back(mirror->slab, mirror->memory);
+        else if (mirror->bytes < MAPPED_BYTES)
+            free(mirror->memory);
         else if (mirror->memory)
             munmap(mirror->memory, mirror->bytes);
         *mirror = (gyre_mirror_t){0};

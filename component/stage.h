@@ -5,12 +5,13 @@
 
 #include "component/module.h"
 #include "component/repack.h"
+#include "kernels/copy.h"
 
 typedef struct {
     void *memory;
     size_t bytes;
-    bool pinned;
-    int64_t shift; /* from a byte of the program's to its twin */
+    gyre_slab_t *slab; /* if it is pinned */
+    int64_t shift;     /* from a byte of the program's to its twin */
 } gyre_mirror_t;
 
 /* Zeroed, it holds nothing. */

@@ -12,7 +12,14 @@ gyre_status_t gyre_copier_start(gyre_copier_t *copier, CUcontext context, bool t
                               .to_host = to_host,
                               .all_device = all_device,
                               .shift = shift};
-    return gyre_context_enter(context, &copier->visit);
+    gyre_status_t status = gyre_context_enter(context, &copier->visit);
+    /* The legacy stream waits for the program's kernels, so it is the last resort. */
+    CUstream own = NULL;
+    if (status == GYRE_OK && !device && gyre_cuda.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS) {
+        copier->stream = own;
+        copier->owns_stream = true;
+    }
+    return status;
 }
 
 static void copy_piece(gyre_copier_t *copier, uint64_t address, size_t bytes)
@@ -70,6 +77,8 @@ void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, cons
 gyre_status_t gyre_copier_finish(gyre_copier_t *copier)
 {
     CUresult result = gyre_cuda.cuStreamSynchronize(copier->stream);
+    if (copier->owns_stream)
+        gyre_cuda.cuStreamDestroy(copier->stream);
     gyre_context_leave(&copier->visit);
     return gyre_cuda_check(copier->result ? copier->result : result, GYRE_LOG_WARNING,
                            copier->to_host ? "copying a buffer to the host" : "copying a result to the device");

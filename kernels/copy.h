@@ -9,6 +9,7 @@
 typedef struct {
     gyre_visit_t visit;
     CUstream stream;
+    bool owns_stream;
     CUresult result;
     bool to_host;
     bool all_device; /* false if some of the program's bytes may be host memory */
@@ -24,9 +25,12 @@ void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, cons
 /* Waits for the copies, and for no other work. */
 gyre_status_t gyre_copier_finish(gyre_copier_t *copier);
 
-/* Pinned memory for a while, within coll_gyre_pinned_limit; NULL if there is none to be had. */
-void *gyre_pinned_take(gyre_device_t *device, size_t bytes);
-void gyre_pinned_give_back(void *memory);
+typedef struct gyre_slab gyre_slab_t;
+
+/* Pinned memory for a while, aligned to 64 bytes and within coll_gyre_pinned_limit. It and *from are NULL if there is
+ * none to be had. Neither call frees any, which would wait for the program's kernels. */
+void *gyre_pinned_take(gyre_device_t *device, size_t bytes, gyre_slab_t **from);
+void gyre_pinned_give_back(gyre_slab_t *slab, void *memory);
 
 /* Free what nobody has taken. Waits for the process's running kernels. */
 void gyre_pinned_trim(void);

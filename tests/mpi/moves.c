@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "kernels/batch.h"
+#include "kernels/copy.h"
 #include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/harness.h"
 #include "tests/mpi/support/random.h"
@@ -106,6 +107,37 @@ static void run_rounds(gyre_device_t *device, int rounds)
     free(found);
 }
 
+/* Pieces come back in random order, and each keeps its number for as long as it is out. */
+static void take_pinned_pieces(gyre_device_t *device)
+{
+    enum { PIECES = 10000, MOST_BYTES_EACH = 128 };
+    static struct {
+        int *memory;
+        gyre_slab_t *slab;
+    } pieces[PIECES];
+    test_doing("taking pinned memory");
+    gyre_settings.pinned_limit = (size_t)PIECES * MOST_BYTES_EACH;
+    random_t random = {3};
+    for (int turn = 0; turn < 5 * PIECES; turn++) {
+        int i = turn < PIECES ? turn : turn < 4 * PIECES ? random_below(&random, PIECES) : turn - 4 * PIECES;
+        if (pieces[i].memory) {
+            CHECK(*pieces[i].memory == i, "piece %d was given out twice", i);
+            gyre_pinned_give_back(pieces[i].slab, pieces[i].memory);
+            pieces[i].memory = NULL;
+        } else if (turn < 4 * PIECES) {
+            pieces[i].memory = gyre_pinned_take(device, sizeof(int) << random_below(&random, 6), &pieces[i].slab);
+            CHECK(pieces[i].memory, "no pinned memory in turn %d", turn);
+            *pieces[i].memory = i;
+        }
+    }
+    gyre_pinned_trim();
+    void *whole = gyre_pinned_take(device, TEST_MIB, &pieces[0].slab);
+    CHECK(whole, "the small pieces still count against the limit");
+    CHECK(!gyre_pinned_take(device, TEST_MIB, &pieces[1].slab), "the limit does not hold");
+    gyre_pinned_give_back(pieces[0].slab, whole);
+    gyre_pinned_trim();
+}
+
 static gyre_device_t *arm(void)
 {
     gyre_device_t *device = gyre_device_find(test_context, NULL);
@@ -126,6 +158,7 @@ int main(void)
     buffer_write(&arena, expected);
     CUDA(cuCtxSynchronize());
 
+    take_pinned_pieces(device);
     int rounds = getenv("GYRE_TEST_FULL") ? 20 * ROUNDS : ROUNDS;
     run_rounds(device, 4 * rounds);
     CHECK(device->graph_ticket > 0, "the graphs were not used");
