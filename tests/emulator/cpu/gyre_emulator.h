@@ -39,6 +39,10 @@ const gyre_emulator_block_t *gyre_emulator_block(void);
  * or out of the context's reach ends the kernel, and leaves the error on the context. */
 void *gyre_emulator_reach(uint64_t address, size_t bytes);
 
+/* The same for one load and for one store, which miss the memory of a broken peer. */
+const void *gyre_emulator_source(uint64_t address, size_t bytes);
+void *gyre_emulator_target(uint64_t address, size_t bytes);
+
 /* Gives the core away. Ends the kernel if its context has failed. */
 void gyre_emulator_pause(void);
 

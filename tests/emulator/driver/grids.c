@@ -15,6 +15,7 @@
 enum {
     MOST_PARAMETER_BYTES = 32764,
     REMEMBERED_RANGES = 64, /* the sources and targets of 16 ranks, and their flags */
+    WIDEST_ACCESS = 64,
     YIELDS_BEFORE_SLEEP = 200,
     SLEEP_US = 50,
 };
@@ -29,6 +30,7 @@ typedef struct {
     uint64_t address;
     size_t bytes;
     char *data;
+    unsigned defects;
 } range_t;
 
 /* What one thread needs to run blocks. */
@@ -41,6 +43,7 @@ typedef struct {
     range_t ranges[REMEMBERED_RANGES];
     unsigned range_count, last_range, pauses;
     jmp_buf escape;
+    alignas(max_align_t) char nowhere[WIDEST_ACCESS]; /* where accesses to a broken peer end up */
 } runner_t;
 
 static _Thread_local runner_t *running;
@@ -59,11 +62,14 @@ static bool covers(const range_t *range, uint64_t address, size_t bytes)
     return offset < range->bytes && bytes <= range->bytes - offset;
 }
 
-__attribute__((noinline)) static void *reach_new_range(runner_t *runner, uint64_t address, size_t bytes)
+__attribute__((noinline)) static const range_t *find_new_range(runner_t *runner, uint64_t address, size_t bytes)
 {
     pthread_mutex_lock(&gyre_emu_lock);
     const gyre_emu_region_t *region = gyre_emu_region_at(address);
-    range_t range = region ? (range_t){region->address, region->bytes, region->data} : (range_t){0};
+    range_t range = {0};
+    if (region)
+        range =
+            (range_t){region->address, region->bytes, region->data, gyre_emu_region_defects(region, runner->context)};
     bool reachable = region && gyre_emu_region_reachable(region, runner->context);
     pthread_mutex_unlock(&gyre_emu_lock);
     if (!covers(&range, address, bytes))
@@ -73,13 +79,12 @@ __attribute__((noinline)) static void *reach_new_range(runner_t *runner, uint64_
     runner->last_range = runner->range_count % REMEMBERED_RANGES;
     runner->range_count = runner->last_range + 1;
     runner->ranges[runner->last_range] = range;
-    return range.data + (address - range.address);
+    return &runner->ranges[runner->last_range];
 }
 
 /* Kernels go round their buffers in the order in which they first met them, so the search starts at the last hit. */
-void *gyre_emulator_reach(uint64_t address, size_t bytes)
+static inline const range_t *find_range(runner_t *runner, uint64_t address, size_t bytes)
 {
-    runner_t *runner = running;
     if (address & (bytes - 1))
         fault(runner, CUDA_ERROR_MISALIGNED_ADDRESS, address, bytes, "is misaligned");
     unsigned index = runner->last_range;
@@ -87,11 +92,35 @@ void *gyre_emulator_reach(uint64_t address, size_t bytes)
         const range_t *range = &runner->ranges[index];
         if (covers(range, address, bytes)) {
             runner->last_range = index;
-            return range->data + (address - range->address);
+            return range;
         }
         index = index + 1 < runner->range_count ? index + 1 : 0;
     }
-    return reach_new_range(runner, address, bytes);
+    return find_new_range(runner, address, bytes);
+}
+
+static inline void *reach(uint64_t address, size_t bytes, unsigned defects)
+{
+    runner_t *runner = running;
+    const range_t *range = find_range(runner, address, bytes);
+    if (range->defects & defects)
+        return memset(runner->nowhere, UCHAR_MAX, sizeof runner->nowhere);
+    return range->data + (address - range->address);
+}
+
+void *gyre_emulator_reach(uint64_t address, size_t bytes)
+{
+    return reach(address, bytes, 0);
+}
+
+const void *gyre_emulator_source(uint64_t address, size_t bytes)
+{
+    return reach(address, bytes, GYRE_EMU_READS_ONES);
+}
+
+void *gyre_emulator_target(uint64_t address, size_t bytes)
+{
+    return reach(address, bytes, GYRE_EMU_LOSES_WRITES);
 }
 
 const gyre_emulator_block_t *gyre_emulator_block(void)

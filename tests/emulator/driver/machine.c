@@ -89,6 +89,52 @@ static CUresult read_gpus(gyre_emu_machine_t *machine)
     return CUDA_SUCCESS;
 }
 
+static int read_gpu(const gyre_emu_machine_t *machine, const char **text)
+{
+    if (!isdigit((unsigned char)**text))
+        return NO_GPU;
+    char *end;
+    long gpu = strtol(*text, &end, 10);
+    *text = end;
+    return gpu < machine->gpu_count ? (int)gpu : NO_GPU;
+}
+
+/* One entry of GYRE_EMULATOR_BROKEN_PEERS. Returns what follows it, or NULL if it is malformed. */
+static const char *read_broken_pair(gyre_emu_machine_t *machine, const char *text)
+{
+    static const char all[] = "all";
+    if (strncmp(text, all, strlen(all)) == 0) {
+        for (int gpu = 0; gpu < machine->gpu_count; gpu++)
+            for (int peer = 0; peer < machine->gpu_count; peer++)
+                machine->gpus[gpu].defects[peer] |= peer != gpu ? GYRE_EMU_LOSES_WRITES : 0;
+        return text + strlen(all);
+    }
+    int gpu = read_gpu(machine, &text);
+    if (gpu == NO_GPU || (*text != '>' && *text != '<'))
+        return NULL;
+    int defect = *text++ == '>' ? GYRE_EMU_LOSES_WRITES : GYRE_EMU_READS_ONES;
+    int peer = read_gpu(machine, &text);
+    if (peer == NO_GPU || peer == gpu)
+        return NULL;
+    machine->gpus[gpu].defects[peer] |= defect;
+    return text;
+}
+
+static CUresult read_broken_peers(gyre_emu_machine_t *machine)
+{
+    const char *setting = getenv("GYRE_EMULATOR_BROKEN_PEERS");
+    for (const char *text = setting; text && *text; text += *text == ',') {
+        text = read_broken_pair(machine, text);
+        if (!text || (*text && *text != ',')) {
+            gyre_emu_say("GYRE_EMULATOR_BROKEN_PEERS=%s: expected all, A>B or A<B with commas between, where A and B "
+                         "are two GPUs below %d",
+                         setting, machine->gpu_count);
+            return CUDA_ERROR_INVALID_VALUE;
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
 static bool uuid_starts_with(const CUuuid *uuid, const char *text, size_t length)
 {
     size_t digit = 0;
@@ -156,5 +202,6 @@ CUresult gyre_emu_machine_read(void)
     machine->mps = mps;
     machine->peermem = peermem;
     GYRE_EMU_TRY(read_gpus(machine));
+    GYRE_EMU_TRY(read_broken_peers(machine));
     return read_visible(machine);
 }

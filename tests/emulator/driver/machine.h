@@ -17,10 +17,14 @@ enum {
     GYRE_EMU_SHARED_BYTES = 49152,
 };
 
+/* What fails silently between a GPU and a peer's memory. */
+enum { GYRE_EMU_LOSES_WRITES = 1, GYRE_EMU_READS_ONES = 2 };
+
 typedef struct {
     CUuuid uuid;
     unsigned domain, bus, slot;
     bool refuses[GYRE_EMU_MOST_GPUS];
+    unsigned char defects[GYRE_EMU_MOST_GPUS];
 } gyre_emu_gpu_t;
 
 typedef struct {

@@ -25,6 +25,7 @@ typedef struct gyre_emu_region {
     char *data;        /* where the emulator finds the bytes */
     CUcontext context; /* NULL for pool and virtual memory */
     CUdevice device;
+    int exporter; /* the GPU that holds imported memory */
     gyre_emu_block_t block;
     bool shown;                      /* the host can reach the device address */
     bool sync_memops;                /* only remembered */
@@ -38,6 +39,16 @@ typedef struct gyre_emu_region {
 static inline bool gyre_emu_region_on_host(const gyre_emu_region_t *region)
 {
     return region->kind == GYRE_EMU_PINNED || region->kind == GYRE_EMU_REGISTERED;
+}
+
+/* What fails silently when this context's GPU touches the region. Managed memory moves to the GPU that uses it. */
+static inline unsigned gyre_emu_region_defects(const gyre_emu_region_t *region, CUcontext context)
+{
+    const gyre_emu_machine_t *machine = &gyre_emu_machine;
+    if (gyre_emu_region_on_host(region) || region->kind == GYRE_EMU_MANAGED)
+        return 0;
+    int holder = region->kind == GYRE_EMU_IMPORTED ? region->exporter : machine->gpu_of[region->device];
+    return machine->gpus[machine->gpu_of[context->device]].defects[holder];
 }
 
 /* Copies the description and gives it a buffer id. Takes over its addresses and memory, even when it fails. */

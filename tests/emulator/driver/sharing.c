@@ -36,6 +36,7 @@ static CUresult import(const export_t *export, CUcontext context, CUdeviceptr *a
                                 .bytes = export->ticket.bytes - GYRE_EMU_SKEW,
                                 .context = context,
                                 .device = context->device,
+                                .exporter = (int)export->gpu,
                                 .opens = 1};
     GYRE_EMU_TRY(gyre_emu_arena_take(export->ticket.bytes, GYRE_EMU_PAGE, &region.address));
     CUresult result = gyre_emu_block_open(&export->ticket, &region.block);

@@ -14,6 +14,7 @@
 #include "tests/emulator/driver/regions.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 #define MOST_SAVED_BYTES GYRE_MIB
@@ -22,7 +23,8 @@ typedef enum { PAGEABLE, PINNED, DEVICE } memory_t;
 
 typedef struct {
     gyre_emu_transfer_t transfer;
-    bool saved; /* the source follows, and is not at its address */
+    bool saved;     /* the source follows, and is not at its address */
+    bool on_device; /* the stream's GPU moves the bytes itself, so that a broken peer shows */
     char source[];
 } job_t;
 
@@ -31,6 +33,7 @@ typedef struct {
     uint64_t address;
     size_t bytes;
     char *data;
+    unsigned defects;
 } window_t;
 
 static CUresult measure(const gyre_emu_transfer_t *transfer, const gyre_emu_side_t *side, size_t *extent)
@@ -64,17 +67,18 @@ static CUresult classify(const gyre_emu_transfer_t *transfer, const gyre_emu_sid
 }
 
 /* Moves the window over an address, and cuts `bytes` to what it shows. NULL if that memory has been freed since. */
-static char *look(window_t *window, uint64_t address, size_t *bytes)
+static char *look(window_t *window, CUcontext context, uint64_t address, size_t *bytes)
 {
     if (address - window->address >= window->bytes) {
         pthread_mutex_lock(&gyre_emu_lock);
         const gyre_emu_region_t *region = gyre_emu_region_at(address);
         if (region)
-            *window = (window_t){region->address, region->bytes, region->data};
+            *window =
+                (window_t){region->address, region->bytes, region->data, gyre_emu_region_defects(region, context)};
         else if (gyre_emu_arena_contains(address))
             *window = (window_t){0};
         else
-            *window = (window_t){address, SIZE_MAX - address, gyre_emu_pointer(address)};
+            *window = (window_t){address, SIZE_MAX - address, gyre_emu_pointer(address), 0};
         pthread_mutex_unlock(&gyre_emu_lock);
     }
     if (!window->data) {
@@ -107,13 +111,18 @@ static CUresult run(gyre_emu_task_t *task)
     for (size_t row = 0; row < transfer->height; row++) {
         for (size_t done = 0, bytes; done < transfer->width; done += bytes) {
             bytes = transfer->width - done;
-            char *to = look(&to_window, transfer->to.address + row * transfer->to.pitch + done, &bytes);
-            const char *from =
-                transfer->pattern_bytes ? to : look(&from_window, source + row * transfer->from.pitch + done, &bytes);
+            char *to = look(&to_window, task->context, transfer->to.address + row * transfer->to.pitch + done, &bytes);
+            const char *from = transfer->pattern_bytes ? to
+                                                       : look(&from_window, task->context,
+                                                              source + row * transfer->from.pitch + done, &bytes);
             if (!to || !from)
                 return CUDA_ERROR_ILLEGAL_ADDRESS;
+            if (job->on_device && to_window.defects & GYRE_EMU_LOSES_WRITES)
+                continue;
             if (transfer->pattern_bytes)
                 fill(transfer, to, bytes);
+            else if (job->on_device && from_window.defects & GYRE_EMU_READS_ONES)
+                memset(to, UCHAR_MAX, bytes);
             else
                 memmove(to, from, bytes);
         }
@@ -121,9 +130,9 @@ static CUresult run(gyre_emu_task_t *task)
     return CUDA_SUCCESS;
 }
 
-static gyre_emu_task_t *make_task(const gyre_emu_transfer_t *transfer, bool save)
+static gyre_emu_task_t *make_task(const gyre_emu_transfer_t *transfer, bool save, bool on_device)
 {
-    job_t header = {*transfer, save};
+    job_t header = {*transfer, save, on_device};
     gyre_emu_task_t *task =
         gyre_emu_task_new(run, &header, sizeof header, save ? transfer->width * transfer->height : 0);
     if (!task || !save)
@@ -153,12 +162,12 @@ CUresult gyre_emu_transfer(gyre_emu_transfer_t transfer, CUstream handle, bool a
     bool on_host = from != DEVICE && to != DEVICE, touches_host = from != DEVICE || to != DEVICE;
     bool waits = !save && (on_host || from == PAGEABLE || to == PAGEABLE || (touches_host && !async));
     if (stream->capture.status)
-        return gyre_emu_submit(stream, make_task(&transfer, false));
+        return gyre_emu_submit(stream, make_task(&transfer, false, !touches_host));
     if (waits)
-        return gyre_emu_complete(stream, make_task(&transfer, false));
+        return gyre_emu_complete(stream, make_task(&transfer, false, !touches_host));
     if (save && !async) {
         gyre_emu_await(gyre_emu_mark(stream));
         GYRE_EMU_TRY(gyre_emu_stream_use(handle, &stream));
     }
-    return gyre_emu_submit(stream, make_task(&transfer, save));
+    return gyre_emu_submit(stream, make_task(&transfer, save, !touches_host));
 }

@@ -6,6 +6,7 @@
 static struct {
     sem_t turn[2];
     CUipcMemHandle handle;
+    uint32_t read;
 } * shared;
 static int self;
 
@@ -80,6 +81,65 @@ static void a_peer_writes_the_owners_memory(void)
     assert_int_equal(word_at(address + 4), 77);
 }
 
+/* On GPU 1: tries to write words 1 to 3 of the offer, and reads word 0 with a kernel and with a copy. */
+static void use_broken_peer(void)
+{
+    CUdeviceptr mapped;
+    join(1);
+    OK(open_offer(&mapped));
+    CUdeviceptr own = allocate(3 * sizeof(uint32_t));
+    OK(cuMemsetD32Async(own, 5, 3, NULL));
+    OK(launch("test_copy", 1, NULL, (test_launch_t){mapped + 4, own, 1}));
+    OK(cuMemcpyAsync(mapped + 8, own, 4, NULL));
+    OK(cuMemsetD32Async(mapped + 12, 5, 1, NULL));
+    OK(launch("test_copy", 1, NULL, (test_launch_t){own + 4, mapped, 1}));
+    OK(cuMemcpyAsync(own + 8, mapped, 4, NULL));
+    OK(cuCtxSynchronize());
+    shared->read = word_at(own + 4);
+    assert_int_equal(word_at(own + 8), shared->read);
+    assert_int_equal(word_at(mapped), 77);
+}
+
+static void expect_between_peers(const char *broken, uint32_t written, uint32_t read)
+{
+    setenv("GYRE_EMULATOR_BROKEN_PEERS", broken, 1);
+    pid_t peer = start_peer(use_broken_peer);
+    start(0);
+    CUdeviceptr address = offer(77);
+    OK(cuMemsetD32Async(address + 4, 0, 3, NULL));
+    OK(cuCtxSynchronize());
+    finish_peer(peer);
+    for (size_t word = 1; word <= 3; word++)
+        assert_int_equal(word_at(address + 4 * word), written);
+    assert_int_equal(shared->read, read);
+}
+
+static void a_broken_peer_loses_writes(void)
+{
+    expect_between_peers("2>3,1>0", 0, 77);
+}
+
+static void a_broken_peer_reads_as_ones(void)
+{
+    expect_between_peers("1<0", 5, UINT32_MAX);
+}
+
+static void all_peers_may_be_broken(void)
+{
+    expect_between_peers("all", 0, 77);
+}
+
+static void a_pair_breaks_in_one_direction(void)
+{
+    expect_between_peers("0>1,0<1", 5, 77);
+}
+
+static void broken_peers_are_named_before_cuda_visible_devices(void)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "4,6", 1);
+    expect_between_peers("6>4,1<0", 0, 77);
+}
+
 static void hold_mapping(void)
 {
     CUdeviceptr mapped;
@@ -137,6 +197,11 @@ int run_ipc_tests(void)
 {
     const struct CMUnitTest ipc[] = {
         ISOLATED(a_peer_writes_the_owners_memory),
+        ISOLATED(a_broken_peer_loses_writes),
+        ISOLATED(a_broken_peer_reads_as_ones),
+        ISOLATED(all_peers_may_be_broken),
+        ISOLATED(a_pair_breaks_in_one_direction),
+        ISOLATED(broken_peers_are_named_before_cuda_visible_devices),
         ISOLATED(freed_memory_lives_until_the_peer_closes),
         ISOLATED(the_machine_refuses_peer_access),
     };

@@ -151,15 +151,9 @@ void expect_wait_for_kernel(CUresult (*call)(CUdeviceptr), CUdeviceptr address)
 int main(void)
 {
     static const char *const settings[] = {
-        "CUDA_VISIBLE_DEVICES",
-        "GYRE_EMULATOR_GPUS",
-        "GYRE_EMULATOR_MEMORY",
-        "GYRE_EMULATOR_MPS",
-        "GYRE_EMULATOR_PEERMEM",
-        "GYRE_EMULATOR_FAIL",
-        "PMIX_RANK",
-        "GYRE_EMULATOR_TOPOLOGY",
-        "PMIX_NAMESPACE",
+        "CUDA_VISIBLE_DEVICES",   "GYRE_EMULATOR_GPUS", "GYRE_EMULATOR_MEMORY",       "GYRE_EMULATOR_MPS",
+        "GYRE_EMULATOR_PEERMEM",  "GYRE_EMULATOR_FAIL", "GYRE_EMULATOR_BROKEN_PEERS", "PMIX_RANK",
+        "GYRE_EMULATOR_TOPOLOGY", "PMIX_NAMESPACE",
     };
     for (size_t i = 0; i < GYRE_LENGTH(settings); i++)
         unsetenv(settings[i]);

@@ -87,29 +87,34 @@ GYRE_DEVICE bool gyre_block_any(bool condition)
 
 template <typename T> using gyre_per_thread_t = T[1024];
 
-template <typename T> GYRE_DEVICE T *gyre_reach(uint64_t address)
+template <typename T> GYRE_DEVICE const T *gyre_load_from(uint64_t address)
 {
-    return static_cast<T *>(gyre_emulator_reach(address, sizeof(T)));
+    return static_cast<const T *>(gyre_emulator_source(address, sizeof(T)));
+}
+
+template <typename T> GYRE_DEVICE T *gyre_store_to(uint64_t address)
+{
+    return static_cast<T *>(gyre_emulator_target(address, sizeof(T)));
 }
 
 template <typename T> GYRE_DEVICE T gyre_load(uint64_t address)
 {
-    return *gyre_reach<T>(address);
+    return *gyre_load_from<T>(address);
 }
 
 template <typename T> GYRE_DEVICE void gyre_store(uint64_t address, T value)
 {
-    *gyre_reach<T>(address) = value;
+    *gyre_store_to<T>(address) = value;
 }
 
 GYRE_DEVICE gyre_vector_t gyre_load_vector(uint64_t address)
 {
-    return *gyre_reach<gyre_vector_t>(address);
+    return *gyre_load_from<gyre_vector_t>(address);
 }
 
 GYRE_DEVICE void gyre_store_vector(uint64_t address, gyre_vector_t value)
 {
-    *gyre_reach<gyre_vector_t>(address) = value;
+    *gyre_store_to<gyre_vector_t>(address) = value;
 }
 
 /* Flags acquire and release here, which leaves nothing for a fence to do, and which ThreadSanitizer can follow. */
@@ -119,7 +124,7 @@ GYRE_DEVICE void gyre_fence()
 
 GYRE_DEVICE uint64_t gyre_load_flag(uint64_t address)
 {
-    return __atomic_load_n(gyre_reach<uint64_t>(address), __ATOMIC_ACQUIRE);
+    return __atomic_load_n(gyre_load_from<uint64_t>(address), __ATOMIC_ACQUIRE);
 }
 
 GYRE_DEVICE uint64_t gyre_acquire_flag(uint64_t address)
@@ -129,7 +134,7 @@ GYRE_DEVICE uint64_t gyre_acquire_flag(uint64_t address)
 
 GYRE_DEVICE void gyre_store_flag(uint64_t address, uint64_t value)
 {
-    __atomic_store_n(gyre_reach<uint64_t>(address), value, __ATOMIC_RELEASE);
+    __atomic_store_n(gyre_store_to<uint64_t>(address), value, __ATOMIC_RELEASE);
 }
 
 GYRE_DEVICE void gyre_release_flag(uint64_t address, uint64_t value)
@@ -139,7 +144,7 @@ GYRE_DEVICE void gyre_release_flag(uint64_t address, uint64_t value)
 
 GYRE_DEVICE uint32_t gyre_count(uint64_t address, uint32_t last)
 {
-    uint32_t *counter = gyre_reach<uint32_t>(address);
+    uint32_t *counter = gyre_store_to<uint32_t>(address);
     uint32_t before = __atomic_load_n(counter, __ATOMIC_RELAXED);
     while (!__atomic_compare_exchange_n(counter, &before, before >= last ? 0 : before + 1, true, __ATOMIC_ACQ_REL,
                                         __ATOMIC_RELAXED)) {
