@@ -121,7 +121,7 @@ CASES = [
             ranks=6,
             gyre={"reproducible": 1},
             env={"GYRE_EMULATOR_TOPOLOGY": f"{{source}}/tests/machines/{machine}.xml"},
-            expect=[prints_alike(r"^digest of 6 ranks \w+")],
+            expect=[native("allreduce"), prints_alike(r"^digest of 6 ranks \w+")],
         )
         for machine in ("dgx1", "nopeer4")
     ),

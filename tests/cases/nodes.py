@@ -69,6 +69,7 @@ CASES = [
         "nodes/requests",
         f"{SCENARIOS} {REQUESTS} one_rank_on_the_host",
         nodes=PLACEMENTS["even"],
+        paths={"many_outstanding": "native? staged"},  # its calls are below network_threshold
         expect=[native("allreduce"), transports("pml")],
     ),
     Case(

@@ -36,6 +36,7 @@ CASES = [
         gyre={"native": 0},
         expect=[never(path="native"), ran(path="staged")],
         modes=EMULATOR | GPU,
+        quick_twin=True,
     ),
     Case(
         "property/staged-pageable",

@@ -20,6 +20,47 @@ THREADS = (
 CONTEXTS = "no_context_on_other_gpus second_context reset_between_calls reset_before_finalize"
 LEVELS = "bounded_device_memory allocate_broadcast_free new_size_at_the_same_address split_sum_free pieces_of_an_arena"
 
+PATHS = {
+    "one_sum": "native",
+    "reduce_without_receive_buffer": "native",
+    "other_kinds_of_device_memory": "native",
+    "vector_at_the_root_only": "native",
+    "three_ranks_off_alignment": "native",
+    "counts_of_zero": "native",
+    "strided_alltoall": "native",
+    "rows_and_columns": "native",
+    "unsigned_long_extremes": "native",
+    "one_rank_alone": "native",
+    "one_rank_without_a_gpu": "native staged passed",
+    "one_rank_on_the_host": "staged passed",
+    "nonblocking_reductions": "native staged?",  # tiny nonblocking calls do not vote
+    "input_still_on_its_way": "native",
+    "send_pending_across_a_call": "native",
+    "beginning_never_waits": "native",
+    "idup_beside_nonblocking_calls": "native",
+    "opposite_orders": "native",
+    "persistent_lifetimes": "native",
+    "progress_outside_mpi": "native",
+    "many_outstanding": "native staged?",  # a fifth of its calls are tiny
+    "freed_while_pending": "native staged",  # the program's own operation is staged
+    "another_thread_captures": "native staged",
+    "a_communicator_per_thread": "native",
+    "worker_without_a_context": "native",
+    "another_thread_waits": "native",
+    "another_thread_frees_memory": "native",
+    "no_context_on_other_gpus": "native",
+    "second_context": "native staged?",  # a call may have buffers in two contexts
+    "reset_between_calls": "native staged",
+    "reset_before_finalize": "native staged",
+    "bounded_device_memory": "native",
+    "allocate_broadcast_free": "native",
+    "new_size_at_the_same_address": "native",
+    "split_sum_free": "native",
+    "pieces_of_an_arena": "native",
+    "host_only": "passed",
+    "small_broadcast_does_not_synchronise": "passed",
+}
+
 SUMS = [native("allreduce")]
 FUSED = {"algorithm": "ring", "driver": "fused", **OWN_LAUNCH}
 FULL = {"GYRE_TEST_FULL": 1}
@@ -44,6 +85,7 @@ CASES = [
         "scenario/requests-small-scratch",
         f"{SCENARIOS} opposite_orders many_outstanding persistent_lifetimes",
         gyre={"scratch_size": "1M", "mapping_budget": "4M"},
+        paths={"opposite_orders": "native staged?"},  # calls that contend for scratch may end up staged
         expect=SUMS,
     ),
     Case(
@@ -125,7 +167,7 @@ CASES = [
         gyre={"verbose": 1},
         talks=True,
         env={"GYRE_EMULATOR_FAIL": "gyre.cuIpcOpenMemHandle:1+@1"},
-        expect=[prints(r"(?i)^gyre \[rank 1 .*map")],
+        expect=[prints(r"(?i)^gyre \[rank 1 .*map"), *SUMS],
     ),
     Case(
         "scenario/isolated-gpus",

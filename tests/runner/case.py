@@ -1,4 +1,9 @@
-"""A test case as data. Each file in tests/cases/ has a list of them named CASES."""
+"""A test case as data. Each file in tests/cases/ has a list of them named CASES.
+
+A file may also have PATHS, which says for each of its scenarios which paths its calls take, such as "native staged".
+Each path that is named must be taken, unless a `?` follows it. No other may be, but for `passed`, which Open MPI's own
+small calls take. The runner wants an entry for every scenario that shares a job with another.
+"""
 
 from __future__ import annotations
 
@@ -15,17 +20,23 @@ EVERYWHERE = EMULATOR | ANY_GPU
 SOURCE = Path(__file__).resolve().parents[2]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     """What a finished command left behind."""
 
     status: int
     output: str  # standard output and standard error together
     folder: Path  # {tmp}; the ranks' reports are in its folder `report`
+    reported: bool = True  # the ranks were asked for reports
+    consulted: bool = False  # an expectation has looked for them
 
 
 class Failure(Exception):  # noqa: N818
     """An expectation does not hold."""
+
+
+class Unreported(Exception):  # noqa: N818
+    """An expectation needs the reports, and so does not apply to a case that runs without them."""
 
 
 Expectation = Callable[[Outcome], None]
@@ -50,6 +61,9 @@ class Case:
     nodes: Sequence[int] = ()  # the fake node of each rank, from 1; overrides `ranks`
     wrapper: str = ""  # a command that goes in front of mpirun
     expect: Sequence[Expectation] = ()
+    paths: Mapping[str, str] = field(default_factory=dict)  # where this case's scenarios depart from PATHS
+    report: bool = True  # False runs gyre as users do, and leaves out the expectations about reports
+    quick_twin: bool | None = None  # default/NAME runs without --slow; None: if `gyre` and `mca` are empty
     fails: bool = False  # the exit status must not be 0
     talks: bool = False  # gyre may print messages
     modes: frozenset[str] = EMULATOR  # the case is left out in other modes

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from runner.case import Expectation, Failure, Outcome
+from runner.case import Expectation, Failure, Outcome, Unreported
 
 _first_seen: dict[str, list[str]] = {}
 
@@ -17,6 +17,9 @@ def require(condition: object, complaint: str) -> None:
 
 
 def reports(outcome: Outcome) -> list[dict[str, Any]]:
+    if not outcome.reported:
+        raise Unreported
+    outcome.consulted = True
     paths = sorted((outcome.folder / "report").glob("rank-*.json"))
     require(paths, "no rank wrote a report: gyre was not loaded, or did not finish")
     try:
@@ -106,5 +109,19 @@ def no_drivers(*names: str) -> Expectation:
     return _usage("drivers", names, wanted=False)
 
 
+def struck(rule: str) -> Expectation:
+    """This rule of GYRE_EMULATOR_FAIL made a call fail."""
+    what = re.split("[:@=]", rule)[0].removeprefix("gyre.")
+    function = r"\w+" if what == "gyre" else re.sub(r"_v\d$", "", what)
+    rank = re.search(r"@(\d+)", rule)
+    pattern = rf"gyre emulator{rf' .rank {rank[1]}.' if rank else '.*'}: failing {function} with"
+
+    def check(outcome: Outcome) -> None:
+        require(re.search(pattern, outcome.output), f"the fault {rule} never fired")
+
+    return check
+
+
 def no_report(outcome: Outcome) -> None:
+    outcome.consulted = True
     require(not any((outcome.folder / "report").glob("*")), "there is a report, so gyre was in use")

@@ -11,12 +11,13 @@ import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from runner.build import COMPONENT, Build
-from runner.case import SOURCE, Case, Failure, Outcome, Settings
-from runner.expect import prints, require
+from runner.case import SOURCE, Case, Failure, Outcome, Settings, Unreported
+from runner.expect import no_report, prints, require, struck
+from runner.paths import COUNTS, check_scenarios, is_counted, scenarios_of
 
 EXIT_SKIPPED = 77
 SECONDS_TO_DIE = 5
@@ -25,8 +26,10 @@ FAKE_NODES = SOURCE / "tests/testbeds/fake-nodes"
 # Not even a case that must fail may do so through a test's own check, a crash, a hang or a sanitizer.
 NEVER_EXPECTED = r"FAILED(?:: | on rank )|(?:ERROR|WARNING): \w+Sanitizer|: runtime error: "
 
+# It saturates 8-bit and 16-bit sums, and Open MPI's results are the reference. A scenario knows its own results.
+WITHOUT_AVX = {"op": "^avx"}
+
 MCA_DEFAULTS = {
-    "op": "^avx",  # it saturates 8-bit and 16-bit sums, and Open MPI's results are the reference
     "pml": "ob1",  # looking for other networks would take most of a short test's time
     "osc": "^ucx",
     "btl_vader_single_copy_mechanism": "none",  # containers forbid it, and Open MPI then prints warnings
@@ -74,14 +77,23 @@ def stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
+def injected_faults(case: Case) -> list[str]:
+    settings = [str(env.get("GYRE_EMULATOR_FAIL", "")) for env in (case.env, *case.rank_env.values())]
+    return [rule for setting in settings for rule in setting.split(",") if rule]
+
+
 def judge(case: Case, outcome: Outcome) -> None:
     require((outcome.status != 0) == case.fails, f"exit status {outcome.status}")
     prints(NEVER_EXPECTED, times=0)(outcome)
     if not case.talks:
         prints(r"^gyre \[", times=0)(outcome)
-    for expectation in case.expect:
+    if not case.report:
+        no_report(outcome)
+    for expectation in [*map(struck, injected_faults(case)), *case.expect, partial(check_scenarios, case)]:
         try:
             expectation(outcome)
+        except Unreported:
+            continue
         except (LookupError, OSError, ValueError) as error:
             raise Failure(f"the outcome cannot be read: {error!r}") from error
 
@@ -112,14 +124,17 @@ class Launcher:
         libraries += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
         mca = {
             **MCA_DEFAULTS,
+            **({} if scenarios_of(case) and not case.report else WITHOUT_AVX),
             "btl": f"self,{shared_memory},tcp" if case.nodes else f"self,{shared_memory}",
             "mca_base_component_path": "{tmp}/component:SYSTEM_DEFAULT",
-            "coll_gyre_report": "{tmp}/report",
+            **({"coll_gyre_report": "{tmp}/report"} if case.report else {}),
             **case.mca,
             **{f"coll_gyre_{name}": value for name, value in case.gyre.items()},
         }
         variables: dict[str, object] = {f"OMPI_MCA_{name}": value for name, value in mca.items()}
         variables["LD_LIBRARY_PATH"] = ":".join(libraries)
+        if is_counted(case):
+            variables["GYRE_TEST_PATHS"] = "{tmp}/" + COUNTS
         if self.build.sanitizers and (case.ranks or not self.program(case)):
             variables |= SANITIZER_OPTIONS
         if self.build.sanitizers and not self.program(case) and not case.command.startswith("{"):
@@ -191,7 +206,7 @@ class Launcher:
             try:
                 if status is None:
                     raise Failure("timed out")
-                judge(case, Outcome(status, output, folder))
+                judge(case, Outcome(status, output, folder, case.report))
                 verdict, reason = "passed", ""
             except Failure as failure:
                 verdict, reason = "failed", str(failure)

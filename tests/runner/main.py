@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from runner.build import Build, SetupError
 from runner.case import EVERYWHERE, SOURCE, Case
 from runner.launch import Launcher, Result, stop
 from runner.mps import private_mps
+from runner.twins import twins_of
 
 CORES_PER_CASE = 4
 UNIT_TEST_SECONDS = 600
@@ -54,8 +56,10 @@ def automake_case(build: Build, path: str) -> Case:
 
 def load_cases(build: Build) -> list[Case]:
     cases = [automake_case(build, path) for path in build.manifest["tests"]]
-    for path in sorted((SOURCE / "tests/cases").glob("*.py")):
-        cases += runpy.run_path(str(path))["CASES"]
+    files = [runpy.run_path(str(path)) for path in sorted((SOURCE / "tests/cases").glob("*.py"))]
+    paths = {scenario: wanted for file in files for scenario, wanted in file.get("PATHS", {}).items()}
+    for case in (case for file in files for case in file["CASES"]):
+        cases += [replace(case, paths={**paths, **case.paths}), *twins_of(case)]
     if repeated := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
         raise SetupError(f"two cases are named {repeated[0]}")
     return cases
