@@ -15,7 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from runner.build import COMPONENT, Build
-from runner.case import SOURCE, Case, Failure, Outcome, Settings, Unreported
+from runner.case import SOURCE, Case, Expectation, Failure, Outcome, Settings, Unreported
 from runner.expect import no_report, prints, require, struck
 from runner.paths import COUNTS, check_scenarios, is_counted, scenarios_of
 
@@ -89,7 +89,8 @@ def judge(case: Case, outcome: Outcome) -> None:
         prints(r"^gyre \[", times=0)(outcome)
     if not case.report:
         no_report(outcome)
-    for expectation in [*map(struck, injected_faults(case)), *case.expect, partial(check_scenarios, case)]:
+    paths: Expectation = partial(check_scenarios, case)
+    for expectation in [*map(struck, injected_faults(case)), *case.expect, paths]:
         try:
             expectation(outcome)
         except Unreported:
