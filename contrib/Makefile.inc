@@ -9,7 +9,7 @@ gyre_info_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) -DGYRE_VERSION='"$(VERSION)"' 
 if HAVE_VERBS
 gyre_info_CPPFLAGS += -DGYRE_HAVE_VERBS=1
 endif
-gyre_info_LDADD = libnet.la libdriver.la libbase.la $(MPI_LIBS)
+gyre_info_LDADD = libnet.la libkernels.la libdriver.la libbase.la $(MPI_LIBS)
 dist_man_MANS += contrib/info/gyre-info.1 contrib/gyre.7
 
 # Environment Modules reads only the first file, and Lmod prefers the second. They are written at installation, when

@@ -53,6 +53,7 @@ CASES = [
     Case(
         "property/large",
         f"{PROPERTY} --seed 6 --cases 16 --native --single --min-bytes 2M --max-bytes 12M",
+        quick_twin=False,
         ranks=3,
         expect=[ran(path="native"), never(path="staged")],
         modes=EVERYWHERE,
@@ -77,6 +78,7 @@ CASES = [
         f"{PROPERTY} --seed 9 --cases 150 --native",
         ranks=6,
         env={"GYRE_TEST_GPUS": "0,1,0,2,0,1"},
+        quick_twin=False,
         expect=ALL_NATIVE,
     ),
     Case(
@@ -118,6 +120,7 @@ CASES = [
             ranks=ranks,
             expect=[ran(path="native")],
             modes=EVERYWHERE if ranks in (1, 2, 7, 16) else EMULATOR,
+            quick_twin=ranks < 8,
         )
         for ranks, cases in {1: 200, 2: 200, 3: 150, 5: 80, 7: 60, 8: 60, 12: 30, 16: 30}.items()
     ),

@@ -116,7 +116,7 @@ CASES = [
         modes=EVERYWHERE,
         alone=True,
     ),
-    Case("scenario/levels-own-gpus", f"{SCENARIOS} {LEVELS}", expect=[native("allreduce", "bcast")]),
+    Case("scenario/levels-own-gpus", f"{SCENARIOS} {LEVELS}", expect=[native("allreduce", "bcast")], quick_twin=False),
     Case(
         "scenario/mapping-budget",
         f"{SCENARIOS} mapping_budget",

@@ -83,6 +83,15 @@ def info(name: str, *lines: str, options: str = "", failures: int = 0, ranks: in
     return Case(f"info/{name}", f"./gyre-info {options}", ranks=ranks, **settings)
 
 
+def broken(name: str, peers: str, *findings: str) -> Case:
+    """The mappings open, and copies to the host work."""
+    lines = [*findings, " +The IOMMU or PCIe ACS", NATIVE_SUM]
+    env = {"GYRE_EMULATOR_BROKEN_PEERS": peers}
+    return info(name, *lines, failures=len(findings), ranks=4, env=env, gyre={"p2p": 0}, talks=True)
+
+
+LOST = "FAIL +IPC +a kernel's writes to"
+MISREAD = "FAIL +IPC +a kernel's reads from"
 NATIVE_SUM = "ok +allreduce +a sum on GPU memory is right, and ran on gyre's kernels$"
 ONE_GPU = {"GYRE_EMULATOR_GPUS": 1}
 IPC_FAILS = {"GYRE_EMULATOR_FAIL": "cuIpcOpenMemHandle"}
@@ -158,7 +167,7 @@ CASES = [
         "job",
         "ok +component +gyre is loaded and comes first",
         r"ok +version +gyre \d",
-        "ok +IPC +the ranks of a node read each other's GPU memory$",
+        "ok +IPC +the ranks of a node write and read each other's GPU memory with kernels$",
         NATIVE_SUM,
         ranks=3,
         modes=EMULATOR | GPU,
@@ -204,6 +213,22 @@ CASES = [
         env=IPC_FAILS,
         talks=True,
         rank_env={rank: {"CUDA_VISIBLE_DEVICES": rank} for rank in range(2)},
+    ),
+    broken("lost-writes", "0>2", rf"{LOST} GPU 0000:03:00.0 are lost \[rank 0 on "),
+    broken("all-writes-lost", "all", f"{LOST} all other GPUs are lost$"),
+    broken(
+        "wrong-reads",
+        "1<0,1<3,2>1",
+        rf"{MISREAD} GPU 0000:01:00.0 and 1 more are wrong \[rank 1 on ",
+        rf"{LOST} GPU 0000:02:00.0 are lost \[rank 2 on ",
+    ),
+    info(
+        "no-kernels",
+        "note +IPC +not tested: gyre's kernels do not run",
+        "FAIL +allreduce",
+        failures=1,
+        env={"GYRE_EMULATOR_FAIL": "cuModuleLoadData=209"},
+        talks=True,
     ),
     info(
         "no-peer-access",
