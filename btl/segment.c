@@ -22,13 +22,27 @@
 #define HEAP_END (256 * GYRE_MIB)
 #define PIECE_ALIGNMENT 256
 
-typedef struct {
-    size_t offset, bytes;
+typedef struct piece {
+    SLIST_ENTRY(piece) link;
+    size_t offset;
 } piece_t;
 
-static gyre_segment_t *segments, *own;
-static piece_t *pieces;
-static size_t piece_count, piece_room, heap_top;
+/* The pieces of one size. Their last user may be a peer, who tells nobody, so free ones are found by a sweep. */
+typedef struct shelf {
+    SLIST_ENTRY(shelf) link;
+    size_t bytes;
+    SLIST_HEAD(pieces, piece) taken, free;
+    size_t count, taken_since_sweep;
+} shelf_t;
+
+/* A sweep waits until one piece in so many has been taken since the last. That bounds both its cost for each piece, and
+ * the share of pieces that are free but not yet found. */
+enum { SWEEP_SHARE = 16 };
+
+static SLIST_HEAD(, gyre_segment) segments;
+static gyre_segment_t *own;
+static SLIST_HEAD(, shelf) shelves;
+static size_t heap_top;
 
 static size_t segment_bytes(void)
 {
@@ -52,8 +66,8 @@ static gyre_segment_t *map(int descriptor, const gyre_segment_name_t *name)
         return fail("map shared memory");
     }
     madvise(memory, segment_bytes(), MADV_DONTDUMP);
-    *segment = (gyre_segment_t){segments, *name, memory, (char *)memory + HEAP_END, false};
-    segments = segment;
+    *segment = (gyre_segment_t){.name = *name, .head = memory, .host_scratch = (char *)memory + HEAP_END};
+    SLIST_INSERT_HEAD(&segments, segment, link);
     return segment;
 }
 
@@ -100,7 +114,8 @@ gyre_segment_t *gyre_segment_own(void)
 
 gyre_segment_t *gyre_segment_open(const gyre_segment_name_t *name)
 {
-    for (gyre_segment_t *segment = segments; segment; segment = segment->next)
+    gyre_segment_t *segment = NULL;
+    SLIST_FOREACH (segment, &segments, link)
         if (segment->name.cookie == name->cookie)
             return segment;
     /* In another PID namespace the path names some other file, so it is checked before it is opened. */
@@ -114,50 +129,68 @@ gyre_segment_t *gyre_segment_open(const gyre_segment_name_t *name)
         return fail("open another rank's shared memory");
     uint64_t cookie = 0;
     bool right = pread(descriptor, &cookie, sizeof cookie, 0) == sizeof cookie && cookie == name->cookie;
-    gyre_segment_t *segment = right ? map(descriptor, name) : fail("open another rank's shared memory");
+    segment = right ? map(descriptor, name) : fail("open another rank's shared memory");
     close(descriptor);
     return segment;
 }
 
-static size_t reuse(size_t bytes)
+static shelf_t *find_shelf(size_t bytes)
 {
-    for (size_t i = 0; i < piece_count; i++) {
-        gyre_piece_head_t *head = gyre_segment_at(own, pieces[i].offset);
-        if (pieces[i].bytes == bytes && atomic_load_explicit(&head->users, memory_order_acquire) == 0) {
-            memset(head, 0, bytes);
-            return pieces[i].offset;
-        }
+    shelf_t *shelf = NULL;
+    SLIST_FOREACH (shelf, &shelves, link)
+        if (shelf->bytes == bytes)
+            return shelf;
+    if ((shelf = calloc(1, sizeof *shelf))) {
+        shelf->bytes = bytes;
+        SLIST_INSERT_HEAD(&shelves, shelf, link);
     }
-    return 0;
+    return shelf;
 }
 
-static size_t extend(size_t bytes)
+static void sweep(shelf_t *shelf)
 {
-    if (piece_count == piece_room) {
-        piece_t *more = realloc(pieces, (2 * piece_room + 1) * sizeof *more);
-        if (!more)
-            return 0;
-        pieces = more;
-        piece_room = 2 * piece_room + 1;
+    struct pieces unswept = shelf->taken;
+    SLIST_INIT(&shelf->taken);
+    for (piece_t *piece; (piece = SLIST_FIRST(&unswept));) {
+        SLIST_REMOVE_HEAD(&unswept, link);
+        gyre_piece_head_t *head = gyre_segment_at(own, piece->offset);
+        struct pieces *list = atomic_load_explicit(&head->users, memory_order_acquire) ? &shelf->taken : &shelf->free;
+        SLIST_INSERT_HEAD(list, piece, link);
     }
-    if (heap_top + bytes > HEAP_END || !reserve(own->name.descriptor, heap_top, bytes))
-        return 0;
-    pieces[piece_count++] = (piece_t){heap_top, bytes};
-    heap_top += bytes;
-    return heap_top - bytes;
+    shelf->taken_since_sweep = 0;
+}
+
+static bool extend(shelf_t *shelf)
+{
+    piece_t *piece = malloc(sizeof *piece);
+    if (!piece || heap_top + shelf->bytes > HEAP_END || !reserve(own->name.descriptor, heap_top, shelf->bytes)) {
+        free(piece);
+        return false;
+    }
+    piece->offset = heap_top;
+    heap_top += shelf->bytes;
+    shelf->count++;
+    SLIST_INSERT_HEAD(&shelf->free, piece, link);
+    return true;
 }
 
 size_t gyre_segment_allocate(size_t bytes)
 {
-    if (!gyre_segment_own())
+    /* Few sizes, so that pieces find new owners. */
+    shelf_t *shelf = gyre_segment_own() ? find_shelf(gyre_round_up(bytes, 4 * GYRE_KIB)) : NULL;
+    if (!shelf)
         return 0;
-    bytes = gyre_round_up(bytes, 4 * GYRE_KIB); /* few sizes, so that pieces find new owners */
-    size_t offset = reuse(bytes);
-    if (!offset)
-        offset = extend(bytes);
-    if (offset)
-        ((gyre_piece_head_t *)gyre_segment_at(own, offset))->users = 1;
-    return offset;
+    if (SLIST_EMPTY(&shelf->free) && (shelf->taken_since_sweep >= shelf->count / SWEEP_SHARE || !extend(shelf)))
+        sweep(shelf);
+    if (SLIST_EMPTY(&shelf->free) && !extend(shelf))
+        return 0;
+    piece_t *piece = SLIST_FIRST(&shelf->free);
+    SLIST_REMOVE_HEAD(&shelf->free, link);
+    SLIST_INSERT_HEAD(&shelf->taken, piece, link);
+    shelf->taken_since_sweep++;
+    gyre_piece_head_t *head = memset(gyre_segment_at(own, piece->offset), 0, shelf->bytes);
+    head->users = 1;
+    return piece->offset;
 }
 
 gyre_status_t gyre_segment_reserve_host_scratch(void)
@@ -175,20 +208,28 @@ gyre_status_t gyre_segment_pin(gyre_segment_t *segment, gyre_device_t *device, u
     return gyre_memory_pin(device, segment->host_scratch, gyre_settings.host_scratch_size, address);
 }
 
+static void forget(struct pieces *pieces)
+{
+    for (piece_t *piece; (piece = SLIST_FIRST(pieces)); free(piece))
+        SLIST_REMOVE_HEAD(pieces, link);
+}
+
 void gyre_segment_finalize(void)
 {
     if (own)
         close(own->name.descriptor);
-    while (segments) {
-        gyre_segment_t *segment = segments;
-        segments = segment->next;
+    for (gyre_segment_t *segment; (segment = SLIST_FIRST(&segments));) {
+        SLIST_REMOVE_HEAD(&segments, link);
         if (segment->pinned)
             gyre_memory_unpin(segment->host_scratch);
         munmap(segment->head, segment_bytes());
         free(segment);
     }
-    free(pieces);
+    for (shelf_t *shelf; (shelf = SLIST_FIRST(&shelves));) {
+        SLIST_REMOVE_HEAD(&shelves, link);
+        forget(&shelf->taken);
+        forget(&shelf->free);
+        free(shelf);
+    }
     own = NULL;
-    pieces = NULL;
-    piece_count = piece_room = 0;
 }

@@ -9,6 +9,8 @@
 
 #include "kernels/device.h"
 
+#include <sys/queue.h>
+
 enum { GYRE_EXPORTS = 256 };
 
 /* How to find a segment. */
@@ -28,7 +30,7 @@ typedef struct {
 } gyre_segment_head_t;
 
 typedef struct gyre_segment {
-    struct gyre_segment *next;
+    SLIST_ENTRY(gyre_segment) link;
     gyre_segment_name_t name;
     gyre_segment_head_t *head;
     char *host_scratch; /* coll_gyre_host_scratch_size bytes, which exist once their owner has reserved them */

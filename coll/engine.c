@@ -11,7 +11,8 @@ static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static atomic_int knocking; /* threads that wait for the lock; pollers let them in */
 static bool advancing;
 
-static gyre_line_t *busy_lines;
+static TAILQ_HEAD(, gyre_line) busy_lines = TAILQ_HEAD_INITIALIZER(busy_lines);
+static gyre_line_t *next_turn; /* among them; NULL for the first */
 static atomic_bool has_work, works_alone;
 static _Atomic unsigned visits; /* by threads inside MPI */
 static bool used_device;
@@ -58,18 +59,23 @@ static void advance(gyre_line_t *line, bool inside_mpi)
     }
 }
 
-static void advance_all(bool inside_mpi)
+/* One busy line, or else the next few in turn. Open MPI delivers only some messages in each poll, so a look at every
+ * line each time would make the cost quadratic. */
+static void advance_lines(gyre_line_t *only, bool inside_mpi)
 {
+    enum { LINES_PER_POLL = 128 };
     if (advancing)
         return;
     advancing = true;
     bool courier = false, network = false;
-    for (gyre_line_t **link = &busy_lines, *line; (line = *link);) {
+    gyre_line_t *line = only ? only : next_turn ? next_turn : TAILQ_FIRST(&busy_lines), *next = NULL;
+    for (int left = only ? 1 : LINES_PER_POLL; line && left > 0; line = next, left--) {
         advance(line, inside_mpi);
-        if (line->call)
-            link = &line->next_busy;
-        else
-            *link = line->next_busy;
+        next = TAILQ_NEXT(line, in_busy);
+        if (!only || line == next_turn)
+            next_turn = next;
+        if (!(line->busy = line->call != NULL))
+            TAILQ_REMOVE(&busy_lines, line, in_busy);
         courier |= line->needs_courier;
         network |= line->state->net != NULL;
     }
@@ -77,8 +83,9 @@ static void advance_all(bool inside_mpi)
         gyre_rolls_hang_up();
     if (inside_mpi && network)
         gyre_net_progress();
-    atomic_store_explicit(&has_work, busy_lines || gyre_rolls_are_open(), memory_order_relaxed);
-    atomic_store_explicit(&works_alone, busy_lines && !courier, memory_order_relaxed);
+    bool busy = !TAILQ_EMPTY(&busy_lines);
+    atomic_store_explicit(&has_work, busy || gyre_rolls_are_open(), memory_order_relaxed);
+    atomic_store_explicit(&works_alone, busy && !courier, memory_order_relaxed);
     advancing = false;
 }
 
@@ -112,25 +119,21 @@ static void enqueue(gyre_line_t *line, gyre_call_t *call)
         line->phase = gyre_begin;
     }
     line->last_call = call;
-    gyre_line_t **link = &busy_lines;
-    while (*link && *link != line)
-        link = &(*link)->next_busy;
-    if (!*link) {
-        *link = line;
-        line->next_busy = NULL;
-    }
+    if (!line->busy)
+        TAILQ_INSERT_TAIL(&busy_lines, line, in_busy);
+    line->busy = true;
 }
 
 /* Ranks mostly enter within microseconds of each other. Waiting that long gets the kernel launched from the call
  * itself, which is far sooner than the keeper could wake. */
-static void linger(const gyre_line_t *line, const gyre_call_t *call)
+static void linger(gyre_line_t *line, const gyre_call_t *call)
 {
     enum { LINGER_NS = 8000 };
     uint64_t until = gyre_clock_ns() + LINGER_NS;
     while (line->call == call && call->outcome == GYRE_UNDECIDED && line->phase != gyre_begin &&
            can_advance(line, false) && gyre_clock_ns() < until) {
         gyre_relax();
-        advance_all(false);
+        advance_lines(line, false);
     }
 }
 
@@ -144,7 +147,7 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
     if (line) {
         used_device |= on_device;
         enqueue(line, call);
-        advance_all(true);
+        advance_lines(line, true);
         if (background && on_device)
             linger(line, call);
         background = background && line->call && group->warm && !group->many_nodes;
@@ -166,7 +169,7 @@ int gyre_engine_progress(void)
     if (!try_lock())
         return 0;
     ended = 0;
-    advance_all(true);
+    advance_lines(NULL, true);
     int count = ended;
     gyre_engine_unlock();
     return count;
@@ -181,17 +184,17 @@ gyre_demand_t gyre_engine_background(void)
         return GYRE_NOTHING_TO_DO;
     if (seen != visits_seen || !try_lock())
         return GYRE_ATTENDED;
-    advance_all(false);
+    advance_lines(NULL, false);
     bool more = false;
-    for (const gyre_line_t *line = busy_lines; line; line = line->next_busy)
-        more |= can_advance(line, false);
+    for (const gyre_line_t *line = TAILQ_FIRST(&busy_lines); line && !more; line = TAILQ_NEXT(line, in_busy))
+        more = can_advance(line, false);
     gyre_engine_unlock();
     return more ? GYRE_ADVANCING : GYRE_NOTHING_TO_DO;
 }
 
 bool gyre_engine_was_busy(void)
 {
-    bool busy = used_device || busy_lines;
+    bool busy = used_device || !TAILQ_EMPTY(&busy_lines);
     used_device = false;
     return busy;
 }

@@ -52,11 +52,8 @@ void gyre_line_free(gyre_line_t *line)
 {
     if (!line)
         return;
-    gyre_line_t **link = &line->state->persistent;
-    while (*link && *link != line)
-        link = &(*link)->next_persistent;
-    if (*link)
-        *link = line->next_persistent;
+    if (line->persistent)
+        LIST_REMOVE(line, in_persistent);
     if (line->broken)
         return; /* a late message or a late peer may still write here */
     for (int local = 0; local < GYRE_NODE_RANKS; local++)

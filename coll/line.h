@@ -17,6 +17,8 @@
 #include "coll/watch.h"
 #include "kernels/batch.h"
 
+#include <sys/queue.h>
+
 /* GYRE_PENDING to be called again; an error ends the call, and the line for good. */
 typedef gyre_status_t gyre_phase_t(gyre_line_t *line);
 
@@ -42,7 +44,7 @@ typedef struct {
 /* What a group has once a call has voted. */
 typedef struct gyre_group_state {
     gyre_line_t *line;
-    gyre_line_t *persistent; /* a list */
+    LIST_HEAD(, gyre_line) persistent;
     uint64_t lines_opened;
     gyre_roll_t *roll;
     /* Once it is warm. */
@@ -130,8 +132,10 @@ typedef struct {
 struct gyre_line {
     gyre_group_t *group;
     gyre_group_state_t *state;
-    gyre_line_t *next_busy, *next_persistent;
-    uint64_t serial; /* 0 for the group's own */
+    TAILQ_ENTRY(gyre_line) in_busy;
+    LIST_ENTRY(gyre_line) in_persistent;
+    bool busy, persistent; /* it is in those lists */
+    uint64_t serial;       /* 0 for the group's own */
     uint64_t entered;
     gyre_status_t broken;
 

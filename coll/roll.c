@@ -29,6 +29,7 @@ struct gyre_roll {
 };
 
 static gyre_roll_t *open_rolls;
+static bool some_are_deserted;
 
 static void post(gyre_group_t *group, int peer, note_t note)
 {
@@ -47,9 +48,9 @@ static bool has_entered(const gyre_group_t *group, gyre_roll_subject_t subject)
 {
     if (subject.line == GYRE_UNNUMBERED)
         return group->state->roll->unnumbered > 0;
-    const gyre_line_t *line = group->state->persistent;
+    const gyre_line_t *line = LIST_FIRST(&group->state->persistent);
     while (line && line->serial != subject.line)
-        line = line->next_persistent;
+        line = LIST_NEXT(line, in_persistent);
     return subject.line ? line && line->entered >= subject.number : group->entered >= subject.number;
 }
 
@@ -141,7 +142,7 @@ bool gyre_roll_join(gyre_group_t *group, bool unnumbered)
 void gyre_roll_leave(gyre_group_t *group, bool unnumbered)
 {
     gyre_roll_t *roll = group->state->roll;
-    roll->listeners--;
+    some_are_deserted |= --roll->listeners == 0;
     roll->unnumbered -= unnumbered;
     if (unnumbered && roll->asked.subject.line == GYRE_UNNUMBERED)
         roll->asked = (note_t){0};
@@ -154,6 +155,9 @@ bool gyre_rolls_are_open(void)
 
 void gyre_rolls_hang_up(void)
 {
+    if (!some_are_deserted)
+        return;
+    some_are_deserted = false;
     for (gyre_roll_t **link = &open_rolls, *roll; (roll = *link);) {
         if (roll->listeners > 0) {
             link = &roll->next_open;

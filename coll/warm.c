@@ -96,8 +96,8 @@ static gyre_status_t line_opened(gyre_line_t *line)
 {
     gyre_line_t *opened = line->job.opening;
     line->job.opening = NULL;
-    opened->next_persistent = line->state->persistent;
-    line->state->persistent = opened;
+    opened->persistent = true;
+    LIST_INSERT_HEAD(&line->state->persistent, opened, in_persistent);
     if ((opened->placement = line->placement))
         opened->placement->references++;
     line->call->opened = opened;
@@ -116,7 +116,8 @@ static gyre_status_t attach_line(gyre_line_t *line)
 
 static bool tags_are_taken(const gyre_line_t *wanting)
 {
-    for (const gyre_line_t *other = wanting->state->persistent; other; other = other->next_persistent)
+    const gyre_line_t *other = NULL;
+    LIST_FOREACH (other, &wanting->state->persistent, in_persistent)
         if (gyre_line_index(other) == gyre_line_index(wanting))
             return true;
     return false;

@@ -13,6 +13,7 @@ mca_coll_gyre_la_SOURCES = \
     component/describe.c component/describe.h \
     component/entry.c \
     component/errors.c \
+    component/fallback.c component/fallback.h \
     component/keep.c component/keep.h \
     component/module.c component/module.h \
     component/nonblocking.c \

@@ -7,7 +7,7 @@
 
 static int run_chain(gyre_module_t *module, const gyre_arguments_t *arguments, const gyre_call_t *call)
 {
-    gyre_chain_t *chain = gyre_chain_new(module, arguments, false);
+    gyre_chain_t *chain = gyre_chain_new(module, arguments, gyre_chain_tag(module, false));
     gyre_status_t status = GYRE_ERR_MEMORY;
     for (gyre_wait_t wait = {0}; chain && (status = gyre_chain_advance(chain)) == GYRE_PENDING;)
         gyre_progress_wait(&wait);

@@ -58,14 +58,18 @@ static void rewind_chain(gyre_chain_t *chain)
     chain->owner_end = 0;
 }
 
-gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *arguments, bool persistent)
+int gyre_chain_tag(gyre_module_t *module, bool persistent)
 {
     int pair = (int)(module->chains[persistent]++ % TAG_PAIRS) + persistent * TAG_PAIRS;
+    return GYRE_COURIER_TAGS + 2 * pair;
+}
+
+gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *arguments, int tag)
+{
     gyre_chain_t *chain = calloc(1, sizeof *chain);
     if (!chain)
         return NULL;
-    *chain =
-        (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = GYRE_COURIER_TAGS + 2 * pair};
+    *chain = (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = tag};
     chain->output = arguments->receive.buffer;
     chain->input = gyre_roles_of(arguments).in_place ? chain->output : arguments->send.buffer;
     for (int rank = 0; rank < (scatters(chain) ? chain->courier->size : 1); rank++) {

@@ -10,9 +10,11 @@ typedef struct gyre_chain gyre_chain_t;
 /* Does this call need a chain? The same on every rank. */
 bool gyre_chain_applies(gyre_module_t *module, const gyre_call_t *call);
 
-/* A chain has tags of its own, so this is called in call order. The arguments are host memory. NULL if out of memory.
- */
-gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *arguments, bool persistent);
+/* Each call, and each persistent request, has a tag of its own, so this is called in call order. */
+int gyre_chain_tag(gyre_module_t *module, bool persistent);
+
+/* The arguments are host memory. NULL if out of memory. */
+gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *arguments, int tag);
 
 /* GYRE_PENDING until the result is there; the next call starts anew. Never blocks. */
 gyre_status_t gyre_chain_advance(gyre_chain_t *chain);

@@ -7,6 +7,7 @@
 #include "component/parameters.h"
 #include "component/progress.h"
 #include "component/record.h"
+#include "component/request.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,6 +48,7 @@ static int close_component(void)
 {
     if (!in_a_job)
         return OMPI_SUCCESS;
+    gyre_requests_stop();
     gyre_progress_stop();
     gyre_record_close((int)OPAL_PROC_MY_NAME.vpid);
     gyre_engine_finalize();

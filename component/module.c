@@ -9,6 +9,7 @@
 static void construct(gyre_module_t *module)
 {
     memset(&module->comm, 0, offsetof(gyre_module_t, previous) - offsetof(gyre_module_t, comm));
+    STAILQ_INIT(&module->queue);
 }
 
 static void destruct(gyre_module_t *module)

@@ -6,6 +6,8 @@
 
 #include "coll/engine.h"
 
+#include <sys/queue.h>
+
 typedef struct {
     mca_coll_base_module_t super;
     ompi_communicator_t *comm;
@@ -16,7 +18,9 @@ typedef struct {
     bool needs_one_kind; /* of memory on all ranks, in calls to the previous modules */
     atomic_bool has_failed;
     _Atomic int deferred; /* nonblocking calls that may yet go to the previous module, which must get them in order */
-    uint64_t held_in_pass, watched_in_pass;
+    STAILQ_HEAD(, gyre_request) queue; /* of those; this and the next three are request.c's */
+    int in_window;
+    uint64_t window_filled_at, watched_in_pass;
     uint64_t chains[2];                       /* made so far: for single calls, and for persistent requests */
     struct gyre_own_account *_Atomic account; /* of waiting, for the summary */
     mca_coll_base_comm_coll_t previous;

@@ -1,26 +1,9 @@
 /* Persistent calls. Making the request is the ordered call: it votes, and if the call may run natively the request gets
- * a line of its own, so that requests can be started in any order. The previous module's request is made then too,
- * since a start that has to fall back is too late for that. */
+ * a line of its own, so that requests can be started in any order. */
 #include "component/describe.h"
 #include "component/progress.h"
 #include "component/record.h"
 #include "component/request.h"
-
-int gyre_request_restart(size_t count, ompi_request_t **requests)
-{
-    for (size_t i = 0; i < count; i++) {
-        gyre_request_t *request = (gyre_request_t *)requests[i];
-        if (!request->super.super.req_persistent)
-            return MPI_ERR_REQUEST;
-        gyre_request_take_over(request);
-        request->began = gyre_record_begin();
-        request->call.obstacle = request->lasting_obstacle;
-        request->call.waited_ns = request->call.number = 0;
-        gyre_call_locate(&request->call);
-        gyre_request_start(request, request->line != NULL);
-    }
-    return MPI_SUCCESS;
-}
 
 static int vote(gyre_module_t *module, gyre_call_t *call)
 {
@@ -40,7 +23,7 @@ static bool needs_no_request(gyre_module_t *module, const gyre_call_t *call)
            !gyre_chain_applies(module, call);
 }
 
-/* The previous module's request is made before the vote. The vote runs Open MPI's progress, in which an MPI_Comm_idup
+/* The previous module's tag is taken before the vote. The vote runs Open MPI's progress, in which an MPI_Comm_idup
  * would take a different number of tags on each rank. */
 int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
                          ompi_request_t **handle)
@@ -67,7 +50,7 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
         call = &request->call;
         request->lasting_obstacle = lasting_obstacle;
         *handle = &request->super.super;
-        result = gyre_request_make_inner(request, info); /* even if the vote will fail: it takes a tag on every rank */
+        result = gyre_fallback_reserve(&request->fallback, info); /* even if the vote will fail: all ranks take a tag */
     } else {
         return MPI_ERR_NO_MEM;
     }

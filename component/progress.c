@@ -49,7 +49,7 @@ void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_l
 
 static int progress(void)
 {
-    int events = gyre_engine_progress() + gyre_requests_progress();
+    int events = gyre_engine_progress();
     if (watched.module && ++watched.polls >= POLLS_BEFORE_LOOKING) {
         watched.polls = POLLS_BEFORE_LOOKING;
         gyre_progress_look(&watched.watch, watched.module, NULL,

@@ -6,7 +6,7 @@
 
 #include "coll/watch.h"
 
-/* From now on, Open MPI's progress also advances gyre's calls. Cheap once it does. */
+/* From now on, Open MPI's progress also advances the engine. Cheap once it does. */
 void gyre_progress_start(void);
 void gyre_progress_stop(void);
 
@@ -42,8 +42,5 @@ void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_l
 /* Watch the blocking call that this thread is about to make in the previous module. */
 void gyre_progress_watch(gyre_module_t *module, const gyre_ask_t *ask, uint64_t number);
 void gyre_progress_unwatch(void);
-
-/* request.c: advance the nonblocking calls. Returns how many completed. */
-int gyre_requests_progress(void);
 
 #endif

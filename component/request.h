@@ -1,55 +1,56 @@
 /* The request of a nonblocking or persistent call that gyre has a hand in.
  *
- *     started ─▶ the engine decides ─▶ native ─────────────────────────────────────────────▶ complete
- *                                   └▶ in turn: copy in ─▶ the previous module ─▶ copy out ─▶
+ *     NEW ─▶ (QUEUED) ─▶ DECIDING ─▶ NATIVE ─────────────────▶ OVER
+ *                                 └▶ HANDED_BACK ─▶ ON_HOST ─▶
+ *
+ * The previous module must get a communicator's nonblocking calls in call order. So they form a queue, which a call
+ * leaves when it runs natively or on the host, and only the first in it is looked at. Nothing here waits for a rank.
  */
 #ifndef GYRE_COMPONENT_REQUEST_H
 #define GYRE_COMPONENT_REQUEST_H
 
 #include "coll/watch.h"
-#include "component/chain.h"
+#include "component/fallback.h"
+#include "component/insight/event.h"
 #include "component/keep.h"
-#include "component/stage.h"
+
+typedef enum {
+    GYRE_REQUEST_NEW,         /* started, and not yet seen by the thread that advances requests */
+    GYRE_REQUEST_QUEUED,      /* behind an earlier call */
+    GYRE_REQUEST_DECIDING,    /* in the engine's votes */
+    GYRE_REQUEST_NATIVE,      /* the engine runs it */
+    GYRE_REQUEST_HANDED_BACK, /* it waits for the program's earlier work on its buffers, and for room on the host */
+    GYRE_REQUEST_ON_HOST,
+    GYRE_REQUEST_OVER,
+} gyre_request_state_t;
 
 typedef struct gyre_request {
     ompi_coll_base_nbc_request_t super; /* the bindings write into it */
     gyre_module_t *module;
     gyre_kept_t kept;
     gyre_call_t call;
+    gyre_fallback_t fallback;
     gyre_reason_t lasting_obstacle; /* of a persistent one: what does not depend on the memory */
     gyre_line_t *line;              /* of a persistent one that may run natively */
 
-    struct gyre_request *next;
+    gyre_request_state_t state;
+    TAILQ_ENTRY(gyre_request) link;      /* among the new, the polled, or those that are over */
+    STAILQ_ENTRY(gyre_request) in_queue; /* of its communicator */
     uint64_t began, range;
-    bool in_line; /* it holds back the communicator's later nonblocking calls */
-    bool on_host; /* `inner` or `chain` is running */
-    bool staged;
-    gyre_stage_t stage;
-    ompi_request_t *inner;
-    gyre_chain_t *chain;
     gyre_watch_t watch; /* while it is on the host */
+    gyre_path_t path;
     int result;
-    atomic_bool settled; /* see gyre_request_take_over */
+    atomic_bool settled;
 } gyre_request_t;
 
-/* Any thread may have completed the request. Open MPI hands it over with fences, which ThreadSanitizer cannot see, so
- * whoever frees or restarts it also acquires what that thread released. */
-static inline void gyre_request_take_over(gyre_request_t *request)
-{
-    (void)atomic_load_explicit(&request->settled, memory_order_acquire);
-}
-
-/* Takes over the described call, even if it fails and returns NULL. */
+/* Takes over the described call, even if it fails and returns NULL. Open MPI starts a persistent one, and frees both.
+ */
 gyre_request_t *gyre_request_new(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call);
-void gyre_request_destroy(gyre_request_t *request);
-
-/* Make what runs the call on the host: the previous module's request, or a chain. A nonblocking call starts with it. */
-int gyre_request_make_inner(gyre_request_t *request, ompi_info_t *info);
 
 /* Start a located call, through the engine if it is admitted. */
 void gyre_request_start(gyre_request_t *request, bool admitted);
 
-/* persistent.c */
-int gyre_request_restart(size_t count, ompi_request_t **requests);
+/* When the component closes. */
+void gyre_requests_stop(void);
 
 #endif

@@ -14,10 +14,6 @@ enum { EXIT_USAGE = 2, PAIRS = 6, COMMUNICATORS = 4, MOST_AT_ONCE = 3, ROUNDS_PE
 /* One round in so many does this. */
 enum { FREE_EVERY = 6, SPLIT_EVERY = 24, DAWDLE_EVERY = 40, HOST_EVERY = 24, ODD_KIND_EVERY = 4, STRIDE_EVERY = 8 };
 
-/* Open MPI 4.1 never frees a persistent request's schedule, nor a reduction's work buffer, with or without gyre. So
- * persistent reductions come only before the first measurement, and other requests get an allowance. */
-enum { PERSISTENT_REDUCTION_ROUNDS = 1000, LOST_PER_REQUEST = 512 };
-
 static struct {
     long seconds, rounds; /* whichever comes first */
     uint64_t seed;
@@ -28,8 +24,7 @@ static struct {
 static random_t shared, own;
 static buffer_t buffers[PAIRS][2];
 static MPI_Comm comms[COMMUNICATORS];
-static long rounds, calls, persistent_calls;
-static bool steady;
+static long rounds, calls;
 
 static void parse(int argc, char **argv)
 {
@@ -70,9 +65,9 @@ static void drop_comm(MPI_Comm *comm)
     *comm = MPI_COMM_WORLD;
 }
 
-static memory_t draw_kind(void)
+static memory_t draw_kind(bool on_device)
 {
-    if (random_one_in(&own, HOST_EVERY * test_size))
+    if (!on_device && random_one_in(&own, HOST_EVERY * test_size))
         return (memory_t)random_below(&own, MEMORY_PLAIN);
     if (random_one_in(&own, ODD_KIND_EVERY * test_size))
         return (memory_t)(MEMORY_POOL + random_below(&own, MEMORY_KINDS - MEMORY_POOL));
@@ -80,12 +75,12 @@ static memory_t draw_kind(void)
 }
 
 /* Some bytes at a random place in the buffer, which grows if it must. */
-static buffer_t borrow(buffer_t *buffer, size_t bytes)
+static buffer_t borrow(buffer_t *buffer, size_t bytes, bool on_device)
 {
     size_t offset = random_one_in(&own, 4) ? (size_t)random_below(&own, 64) * sizeof(uint32_t) : 0;
-    if (buffer->bytes < offset + bytes) {
+    if (buffer->bytes < offset + bytes || (on_device && buffer->kind < MEMORY_PLAIN)) {
         drop_buffer(buffer);
-        *buffer = buffer_allocate(draw_kind(), (offset + bytes) << random_below(&own, 2));
+        *buffer = buffer_allocate(draw_kind(on_device), (offset + bytes) << random_below(&own, 2));
     }
     return buffer_part(buffer, offset, bytes);
 }
@@ -124,14 +119,12 @@ static void draw(drill_t *drill, buffer_t pair[2])
     MPI_Comm_size(drill->comm, &size);
     drill->collective = drill_collectives[random_below(&shared, DRILL_COLLECTIVES)];
     drill->form = random_one_in(&shared, 2) ? BLOCKING : (form_t)random_below(&shared, FORMS);
-    if (drill->form == PERSISTENT && drill_reduces(drill) && (steady || rounds > PERSISTENT_REDUCTION_ROUNDS))
-        drill->form = NONBLOCKING;
-    persistent_calls += steady && drill->form == PERSISTENT;
     drill->root = random_below(&shared, size);
     drill->words = draw_words();
     drill->salt = (uint32_t)random_next(&shared);
-    drill->input = borrow(&pair[0], drill_bytes(drill->words, size));
-    drill->output = borrow(&pair[1], drill_bytes(drill->words, size));
+    /* A persistent request on host memory is Open MPI's own, and Open MPI 4 leaks those. */
+    drill->input = borrow(&pair[0], drill_bytes(drill->words, size), drill->form == PERSISTENT);
+    drill->output = borrow(&pair[1], drill_bytes(drill->words, size), drill->form == PERSISTENT);
     /* Open MPI has faults of its own with derived types in host memory. */
     drill->strided = random_one_in(&own, STRIDE_EVERY * test_size) && drill->output.kind >= MEMORY_PLAIN;
 }
@@ -260,17 +253,15 @@ int main(int argc, char **argv)
     stage_the_most();
     run_for(1);
     levels_t start = settle("at the start");
-    steady = true;
     run_for(2);
     levels_t end = settle("at the end");
     MPI_Barrier(MPI_COMM_WORLD); /* all have printed before any fails */
 
     /* The slack is for caches with a bound, which may not have been full at the start: Open MPI's free lists, the
      * driver's own, and the pages of gyre's scratch that no call had touched. */
-    size_t lost = (size_t)persistent_calls * LOST_PER_REQUEST;
     expect_level(start.device, end.device, 4 * TEST_MIB * test_size, "device memory");
-    expect_level(start.resident, end.resident, 64 * TEST_MIB + lost, "resident memory");
-    expect_level(start.heap, end.heap, 8 * TEST_MIB + lost, "the heap");
+    expect_level(start.resident, end.resident, 64 * TEST_MIB, "resident memory");
+    expect_level(start.heap, end.heap, 8 * TEST_MIB, "the heap");
     expect_level(start.descriptors, end.descriptors, 4, "the number of descriptors");
     expect_level(start.mappings, end.mappings, 32, "the number of mappings");
     if (test_rank == 0)

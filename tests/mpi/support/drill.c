@@ -23,7 +23,7 @@ static uint32_t word(const drill_t *drill, int factor, size_t position)
     return (uint32_t)factor * (((uint32_t)position + drill->salt) * 0x9e3779b1U | 1);
 }
 
-bool drill_reduces(const drill_t *drill)
+static bool drill_reduces(const drill_t *drill)
 {
     collective_t which = drill->collective;
     return which == ALLREDUCE || which == REDUCE || which == REDUCE_SCATTER_BLOCK || which == SCAN;

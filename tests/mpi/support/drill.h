@@ -27,8 +27,6 @@ typedef struct {
     int counts[2][TEST_MAX_RANKS], displacements[2][TEST_MAX_RANKS];
 } drill_t;
 
-bool drill_reduces(const drill_t *drill);
-
 /* Enough for either buffer of any drill. */
 size_t drill_bytes(int words, int ranks);
 
