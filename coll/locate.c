@@ -4,6 +4,8 @@
 #include "base/settings.h"
 #include "coll/call.h"
 
+#include <stdlib.h>
+
 typedef struct {
     uint64_t low, high;
 } bounds_t;
@@ -90,33 +92,86 @@ static void survey_piece(survey_t *survey, uint64_t address, size_t bytes)
     }
 }
 
-/* Host memory has no known bounds, so a datatype's runs are looked at one by one: that is where a structure of
- * absolute addresses changes allocation. Within a run, and among elements, the first and the last are looked at. */
-static void survey_block(survey_t *survey, const gyre_block_t *block)
+static void survey_rows(void *context, const gyre_rows_t *rows)
 {
-    const gyre_layout_t *layout = block->layout;
-    if (!layout) {
-        survey_piece(survey, block->address, block->bytes);
-        return;
+    survey_t *survey = context;
+    const gyre_memory_t *last = &survey->last;
+    uint64_t final = rows->address + (rows->count - 1) * (uint64_t)rows->pitch;
+    for (size_t row = 0; row + 1 < rows->count && !survey->needed && !survey->failure; row++) {
+        uint64_t address = rows->address + row * (uint64_t)rows->pitch;
+        survey_piece(survey, address, rows->width);
+        if (last->kind != GYRE_MEMORY_HOST && address - last->base < last->bytes && final - last->base < last->bytes)
+            break;
     }
-    uint64_t last_element = (block->bytes / layout->size - 1) * (uint64_t)layout->extent;
-    for (const gyre_run_t *run = layout->runs; run < layout->runs + layout->run_count; run++) {
-        uint64_t first = block->address + (uint64_t)run->offset;
-        survey_piece(survey, first, run->bytes);
-        survey_piece(survey, first + (run->count - 1) * (uint64_t)run->stride + last_element, run->bytes);
-    }
+    survey_piece(survey, final, rows->width);
 }
 
-/* A strided type that starts in one device allocation and ends outside all memory that CUDA knows has overrun it. */
+static bool is_on_host(survey_t *survey, uint64_t address)
+{
+    if ((address >> PAGE_BITS) + 1 == survey->host_page)
+        return true;
+    classify(survey, address);
+    if (survey->last.kind != GYRE_MEMORY_HOST || survey->failure)
+        return false;
+    survey->host_page = (address >> PAGE_BITS) + 1;
+    return true;
+}
+
+/* Host memory has no known bounds. But CUDA takes addresses in pages of 2 MiB that hold no host memory, so none fits
+ * between two bytes of the host's that are closer than that: here, the ends of a window in neighbouring elements. */
+static bool block_is_on_host(survey_t *survey, const gyre_block_t *block)
+{
+    const gyre_layout_t *layout = block->layout;
+    if (!layout)
+        return !block->bytes || is_on_host(survey, block->address);
+    gyre_windows_t whole = {1, &(gyre_window_t){layout->low, layout->high - 1}};
+    const gyre_windows_t *windows = layout->high - layout->low <= GYRE_WINDOW_BYTES ? &whole : layout->windows(layout);
+    size_t elements = block->bytes / layout->size, step = (size_t)llabs(layout->extent);
+    size_t group = step ? GYRE_WINDOW_BYTES / step + 1 : elements;
+    uint64_t lowest = repeat((bounds_t){block->address, block->address}, layout->extent, elements - 1).low;
+    for (size_t i = 0; windows && i < elements; i += group) {
+        uint64_t first = lowest + i * step, last = lowest + (gyre_min(i + group, elements) - 1) * step;
+        for (const gyre_window_t *window = windows->window; window < windows->window + windows->count; window++)
+            if (!is_on_host(survey, first + (uint64_t)window->first) ||
+                !is_on_host(survey, last + (uint64_t)window->last))
+                return false;
+    }
+    return windows != NULL;
+}
+
+static bool buffer_is_on_host(gyre_buffer_t *buffer)
+{
+    survey_t survey = {.buffer = buffer, .host_page = (buffer->low >> PAGE_BITS) + 1};
+    for (int i = 0; i < buffer->count; i++) {
+        gyre_block_t block = gyre_buffer_block(buffer, i);
+        if (!block_is_on_host(&survey, &block))
+            return false;
+    }
+    return true;
+}
+
+static bool list_runs(const gyre_buffer_t *buffer)
+{
+    for (int i = 0; buffer->derived && i < (buffer->blocks ? buffer->count : 1); i++)
+        if (!gyre_layout_list(gyre_buffer_block(buffer, i).layout))
+            return false;
+    return true;
+}
+
+/* A strided type that starts in one device allocation and ends outside all memory that CUDA knows has overrun it. Any
+ * two addresses are a stride apart, though. */
 static void suspect_overrun(survey_t *survey, const gyre_memory_t *start)
 {
     const gyre_buffer_t *buffer = survey->buffer;
-    const gyre_layout_t *layout = buffer->blocks ? NULL : buffer->first.layout;
-    bool plain_stride = !buffer->blocks && (!layout || (layout->run_count == 1 && layout->runs[0].count != 2));
-    if (survey->host && plain_stride && start->kind != GYRE_MEMORY_HOST && !survey->needed) {
-        survey->needed = buffer->high - start->base;
-        survey->room = start->bytes;
-    }
+    const gyre_layout_t *layout = buffer->first.layout;
+    if (!survey->host || survey->needed || start->kind == GYRE_MEMORY_HOST || buffer->blocks ||
+        (layout && (gyre_layout_runs(layout) > 1 || layout->runs[0].count == 2)))
+        return;
+    size_t piece = layout ? layout->runs[0].bytes : buffer->first.bytes;
+    if (buffer->bytes == 2 * piece && gyre_pointer_host_can_read(buffer->high - 1))
+        return;
+    survey->needed = buffer->high - start->base;
+    survey->room = start->bytes;
 }
 
 static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
@@ -125,6 +180,13 @@ static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
     classify(&survey, buffer->low);
     const gyre_memory_t start = survey.last;
     size_t span = buffer->high - buffer->low;
+    if (start.kind == GYRE_MEMORY_HOST && !survey.failure && buffer->derived && buffer_is_on_host(buffer))
+        return;
+    if (!list_runs(buffer)) {
+        gyre_warn("out of host memory for the list of a datatype's pieces");
+        gyre_call_obstruct(call, GYRE_REASON_CUDA_ERROR);
+        return;
+    }
     if (start.kind != GYRE_MEMORY_HOST && gyre_pointer_room(&start, buffer->low, span) == span) {
         buffer->memory = start;
         buffer->context = gyre_pointer_context(&start);
@@ -136,8 +198,7 @@ static void locate(gyre_call_t *call, gyre_buffer_t *buffer)
     } else {
         for (int i = 0; i < buffer->count; i++) {
             gyre_block_t block = gyre_buffer_block(buffer, i);
-            if (block.bytes)
-                survey_block(&survey, &block);
+            gyre_layout_walk(block.layout, block.address, block.bytes, survey_rows, &survey);
         }
         suspect_overrun(&survey, &start);
     }

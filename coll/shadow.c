@@ -66,7 +66,7 @@ bool gyre_shadow_offer_layout(gyre_line_t *line, int slot)
     if (buffer->derived) {
         gyre_shared_layout_t *shared = &line->boards[line->state->local]->layouts[slot];
         shared->layout = *layout;
-        memcpy(shared->runs, layout->runs, layout->run_count * sizeof *layout->runs);
+        memcpy(shared->runs, layout->runs, gyre_layout_runs(layout) * sizeof *layout->runs);
     }
     return true;
 }

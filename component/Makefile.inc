@@ -26,8 +26,10 @@ mca_coll_gyre_la_SOURCES = \
     component/repack.c component/repack.h \
     component/request.c component/request.h \
     component/rules.c \
+    component/spread.c component/spread.h \
     component/stage.c component/stage.h \
-    component/stand-in/ompi/mpi/fortran/base/fint_2_int.h
+    component/stand-in/ompi/mpi/fortran/base/fint_2_int.h \
+    component/typemap.c component/typemap.h
 mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/stand-in $(GYRE_VERSION_FLAGS)
 # Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so.
 mca_coll_gyre_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy

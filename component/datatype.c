@@ -1,124 +1,150 @@
-/* Flatten a datatype into strided runs, once, and keep them with the type. */
+/* Keep a layout with each datatype, and work out its parts when they are first wanted. */
 #include "component/datatype.h"
 
-#include <pthread.h>
+#include "base/numbers.h"
+#include "component/typemap.h"
 
-enum { SEGMENTS = 256 };
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    gyre_layout_t layout;
+    const ompi_datatype_t *type;
+    gyre_windows_t windows;
+    atomic_bool has_runs, has_windows;
+} record_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int key = MPI_KEYVAL_INVALID;
-static gyre_layout_t *predefined[OMPI_DATATYPE_MPI_MAX_PREDEFINED]; /* these outlive Open MPI's attributes */
+static int record_key = MPI_KEYVAL_INVALID, note_key = MPI_KEYVAL_INVALID;
+static record_t *predefined[OMPI_DATATYPE_MPI_MAX_PREDEFINED]; /* these outlive Open MPI's attributes */
 
-static void free_layout(gyre_layout_t *layout)
+static void free_record(record_t *record)
 {
-    if (layout)
-        free(layout->runs);
-    free(layout);
+    if (record) {
+        free(record->layout.runs);
+        free(record->windows.window);
+    }
+    free(record);
 }
 
-static int forget(MPI_Datatype type, int keyval, void *layout, void *unused)
+static int forget(MPI_Datatype type, int keyval, void *record, void *unused)
 {
     (void)type;
     (void)keyval;
     (void)unused;
-    free_layout(layout);
+    free_record(record);
     return MPI_SUCCESS;
 }
 
-static bool append(gyre_layout_t *layout, size_t *room, int64_t offset, size_t bytes)
+static bool list_runs(const gyre_layout_t *layout)
 {
-    gyre_run_t *run = layout->run_count ? &layout->runs[layout->run_count - 1] : NULL;
-    if (run && run->bytes == bytes && (run->count == 1 || offset == run->offset + (int64_t)run->count * run->stride)) {
-        run->stride = run->count++ == 1 ? offset - run->offset : run->stride;
-    } else {
-        if (layout->run_count == *room) {
-            gyre_run_t *more = realloc(layout->runs, (*room = 2 * *room + 1) * sizeof *more);
-            if (!more)
-                return false;
-            layout->runs = more;
-        }
-        layout->runs[layout->run_count++] = (gyre_run_t){offset, 0, bytes, 1, layout->size};
+    record_t *record = (record_t *)layout;
+    if (!record->has_runs) {
+        pthread_mutex_lock(&lock);
+        record->has_runs = record->has_runs || gyre_typemap_runs(record->type, &record->layout);
+        pthread_mutex_unlock(&lock);
     }
-    layout->size += bytes;
-    layout->bits |= (unsigned)offset | (unsigned)bytes;
-    return true;
+    return record->has_runs;
 }
 
-/* The convertor lists an element's segments, as if it were at address 0, without touching them. */
-static bool add_segments(gyre_layout_t *layout, opal_convertor_t *convertor)
+static const gyre_windows_t *find_windows(const gyre_layout_t *layout)
 {
-    size_t room = 0, bytes = 0, listed = 0;
-    int64_t offset = 0;
-    for (int done = 0; !done;) {
-        struct iovec segments[SEGMENTS];
-        uint32_t count = SEGMENTS;
-        done = opal_convertor_raw(convertor, segments, &count, &listed);
-        for (uint32_t i = 0; i < count; i++) {
-            if (segments[i].iov_len == 0)
-                continue;
-            if ((intptr_t)segments[i].iov_base != offset + (int64_t)bytes) {
-                if (bytes && !append(layout, &room, offset, bytes))
-                    return false;
-                offset = (intptr_t)segments[i].iov_base;
-                bytes = 0;
-            }
-            bytes += segments[i].iov_len;
-        }
+    record_t *record = (record_t *)layout;
+    if (!record->has_windows) {
+        pthread_mutex_lock(&lock);
+        record->has_windows = record->has_windows || gyre_typemap_windows(record->type, &record->windows);
+        pthread_mutex_unlock(&lock);
     }
-    return append(layout, &room, offset, bytes);
+    return record->has_windows ? &record->windows : NULL;
 }
 
-static gyre_layout_t *flatten(ompi_datatype_t *type)
+static record_t *new_record(const ompi_datatype_t *type)
 {
-    gyre_layout_t *layout = calloc(1, sizeof *layout);
-    if (!layout)
+    record_t *record = calloc(1, sizeof *record);
+    if (!record)
         return NULL;
-    layout->extent = type->super.ub - type->super.lb;
-    layout->low = type->super.true_lb;
-    layout->high = type->super.true_ub;
-    layout->bits = (unsigned)layout->extent;
-    opal_convertor_t convertor;
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    bool complete = opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &type->super, 1, NULL, 0,
-                                                             &convertor) == OPAL_SUCCESS &&
-                    add_segments(layout, &convertor);
-    OBJ_DESTRUCT(&convertor);
-    if (complete)
-        return layout;
-    free_layout(layout);
-    return NULL;
+    record->type = type;
+    record->layout = (gyre_layout_t){.extent = type->super.ub - type->super.lb,
+                                     .low = type->super.true_lb,
+                                     .high = type->super.true_ub,
+                                     .size = type->super.size,
+                                     .list = list_runs,
+                                     .windows = find_windows};
+    return record;
 }
 
-static gyre_layout_t *find(ompi_datatype_t *type)
+static bool have_key(int *key, MPI_Type_delete_attr_function *delete)
+{
+    return *key != MPI_KEYVAL_INVALID ||
+           PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, delete, key, NULL) == MPI_SUCCESS;
+}
+
+static void *attribute_of(ompi_datatype_t *type, int key)
+{
+    void *value = NULL;
+    int found = 0;
+    return PMPI_Type_get_attr(type, key, (void *)&value, &found) == MPI_SUCCESS && found ? value : NULL;
+}
+
+static record_t *find(ompi_datatype_t *type)
 {
     if (ompi_datatype_is_predefined(type) && type->id >= 0 && type->id < OMPI_DATATYPE_MPI_MAX_PREDEFINED)
-        return predefined[type->id] ? predefined[type->id] : (predefined[type->id] = flatten(type));
-    if (key == MPI_KEYVAL_INVALID && PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key, NULL) != MPI_SUCCESS)
+        return predefined[type->id] ? predefined[type->id] : (predefined[type->id] = new_record(type));
+    if (!have_key(&record_key, forget))
         return NULL;
-    gyre_layout_t *layout = NULL;
-    int found = 0;
-    if (PMPI_Type_get_attr(type, key, (void *)&layout, &found) == MPI_SUCCESS && found)
-        return layout;
-    layout = flatten(type);
-    if (layout && PMPI_Type_set_attr(type, key, layout) == MPI_SUCCESS)
-        return layout;
-    free_layout(layout);
+    record_t *record = attribute_of(type, record_key);
+    if (record)
+        return record;
+    record = new_record(type);
+    if (record && PMPI_Type_set_attr(type, record_key, record) == MPI_SUCCESS)
+        return record;
+    free_record(record);
     return NULL;
 }
 
 const gyre_layout_t *gyre_layout_of(ompi_datatype_t *type)
 {
     pthread_mutex_lock(&lock);
-    const gyre_layout_t *layout = find(type);
+    const record_t *record = find(type);
     pthread_mutex_unlock(&lock);
-    return layout;
+    return record ? &record->layout : NULL;
+}
+
+ompi_datatype_t *gyre_datatype_of_bytes(size_t bytes, ptrdiff_t offset)
+{
+    ompi_datatype_t *type = NULL, *large = NULL;
+    if (bytes <= INT_MAX && offset == 0) {
+        ompi_datatype_create_contiguous((int)bytes, MPI_BYTE, &type);
+    } else if (ompi_datatype_create_contiguous(GYRE_GIB, MPI_BYTE, &large) == OMPI_SUCCESS) {
+        ompi_datatype_create_struct(2, (int[]){(int)(bytes / GYRE_GIB), (int)(bytes % GYRE_GIB)},
+                                    (ptrdiff_t[]){offset, offset + (ptrdiff_t)(bytes - bytes % GYRE_GIB)},
+                                    (ompi_datatype_t *[]){large, MPI_BYTE}, &type);
+        ompi_datatype_destroy(&large);
+    }
+    if (type)
+        ompi_datatype_commit(&type);
+    return type;
+}
+
+bool gyre_datatype_set_note(ompi_datatype_t *type, void *note)
+{
+    pthread_mutex_lock(&lock);
+    bool keyed = have_key(&note_key, MPI_TYPE_NULL_DELETE_FN);
+    pthread_mutex_unlock(&lock);
+    return keyed && PMPI_Type_set_attr(type, note_key, note) == MPI_SUCCESS;
+}
+
+void *gyre_datatype_note(ompi_datatype_t *type)
+{
+    return attribute_of(type, note_key);
 }
 
 void gyre_layouts_close(void)
 {
-    key = MPI_KEYVAL_INVALID;
+    record_key = note_key = MPI_KEYVAL_INVALID;
     for (int id = 0; id < OMPI_DATATYPE_MPI_MAX_PREDEFINED; id++) {
-        free_layout(predefined[id]);
+        free_record(predefined[id]);
         predefined[id] = NULL;
     }
 }

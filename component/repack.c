@@ -1,6 +1,7 @@
 /* Pack a call's blocks side by side, and describe them with types that have no gaps. */
 #include "component/repack.h"
 
+#include "component/datatype.h"
 #include "component/describe.h"
 
 #include <limits.h>
@@ -9,6 +10,7 @@ typedef struct {
     gyre_side_t from;
     int blocks;
     char *packed;
+    bool lent; /* `packed` is the caller's, who also fills and empties it */
     int *places;
     MPI_Aint *wide_places;
     ompi_datatype_t **types; /* one for each block of an alltoallw, else just one */
@@ -56,82 +58,122 @@ static bool is_awkward(const packing_t *packing)
     return packing->blocks && (packing->from.types || !ompi_datatype_is_predefined(packing->from.type));
 }
 
-static bool make_types(packing_t *packing)
+/* An alltoallw's displacements are bytes, so beyond an int they go into the types. */
+static bool place_blocks(packing_t *packing, bool keeps_type)
 {
-    for (int wanted = packing->from.types ? packing->blocks : 1; packing->type_count < wanted;) {
-        size_t size = type_of(&packing->from, packing->type_count)->super.size;
-        ompi_datatype_t **type = &packing->types[packing->type_count];
-        if (ompi_datatype_create_contiguous(size <= INT_MAX ? (int)size : 0, MPI_BYTE, type) != OMPI_SUCCESS)
+    const gyre_side_t *from = &packing->from;
+    size_t next = 0;
+    for (int block = 0; block < packing->blocks; block++) {
+        size_t bytes = bytes_of(from, block), beyond = from->types && next > INT_MAX ? next : 0;
+        packing->wide_places[block] = packing->places[block] = bytes ? (int)(next - beyond) : 0;
+        next += from->types || bytes == 0 ? bytes : count_of(from, block);
+        if (keeps_type || (block && !from->types))
+            continue;
+        if (!(packing->types[block] = gyre_datatype_of_bytes(type_of(from, block)->super.size, (ptrdiff_t)beyond)))
             return false;
-        ompi_datatype_commit(type);
         packing->type_count++;
     }
     return true;
 }
 
-static bool lay_out(packing_t *packing, gyre_side_t *side)
+static bool lay_out(packing_t *packing, void *lent, bool plain, gyre_side_t *side)
 {
     const gyre_side_t *from = &packing->from;
-    if (packing->blocks == 0)
+    if (packing->blocks == 0 || (plain && !lent))
         return true;
-    packing->packed = malloc(total_of(packing) + 1);
+    bool keeps_type = plain && from->type->super.ub - from->type->super.lb == (ptrdiff_t)from->type->super.size;
+    packing->lent = lent != NULL;
+    packing->packed = lent ? lent : malloc(total_of(packing) + 1);
     packing->places = calloc((size_t)packing->blocks, sizeof *packing->places);
     packing->wide_places = calloc((size_t)packing->blocks, sizeof *packing->wide_places);
     packing->types = calloc((size_t)packing->blocks, sizeof *packing->types);
-    if (!packing->packed || !packing->places || !packing->wide_places || !packing->types || !make_types(packing))
+    if (!packing->packed || !packing->places || !packing->wide_places || !packing->types ||
+        !place_blocks(packing, keeps_type))
         return false;
-    for (int block = 0, next = 0; block < packing->blocks; block++) {
-        packing->wide_places[block] = packing->places[block] = next;
-        size_t bytes = bytes_of(from, block);
-        next += (int)(from->types || bytes == 0 ? bytes : count_of(from, block));
-    }
     *side = (gyre_side_t){.buffer = packing->packed,
                           .count = from->count,
                           .counts = from->counts,
                           .displacements = from->displacements ? packing->places : NULL,
                           .wide_displacements = from->wide_displacements ? packing->wide_places : NULL,
-                          .type = from->types ? NULL : packing->types[0],
+                          .type = keeps_type || from->types ? from->type : packing->types[0],
                           .types = from->types ? packing->types : NULL};
     return true;
 }
 
-gyre_status_t gyre_repack_new(gyre_arguments_t *arguments, gyre_form_t form, gyre_repack_t **repack)
+bool gyre_repack_unfolds(const gyre_arguments_t *arguments, gyre_form_t form)
 {
     const gyre_traits_t *traits = &gyre_traits[arguments->collective];
-    if (traits->reduces)
-        return GYRE_OK;
+    return traits->varies && traits->many_inputs && traits->many_outputs && form != GYRE_BLOCKING &&
+           gyre_roles_of(arguments).in_place;
+}
+
+static gyre_repack_t plan_for(const gyre_arguments_t *arguments, gyre_form_t form)
+{
     gyre_roles_t roles = gyre_roles_of(arguments);
     gyre_repack_t plan = {.send = {arguments->send, roles.sends}, .receive = {arguments->receive, roles.receives}};
-    bool unfolds =
-        roles.in_place && traits->varies && traits->many_inputs && traits->many_outputs && form != GYRE_BLOCKING;
-    if (unfolds)
+    if (gyre_repack_unfolds(arguments, form))
         plan.send.from = arguments->receive;
     else if (arguments->collective == GYRE_BCAST)
         plan = (gyre_repack_t){.receive = {arguments->receive, roles.sends + roles.receives}};
     else if (roles.in_place)
         (arguments->send.buffer == MPI_IN_PLACE ? &plan.send : &plan.receive)->blocks = 0;
-    if (!unfolds && !is_awkward(&plan.send) && !is_awkward(&plan.receive))
+    return plan;
+}
+
+static bool displacements_fit(const packing_t *packing)
+{
+    size_t elements = 0;
+    for (int block = 0; packing->from.counts && !packing->from.types && block + 1 < packing->blocks; block++)
+        elements += count_of(&packing->from, block);
+    return elements <= INT_MAX;
+}
+
+bool gyre_repack_is_possible(const gyre_arguments_t *arguments, gyre_form_t form)
+{
+    if (gyre_traits[arguments->collective].reduces)
+        return false;
+    gyre_repack_t plan = plan_for(arguments, form);
+    return displacements_fit(&plan.send) && displacements_fit(&plan.receive);
+}
+
+gyre_status_t gyre_repack_new(gyre_arguments_t *arguments, gyre_form_t form, void *const packed[2],
+                              gyre_repack_t **repack)
+{
+    if (gyre_traits[arguments->collective].reduces)
         return GYRE_OK;
-    if (total_of(&plan.send) > INT_MAX || total_of(&plan.receive) > INT_MAX)
-        return GYRE_OK; /* the displacements would not fit */
+    gyre_repack_t plan = plan_for(arguments, form);
+    bool plain = !gyre_repack_unfolds(arguments, form) && !is_awkward(&plan.send) && !is_awkward(&plan.receive);
+    /* Gigabytes are not worth a second copy. */
+    if (!packed[GYRE_INPUT] && !packed[GYRE_OUTPUT] &&
+        (plain || total_of(&plan.send) > INT_MAX || total_of(&plan.receive) > INT_MAX))
+        return GYRE_OK;
     if (!(*repack = malloc(sizeof plan)))
         return GYRE_ERR_MEMORY;
     **repack = plan;
-    bool made = lay_out(&(*repack)->send, &arguments->send) && lay_out(&(*repack)->receive, &arguments->receive);
+    bool made = lay_out(&(*repack)->send, packed[GYRE_INPUT], plain, &arguments->send) &&
+                lay_out(&(*repack)->receive, packed[GYRE_OUTPUT], plain, &arguments->receive);
     return made ? GYRE_OK : GYRE_ERR_MEMORY;
 }
 
-/* With MPI_PACKED on one side, Open MPI converts a block in one go. */
+static void convert_block(const gyre_side_t *side, int block, struct iovec packed, bool packs)
+{
+    opal_convertor_t convertor;
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    (packs ? opal_convertor_copy_and_prepare_for_send
+           : opal_convertor_copy_and_prepare_for_recv)(ompi_mpi_local_convertor, &type_of(side, block)->super,
+                                                       count_of(side, block), address_of(side, block), 0, &convertor);
+    (packs ? opal_convertor_pack : opal_convertor_unpack)(&convertor, &packed, &(uint32_t){1},
+                                                          &(size_t){packed.iov_len});
+    OBJ_DESTRUCT(&convertor);
+}
+
 static void convert(const packing_t *packing, bool packs)
 {
-    const gyre_side_t *from = &packing->from;
-    char *packed = packing->packed;
+    char *packed = packing->lent ? NULL : packing->packed;
     for (int block = 0; packed && block < packing->blocks; block++) {
-        int bytes = (int)bytes_of(from, block), count = (int)count_of(from, block);
-        if (bytes && packs)
-            ompi_datatype_sndrcv(address_of(from, block), count, type_of(from, block), packed, bytes, MPI_PACKED);
-        else if (bytes)
-            ompi_datatype_sndrcv(packed, bytes, MPI_PACKED, address_of(from, block), count, type_of(from, block));
+        size_t bytes = bytes_of(&packing->from, block);
+        if (bytes)
+            convert_block(&packing->from, block, (struct iovec){packed, bytes}, packs);
         packed += bytes;
     }
 }
@@ -158,7 +200,8 @@ static void release(packing_t *packing)
     free(packing->types);
     free(packing->wide_places);
     free(packing->places);
-    free(packing->packed);
+    if (!packing->lent)
+        free(packing->packed);
 }
 
 void gyre_repack_free(gyre_repack_t *repack)

@@ -10,6 +10,7 @@ enum {
     ALIGNMENT = 64, /* a mirror is aligned like its buffer up to here */
     /* One copy costs as much as moving this many bytes, so gaps that small are fetched rather than skipped. */
     FREE_GAPS = 256 << 10,
+    MOST_GAPS = 64,          /* for each byte of data in a request, of which there may be thousands */
     MAPPED_BYTES = 64 << 10, /* from here on, pageable memory is whole pages that go back to the system */
 };
 
@@ -30,9 +31,10 @@ bool gyre_stage_is_needless(const gyre_module_t *module, const gyre_call_t *call
     return true;
 }
 
-static bool is_dense(size_t span, size_t bytes)
+static bool is_dense(const gyre_buffer_t *buffer, gyre_form_t form)
 {
-    return span <= 2 * bytes + FREE_GAPS;
+    size_t span = buffer->high - buffer->low, bytes = buffer->bytes;
+    return span <= 2 * bytes + (form == GYRE_BLOCKING ? FREE_GAPS : gyre_min(FREE_GAPS, MOST_GAPS * bytes));
 }
 
 static void *allocate_pageable(size_t bytes)
@@ -43,14 +45,12 @@ static void *allocate_pageable(size_t bytes)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* A type with absolute addresses can span terabytes, of which only the pages that are touched come to exist. */
-static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buffer, uint64_t low, uint64_t high,
-                                 bool lasting)
+static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buffer, bool packed, bool pins)
 {
-    low -= low % ALIGNMENT;
-    mirror->bytes = high - low;
-    gyre_device_t *device =
-        !lasting && is_dense(mirror->bytes, buffer->bytes) ? gyre_device_find(buffer->context, &buffer->memory) : NULL;
+    uint64_t low = buffer->low - buffer->low % ALIGNMENT;
+    mirror->packed = packed;
+    mirror->bytes = packed ? buffer->bytes : buffer->high - low;
+    gyre_device_t *device = pins ? gyre_device_find(buffer->context, &buffer->memory) : NULL;
     mirror->memory = device ? gyre_pinned_take(device, mirror->bytes, &mirror->slab) : NULL;
     if (!mirror->memory && !(mirror->memory = allocate_pageable(mirror->bytes))) {
         gyre_warn("out of host memory for a copy of %zu bytes of device memory", mirror->bytes);
@@ -60,35 +60,93 @@ static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buf
     return GYRE_OK;
 }
 
-static void *shifted(void *buffer, const gyre_mirror_t *mirror)
+static void point_at(gyre_side_t *side, const gyre_mirror_t *mirror)
 {
-    return (void *)((uintptr_t)buffer + (uint64_t)mirror->shift);
+    side->buffer = mirror->packed ? mirror->memory : (void *)((uintptr_t)side->buffer + (uint64_t)mirror->shift);
+}
+
+/* Which buffers get mirrors, and which of those are packed. */
+static void choose_mirrors(gyre_stage_t *stage, const gyre_call_t *call, const gyre_buffer_t *buffers[2], bool packs[2])
+{
+    const gyre_arguments_t *arguments = &stage->arguments;
+    bool reduces = gyre_traits[arguments->collective].reduces;
+    for (int slot = 0; slot < 2; slot++) {
+        buffers[slot] = &call->buffer[slot];
+        packs[slot] =
+            gyre_buffer_on_device(buffers[slot]) && !is_dense(buffers[slot], call->ask.form) &&
+            (reduces ? !ompi_op_is_intrinsic(arguments->op) : gyre_repack_is_possible(arguments, call->ask.form));
+    }
+    /* Behind one pointer, the larger buffer holds the smaller. */
+    if (gyre_reads_receive_buffer(arguments, call) &&
+        !(packs[GYRE_INPUT] && gyre_repack_unfolds(arguments, call->ask.form))) {
+        int larger = buffers[GYRE_INPUT]->bytes > buffers[GYRE_OUTPUT]->bytes ? GYRE_INPUT : GYRE_OUTPUT;
+        stage->mirror_of[GYRE_INPUT] = GYRE_OUTPUT;
+        buffers[GYRE_OUTPUT] = buffers[larger];
+        packs[GYRE_OUTPUT] = packs[larger];
+        buffers[GYRE_INPUT] = NULL;
+        packs[GYRE_INPUT] = false;
+        return;
+    }
+    /* A reduction has one type for both buffers. */
+    bool both = reduces && (packs[GYRE_INPUT] || packs[GYRE_OUTPUT]);
+    for (int slot = 0; slot < 2; slot++) {
+        packs[slot] |= both && buffers[slot]->bytes;
+        if (!packs[slot] && !gyre_buffer_on_device(buffers[slot]))
+            buffers[slot] = NULL;
+    }
 }
 
 gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call,
                               bool lasting)
 {
-    const gyre_buffer_t *input = &call->buffer[GYRE_INPUT], *output = &call->buffer[GYRE_OUTPUT];
-    gyre_mirror_t *send = &stage->mirrors[GYRE_INPUT], *receive = &stage->mirrors[GYRE_OUTPUT];
-    bool one_pointer = gyre_reads_receive_buffer(arguments, call);
-    *stage =
-        (gyre_stage_t){.mirror_of = {one_pointer ? GYRE_OUTPUT : GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
-    gyre_status_t status = GYRE_OK;
-    if (one_pointer) {
-        const gyre_buffer_t *larger = input->bytes > output->bytes ? input : output;
-        status = open_mirror(receive, larger, gyre_min(input->low, output->low), gyre_max(input->high, output->high),
-                             lasting);
-    } else {
-        if (gyre_buffer_on_device(input))
-            status = open_mirror(send, input, input->low, input->high, lasting);
-        if (gyre_buffer_on_device(output) && status == GYRE_OK)
-            status = open_mirror(receive, output, output->low, output->high, lasting);
+    *stage = (gyre_stage_t){.mirror_of = {GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
+    const gyre_buffer_t *buffers[2];
+    bool packs[2];
+    void *packed[2] = {0};
+    choose_mirrors(stage, call, buffers, packs);
+    for (int slot = 0; slot < 2; slot++) {
+        gyre_mirror_t *mirror = &stage->mirrors[slot];
+        const gyre_buffer_t *buffer = buffers[slot];
+        bool pins = !lasting && buffer && buffer->context && (packs[slot] || is_dense(buffer, call->ask.form));
+        if (buffer && open_mirror(mirror, buffer, packs[slot], pins) != GYRE_OK)
+            return GYRE_ERR_MEMORY;
+        if (packs[slot])
+            packed[slot] = mirror->memory;
+        /* A repack still has to see that a call is in place. */
+        if (!packs[slot] || gyre_traits[arguments->collective].reduces)
+            point_at(slot == GYRE_INPUT ? &stage->arguments.send : &stage->arguments.receive, mirror);
     }
-    stage->arguments.send.buffer = shifted(arguments->send.buffer, send);
-    stage->arguments.receive.buffer = shifted(arguments->receive.buffer, receive);
-    return status == GYRE_OK ? gyre_repack_new(&stage->arguments, call->ask.form, &stage->repack) : status;
+    if (gyre_traits[arguments->collective].reduces && (packs[GYRE_INPUT] || packs[GYRE_OUTPUT])) {
+        const gyre_side_t *side = packs[GYRE_INPUT] ? &arguments->send : &arguments->receive;
+        return gyre_spread_new(&stage->arguments, side->buffer, &stage->spread);
+    }
+    return gyre_repack_new(&stage->arguments, call->ask.form, packed, &stage->repack);
 }
 
+/* Where a buffer's first block is in its packed mirror. The input of a gather in place is one block of the output. */
+static char *packed_start(const gyre_stage_t *stage, const gyre_call_t *call, int slot)
+{
+    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    char *start = stage->mirrors[stage->mirror_of[slot]].memory;
+    if (stage->mirror_of[slot] != slot && traits->many_outputs && !traits->many_inputs)
+        for (int i = 0; i < ompi_comm_rank(stage->arguments.comm); i++)
+            start += gyre_buffer_block(&call->buffer[GYRE_OUTPUT], i).bytes;
+    return start;
+}
+
+static void copy_packed(gyre_copier_t *copier, const gyre_buffer_t *buffer, char *packed)
+{
+    for (int i = 0; i < buffer->count; i++) {
+        gyre_block_t block = gyre_buffer_block(buffer, i);
+        if (gyre_buffer_on_device(buffer))
+            gyre_copier_add_packed(copier, block.address, block.bytes, block.layout, packed);
+        else
+            gyre_layout_convert(block.layout, block.address, block.bytes, packed, copier->to_host);
+        packed += block.bytes;
+    }
+}
+
+/* A host buffer that has a mirror shares its type with a device buffer, so its runs are listed too. */
 static gyre_status_t try_to_copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
 {
     const gyre_buffer_t *buffer = &call->buffer[slot];
@@ -101,7 +159,10 @@ static gyre_status_t try_to_copy(const gyre_stage_t *stage, const gyre_call_t *c
         return GYRE_ERR_CUDA;
     size_t span = buffer->high - buffer->low;
     bool gapless = span == buffer->bytes && !buffer->derived && (!buffer->blocks || !to_host);
-    if (!buffer->scattered && (gapless || (to_host && buffer->memory.context && is_dense(span, buffer->bytes)))) {
+    if (mirror->packed) {
+        copy_packed(&copier, buffer, packed_start(stage, call, slot));
+    } else if (!buffer->scattered &&
+               (gapless || (to_host && buffer->memory.context && is_dense(buffer, call->ask.form)))) {
         gyre_copier_add(&copier, buffer->low, span, NULL);
     } else {
         for (int i = 0; i < buffer->count; i++) {
@@ -140,7 +201,9 @@ gyre_status_t gyre_stage_out(const gyre_stage_t *stage, const gyre_call_t *call)
 void gyre_stage_close(gyre_stage_t *stage)
 {
     gyre_repack_free(stage->repack);
+    gyre_spread_free(stage->spread);
     stage->repack = NULL;
+    stage->spread = NULL;
     for (gyre_mirror_t *mirror = stage->mirrors; mirror < stage->mirrors + 2; mirror++) {
         if (mirror->slab)
             gyre_pinned_give_back(mirror->slab, mirror->memory);

@@ -1,17 +1,19 @@
-/* Staging: host copies of a call's device buffers, laid out like them, so that the previous module gets the same counts
- * and types as the other ranks give theirs. */
+/* Staging: host copies of a call's device buffers. They are laid out like them or, where that would be mostly gaps,
+ * packed. Either way the previous module gets the same counts and sizes of types as the other ranks give theirs. */
 #ifndef GYRE_COMPONENT_STAGE_H
 #define GYRE_COMPONENT_STAGE_H
 
 #include "component/module.h"
 #include "component/repack.h"
+#include "component/spread.h"
 #include "kernels/copy.h"
 
 typedef struct {
     void *memory;
     size_t bytes;
     gyre_slab_t *slab; /* if it is pinned */
-    int64_t shift;     /* from a byte of the program's to its twin */
+    bool packed;
+    int64_t shift; /* from a byte of the program's to its twin, unless packed */
 } gyre_mirror_t;
 
 /* Zeroed, it holds nothing. */
@@ -19,6 +21,7 @@ typedef struct {
     gyre_mirror_t mirrors[2];
     int mirror_of[2];           /* by slot */
     gyre_repack_t *repack;      /* between the mirrors and the previous module, for some calls */
+    gyre_spread_t *spread;      /* for a reduction on packed mirrors */
     gyre_arguments_t arguments; /* for the previous module */
 } gyre_stage_t;
 

@@ -10,7 +10,7 @@ libkernels_la_SOURCES = \
     kernels/graphs.c kernels/graphs.h \
     kernels/image.c \
     kernels/launch.c kernels/launch.h \
-    kernels/layout.h \
+    kernels/layout.c kernels/layout.h \
     kernels/memory.c kernels/memory.h \
     kernels/parameters.h \
     kernels/pointer.c kernels/pointer.h \

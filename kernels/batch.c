@@ -197,9 +197,11 @@ static void launch_pack(gyre_batch_t *batch)
 
 static bool has_layout(const gyre_pack_t *pack, const gyre_layout_t *layout, uint64_t table)
 {
-    return pack->extent == layout->extent && pack->size == layout->size && pack->run_count == layout->run_count &&
+    size_t runs = gyre_layout_runs(layout);
+    return pack->extent == layout->extent && pack->size == layout->size && pack->run_count == runs &&
+           pack->nested_from == layout->run_count &&
            (gyre_layout_table_bytes(layout) ? pack->table == table
-                                            : !memcmp(pack->run, layout->runs, layout->run_count * sizeof *pack->run));
+                                            : !memcmp(pack->run, layout->runs, runs * sizeof *pack->run));
 }
 
 void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table, bool unpack, gyre_piece_t piece)
@@ -212,11 +214,12 @@ void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t 
         pack->extent = layout->extent;
         pack->size = layout->size;
         pack->table = table;
-        pack->run_count = (uint32_t)layout->run_count;
+        pack->run_count = (uint32_t)gyre_layout_runs(layout);
+        pack->nested_from = (uint32_t)layout->run_count;
         pack->unpack = unpack;
         memset(pack->run, 0, sizeof pack->run); /* graphs are found by their parameters' bytes */
-        if (layout->run_count <= GYRE_PACK_RUNS)
-            memcpy(pack->run, layout->runs, layout->run_count * sizeof *layout->runs);
+        if (pack->run_count <= GYRE_PACK_RUNS)
+            memcpy(pack->run, layout->runs, pack->run_count * sizeof *layout->runs);
     }
     pack->piece[pack->count++] = piece;
 }

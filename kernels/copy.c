@@ -22,56 +22,58 @@ gyre_status_t gyre_copier_start(gyre_copier_t *copier, CUcontext context, bool t
     return status;
 }
 
-static void copy_piece(gyre_copier_t *copier, uint64_t address, size_t bytes)
+/* The twins of the rows in host memory are given as their packed form. */
+static bool copy_at_once(const gyre_copier_t *copier, const gyre_rows_t *rows)
 {
-    uint64_t twin = address + (uint64_t)copier->shift;
-    if (copier->result == CUDA_SUCCESS)
-        copier->result = gyre_cuda.cuMemcpyAsync(copier->to_host ? twin : address, copier->to_host ? address : twin,
-                                                 bytes, copier->stream);
-}
-
-static void copy_rows(gyre_copier_t *copier, uint64_t address, size_t width, size_t rows, int64_t pitch)
-{
-    if (rows == 1 || !copier->all_device || pitch < (int64_t)width || pitch > MAX_PITCH) {
-        for (size_t row = 0; row < rows; row++)
-            copy_piece(copier, address + row * (uint64_t)pitch, width);
-        return;
-    }
-    void *twin = (void *)(uintptr_t)(address + (uint64_t)copier->shift);
+    if (rows->count == 1 || !copier->all_device || rows->pitch < (int64_t)rows->width || rows->pitch > MAX_PITCH ||
+        rows->packed_pitch > MAX_PITCH)
+        return false;
+    void *twin = (void *)(uintptr_t)rows->packed;
     CUDA_MEMCPY2D copy = {.srcMemoryType = copier->to_host ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,
                           .dstMemoryType = copier->to_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
-                          .srcDevice = address,
-                          .dstDevice = address,
+                          .srcDevice = rows->address,
+                          .dstDevice = rows->address,
                           .srcHost = twin,
                           .dstHost = twin,
-                          .srcPitch = (size_t)pitch,
-                          .dstPitch = (size_t)pitch,
-                          .WidthInBytes = width,
-                          .Height = rows};
+                          .srcPitch = (size_t)(copier->to_host ? rows->pitch : rows->packed_pitch),
+                          .dstPitch = (size_t)(copier->to_host ? rows->packed_pitch : rows->pitch),
+                          .WidthInBytes = rows->width,
+                          .Height = rows->count};
     /* The driver refuses some shapes, such as rows whose last pitch would pass the end of the allocation. */
-    if (copier->result == CUDA_SUCCESS && gyre_cuda.cuMemcpy2DAsync(&copy, copier->stream) != CUDA_SUCCESS)
-        for (size_t row = 0; row < rows; row++)
-            copy_piece(copier, address + row * (uint64_t)pitch, width);
+    return gyre_cuda.cuMemcpy2DAsync(&copy, copier->stream) == CUDA_SUCCESS;
+}
+
+typedef struct {
+    gyre_copier_t *copier;
+    void *packed; /* NULL if the host's copy is laid out like the program's */
+} errand_t;
+
+static void copy_rows(void *context, const gyre_rows_t *found)
+{
+    const errand_t *errand = context;
+    gyre_copier_t *copier = errand->copier;
+    gyre_rows_t rows = *found;
+    rows.packed = errand->packed ? (uintptr_t)errand->packed + rows.packed : rows.address + (uint64_t)copier->shift;
+    rows.packed_pitch = errand->packed ? rows.packed_pitch : rows.pitch;
+    if (copier->result != CUDA_SUCCESS || copy_at_once(copier, &rows))
+        return;
+    for (size_t row = 0; row < rows.count && copier->result == CUDA_SUCCESS; row++) {
+        uint64_t address = rows.address + row * (uint64_t)rows.pitch;
+        uint64_t twin = rows.packed + row * (uint64_t)rows.packed_pitch;
+        copier->result = gyre_cuda.cuMemcpyAsync(copier->to_host ? twin : address, copier->to_host ? address : twin,
+                                                 rows.width, copier->stream);
+    }
 }
 
 void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout)
 {
-    if (bytes == 0)
-        return;
-    if (!layout) {
-        copy_piece(copier, address, bytes);
-        return;
-    }
-    size_t elements = bytes / layout->size;
-    for (const gyre_run_t *run = layout->runs; run < layout->runs + layout->run_count; run++) {
-        uint64_t first = address + (uint64_t)run->offset;
-        if (run->count >= elements)
-            for (size_t i = 0; i < elements; i++)
-                copy_rows(copier, first + i * (uint64_t)layout->extent, run->bytes, run->count, run->stride);
-        else
-            for (size_t i = 0; i < run->count; i++)
-                copy_rows(copier, first + i * (uint64_t)run->stride, run->bytes, elements, layout->extent);
-    }
+    gyre_copier_add_packed(copier, address, bytes, layout, NULL);
+}
+
+void gyre_copier_add_packed(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout,
+                            void *packed)
+{
+    gyre_layout_walk(layout, address, bytes, copy_rows, &(errand_t){copier, packed});
 }
 
 gyre_status_t gyre_copier_finish(gyre_copier_t *copier)

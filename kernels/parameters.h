@@ -65,13 +65,14 @@ typedef struct {
 } gyre_long_moves_t;
 
 /* `count` pieces of one datatype element, of `bytes` each and `stride` apart. Packed, they follow each other from
- * `packed` on. */
+ * `packed` on. If it has children, each piece is those runs, whose offsets and packed places count from the piece's. */
 typedef struct {
     int64_t offset;
     int64_t stride;
     uint64_t bytes;
     uint64_t count;
     uint64_t packed;
+    uint32_t child, children; /* among the nested runs */
 } gyre_run_t;
 
 /* Bytes [first, first + bytes) of the packed form of the elements at `elements`, which are at `packed`. */
@@ -88,9 +89,10 @@ typedef struct {
     uint64_t size;  /* of one packed element; bytes that no run covers are skipped */
     uint64_t table; /* the runs, in device memory, if there are more than fit below */
     uint32_t run_count;
-    uint32_t grain; /* a power of two, at most 16, that divides every address and length */
-    uint32_t unpack;
-    uint32_t count;
+    uint32_t nested_from; /* the runs before this one are the outermost */
+    uint32_t grain;       /* a power of two, at most 16, that divides every address and length */
+    uint16_t unpack;
+    uint16_t count;
     gyre_run_t run[GYRE_PACK_RUNS];
     gyre_piece_t piece[GYRE_PACK_PIECES];
 } gyre_pack_t;

@@ -36,6 +36,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/arguments.c \
     tests/mpi/scenario/bits.c \
     tests/mpi/scenario/contexts.c \
+    tests/mpi/scenario/datatypes.c \
     tests/mpi/scenario/host.c \
     tests/mpi/scenario/huge.c \
     tests/mpi/scenario/memory.c \

@@ -11,8 +11,14 @@ GYRE_DEVICE gyre_run_t run_at(const gyre_pack_t &pack, unsigned index)
     if (pack.run_count <= GYRE_PACK_RUNS)
         return pack.run[index];
     uint64_t at = pack.table + index * sizeof(gyre_run_t);
-    return {int64_t(gyre_load<uint64_t>(at)), int64_t(gyre_load<uint64_t>(at + 8)), gyre_load<uint64_t>(at + 16),
-            gyre_load<uint64_t>(at + 24), gyre_load<uint64_t>(at + 32)};
+    uint64_t family = gyre_load<uint64_t>(at + 40);
+    return {int64_t(gyre_load<uint64_t>(at)),
+            int64_t(gyre_load<uint64_t>(at + 8)),
+            gyre_load<uint64_t>(at + 16),
+            gyre_load<uint64_t>(at + 24),
+            gyre_load<uint64_t>(at + 32),
+            uint32_t(family),
+            uint32_t(family >> 32)};
 }
 
 /* A GPU divides 32-bit numbers several times faster. */
@@ -21,9 +27,8 @@ GYRE_DEVICE uint64_t divide(uint64_t a, uint64_t b)
     return (a | b) >> 32 ? a / b : uint32_t(a) / uint32_t(b);
 }
 
-GYRE_OUTLINED gyre_run_t search(const gyre_pack_t &pack, uint64_t position)
+GYRE_DEVICE gyre_run_t search(const gyre_pack_t &pack, unsigned low, unsigned high, uint64_t position)
 {
-    unsigned low = 0, high = pack.run_count;
     while (high - low > 1) {
         unsigned middle = (low + high) / 2;
         (run_at(pack, middle).packed <= position ? low : high) = middle;
@@ -31,17 +36,37 @@ GYRE_OUTLINED gyre_run_t search(const gyre_pack_t &pack, uint64_t position)
     return run_at(pack, low);
 }
 
-/* The address of packed byte `position`, or 0 if it is padding. */
-GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
+/* The address of packed byte `position` of what starts at `origin`, or 0 if it is padding after the run. */
+GYRE_DEVICE uint64_t find_in_run(const gyre_run_t &run, uint64_t origin, uint64_t position)
 {
-    uint64_t element = divide(position, pack.size);
-    position -= element * pack.size;
-    gyre_run_t run = pack.run_count == 1 ? pack.run[0] : search(pack, position);
     position -= run.packed;
     uint64_t index = divide(position, run.bytes);
     if (index >= run.count)
         return 0;
-    return elements + element * pack.extent + run.offset + index * run.stride + (position - index * run.bytes);
+    return origin + run.offset + index * run.stride + (position - index * run.bytes);
+}
+
+GYRE_OUTLINED uint64_t descend(const gyre_pack_t &pack, uint64_t origin, uint64_t position)
+{
+    for (unsigned low = 0, high = pack.nested_from;;) {
+        gyre_run_t run = search(pack, low, high, position);
+        if (!run.children)
+            return find_in_run(run, origin, position);
+        position -= run.packed;
+        uint64_t index = divide(position, run.bytes);
+        position -= index * run.bytes;
+        origin += run.offset + index * run.stride;
+        low = pack.nested_from + run.child;
+        high = low + run.children;
+    }
+}
+
+/* The address of packed byte `position`, or 0 if it is padding. */
+GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
+{
+    uint64_t element = divide(position, pack.size), origin = elements + element * pack.extent;
+    position -= element * pack.size;
+    return pack.run_count == 1 ? find_in_run(pack.run[0], origin, position) : descend(pack, origin, position);
 }
 
 template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, const gyre_piece_t &piece, uint64_t first)
