@@ -2,6 +2,7 @@
  * of the address space, so only the islands that hold its pieces are mapped, all at one distance from the program's. */
 #include "component/spread.h"
 
+#include "base/log.h"
 #include "base/numbers.h"
 #include "component/datatype.h"
 
@@ -12,7 +13,7 @@
 enum {
     BATCH_BYTES = 256 << 10, /* the extent of the elements in one call of the user's function, if there are several */
     STRAIT_BYTES = 64 << 20, /* smaller gaps are mapped, untouched, since a process may have only 65,530 mappings */
-    ATTEMPTS = 1000,
+    ATTEMPTS = 20000,
 };
 
 typedef struct {
@@ -118,6 +119,8 @@ static bool place(gyre_spread_t *spread)
         uint64_t hint = spread->count == 1 ? 0 : gyre_hash(GYRE_HASH_SEED, &draw, sizeof draw) % places * page;
         spread->placed += map(spread, hint, &spread->shifts[spread->placed]);
     }
+    if (spread->placed < 2)
+        gyre_warn("no room for two host copies of a datatype that spans %zu bytes", (size_t)(high - low));
     return spread->placed == 2;
 }
 

@@ -178,8 +178,8 @@ SCENARIO(nested_types, NEEDS_GPU)
     MPI_Comm_free(&comm);
 }
 
-/* An element is an int at a low address, like a global of a program that is not position independent, and a device
- * int. The first ROW elements are for input and the next for output. */
+/* An element is a host int and a device int that are further apart than half of the address space.
+ * The first ROW elements are for input and the next for output. */
 static struct {
     int *low;
     buffer_t device;
@@ -246,7 +246,7 @@ static void call_far(call_t call, bool in_place)
 
 SCENARIO(pieces_far_apart, NEEDS_GPU)
 {
-    far.low = mmap((void *)(256 * TEST_MIB), TEST_KIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    far.low = mmap((void *)((uintptr_t)1 << 45), TEST_KIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(far.low != MAP_FAILED, "no memory");
     far.device = buffer_allocate(MEMORY_PLAIN, INTS * sizeof(int));
     far.type = committed(resized(sizeof(int), joined((MPI_Aint)far.low, MPI_INT, (MPI_Aint)far.device.at, MPI_INT)));
