@@ -95,6 +95,7 @@ enum {
     CUDA_ERROR_NOT_SUPPORTED = 801,
     CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
     CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901,
+    CUDA_ERROR_STREAM_CAPTURE_UNJOINED = 904,
     CUDA_ERROR_STREAM_CAPTURE_IMPLICIT = 906,
     CUDA_ERROR_UNKNOWN = 999,
 };
@@ -174,6 +175,7 @@ enum {
     X(cuCtxPopCurrent, cuCtxPopCurrent_v2, (CUcontext *context)) \
     X(cuCtxGetDevice, cuCtxGetDevice, (CUdevice *device)) \
     X(cuCtxSynchronize, cuCtxSynchronize, (void)) \
+    X(cuCtxRecordEvent, cuCtxRecordEvent, (CUcontext context, CUevent event)) \
     X(cuCtxGetStreamPriorityRange, cuCtxGetStreamPriorityRange, (int *least, int *greatest)) \
     X(cuMemGetInfo, cuMemGetInfo_v2, (size_t *free_bytes, size_t *total_bytes)) \
     X(cuMemAlloc, cuMemAlloc_v2, (CUdeviceptr *address, size_t bytes)) \

@@ -9,6 +9,7 @@ tests_emulator_libcuda_la_SOURCES = tests/emulator/cuda_extra.h \
     tests/emulator/driver/capture.h tests/emulator/driver/graphs.c tests/emulator/driver/graphs.h \
     tests/emulator/driver/context_calls.c tests/emulator/driver/contexts.c \
     tests/emulator/driver/contexts.h tests/emulator/driver/copies.c tests/emulator/driver/device_memory.c \
+    tests/emulator/driver/dispatch.c tests/emulator/driver/dispatch.h \
     tests/emulator/driver/devices.c tests/emulator/driver/entry.c tests/emulator/driver/entry.h \
     tests/emulator/driver/errors.c tests/emulator/driver/events.c tests/emulator/driver/failures.c \
     tests/emulator/driver/failures.h tests/emulator/driver/grids.c tests/emulator/driver/grids.h \

@@ -82,6 +82,7 @@ static CUresult check_legacy(const gyre_emu_stream_t *used, bool spoil)
 
 CUresult gyre_emu_stream_use(CUstream handle, gyre_emu_stream_t **stream)
 {
+    gyre_emu_await_stalls();
     GYRE_EMU_TRY(gyre_emu_stream_find(handle, stream));
     if ((*stream)->capture.status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;

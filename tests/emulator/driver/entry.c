@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { DRIVER_VERSION = 13000 };
 
@@ -47,7 +48,7 @@ CUresult gyre_emu_enter(const char *function, const void *caller, int needs, boo
         return CUDA_ERROR_NOT_INITIALIZED;
     if (gyre_emu_in_callback)
         return CUDA_ERROR_NOT_PERMITTED;
-    GYRE_EMU_TRY(gyre_emu_failure_due(function, caller));
+    GYRE_EMU_TRY(gyre_emu_failure_due(function, strstr(function, "_body") ? gyre_emu_entered_from : caller));
     pthread_mutex_lock(&gyre_emu_lock);
     *locked = true;
     if (needs & GYRE_EMU_CONTEXT)

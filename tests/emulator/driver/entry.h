@@ -7,6 +7,8 @@
 #define GYRE_TESTS_EMULATOR_ENTRY_H
 
 #include "base/numbers.h"
+#include "tests/emulator/driver/dispatch.h"
+
 #include "tests/emulator/cuda_extra.h"
 
 #include <pthread.h>
@@ -15,8 +17,9 @@
 #define GYRE_EMU_PAGE ((size_t)65536) /* a multiple of every Linux page size */
 
 #define GYRE_EMU_API __attribute__((visibility("default"))) CUresult
+#define GYRE_EMU_TEXT(name) #name
 #define GYRE_EMU_ALIAS(name, target)                                                                                   \
-    extern __typeof__(target)(name) __attribute__((alias(#target), visibility("default")))
+    extern __typeof__(target)(name) __attribute__((alias(GYRE_EMU_TEXT(target)), visibility("default")))
 
 #define GYRE_EMU_TRY(call)                                                                                             \
     do {                                                                                                               \

@@ -69,6 +69,19 @@ GYRE_EMU_API cuEventRecord(CUevent handle, CUstream stream_handle)
     return CUDA_SUCCESS;
 }
 
+GYRE_EMU_API cuCtxRecordEvent(CUcontext context, CUevent handle)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
+    event_t *event;
+    GYRE_EMU_TRY(find(handle, &event));
+    if (event->object.context != context)
+        return CUDA_ERROR_INVALID_HANDLE;
+    GYRE_EMU_TRY(gyre_emu_capture_check_context(context));
+    event->mark = gyre_emu_mark_all(context);
+    event->captured = false;
+    return CUDA_SUCCESS;
+}
+
 GYRE_EMU_API cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags)
 {
     return flags ? CUDA_ERROR_NOT_SUPPORTED : cuEventRecord(event, stream);

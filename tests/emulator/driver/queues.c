@@ -12,7 +12,8 @@
 gyre_emu_stream_t *gyre_emu_streams;
 
 static uint64_t last_number;
-static pthread_cond_t task_done = PTHREAD_COND_INITIALIZER;
+static int stalls;
+static pthread_cond_t task_done = PTHREAD_COND_INITIALIZER, stalls_over = PTHREAD_COND_INITIALIZER;
 
 gyre_emu_task_t *gyre_emu_task_new(CUresult (*run)(gyre_emu_task_t *), const void *payload, size_t bytes, size_t extra)
 {
@@ -61,13 +62,29 @@ static bool held_up(const gyre_emu_stream_t *stream, uint64_t number)
     return false;
 }
 
+static bool is_busy(CUcontext context, uint64_t number, bool only_kernels)
+{
+    for (const gyre_emu_stream_t *stream = gyre_emu_streams; stream; stream = stream->next)
+        if ((!context || stream->object.context == context) && has_task_up_to(stream, number) &&
+            (!only_kernels || (stream->tasks.first->is_kernel && stream->tasks.first->running)))
+            return true;
+    return false;
+}
+
 gyre_emu_mark_t gyre_emu_mark(const gyre_emu_stream_t *stream)
 {
-    return (gyre_emu_mark_t){stream->object.handle, last_number};
+    return (gyre_emu_mark_t){.stream = stream->object.handle, .number = last_number};
+}
+
+gyre_emu_mark_t gyre_emu_mark_all(CUcontext context)
+{
+    return (gyre_emu_mark_t){.context = context, .number = last_number};
 }
 
 bool gyre_emu_passed(gyre_emu_mark_t mark)
 {
+    if (mark.context)
+        return !is_busy(mark.context, mark.number, false);
     for (const gyre_emu_stream_t *stream = gyre_emu_streams; stream; stream = stream->next)
         if (stream->object.handle == mark.stream)
             return !has_task_up_to(stream, mark.number) &&
@@ -91,25 +108,25 @@ CUresult gyre_emu_poll(gyre_emu_mark_t mark)
     return CUDA_ERROR_NOT_READY;
 }
 
-static bool is_busy(CUcontext context, uint64_t number, bool only_kernels)
-{
-    for (const gyre_emu_stream_t *stream = gyre_emu_streams; stream; stream = stream->next)
-        if ((!context || stream->object.context == context) && has_task_up_to(stream, number) &&
-            (!only_kernels || (stream->tasks.first->is_kernel && stream->tasks.first->running)))
-            return true;
-    return false;
-}
-
 void gyre_emu_drain(CUcontext context)
 {
     for (uint64_t number = last_number; is_busy(context, number, false);)
         pthread_cond_wait(&task_done, &gyre_emu_lock);
 }
 
-void gyre_emu_await_kernels(CUcontext context)
+void gyre_emu_stall(CUcontext context, bool only_kernels)
 {
-    for (uint64_t number = last_number; is_busy(context, number, true);)
+    stalls++;
+    for (uint64_t number = last_number; is_busy(context, number, only_kernels);)
         pthread_cond_wait(&task_done, &gyre_emu_lock);
+    if (--stalls == 0)
+        pthread_cond_broadcast(&stalls_over);
+}
+
+void gyre_emu_await_stalls(void)
+{
+    while (stalls > 0)
+        pthread_cond_wait(&stalls_over, &gyre_emu_lock);
 }
 
 static bool can_start(const gyre_emu_stream_t *stream)

@@ -12,6 +12,7 @@ enum { GYRE_EMU_GREATEST_PRIORITY = -5 };
 typedef struct {
     const void *stream; /* its handle */
     uint64_t number;
+    CUcontext context; /* in place of a stream: all of this context's */
 } gyre_emu_mark_t;
 
 /* Plain data, so that a graph can submit copies. */
@@ -70,6 +71,7 @@ CUresult gyre_emu_submit(gyre_emu_stream_t *stream, gyre_emu_task_t *task);
 CUresult gyre_emu_complete(gyre_emu_stream_t *stream, gyre_emu_task_t *task);
 
 gyre_emu_mark_t gyre_emu_mark(const gyre_emu_stream_t *stream);
+gyre_emu_mark_t gyre_emu_mark_all(CUcontext context);
 bool gyre_emu_passed(gyre_emu_mark_t mark);
 void gyre_emu_await(gyre_emu_mark_t mark);
 
@@ -79,7 +81,13 @@ CUresult gyre_emu_poll(gyre_emu_mark_t mark);
 /* Waits for all that was submitted so far in a context (NULL: in all). */
 void gyre_emu_drain(CUcontext context);
 
-/* Waits only for the kernels that have started. */
-void gyre_emu_await_kernels(CUcontext context);
+/* The same, or only for the kernels that have started, and meanwhile no other thread can submit work. */
+void gyre_emu_stall(CUcontext context, bool only_kernels);
+void gyre_emu_await_stalls(void);
+
+static inline void gyre_emu_await_kernels(CUcontext context)
+{
+    gyre_emu_stall(context, true);
+}
 
 #endif

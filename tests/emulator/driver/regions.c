@@ -109,7 +109,7 @@ gyre_emu_region_t *gyre_emu_region_starting(uint64_t address, unsigned kinds)
 CUresult gyre_emu_region_free(uint64_t address, unsigned kinds, CUcontext context)
 {
     GYRE_EMU_REQUIRE(gyre_emu_region_starting(address, kinds));
-    gyre_emu_drain(context);
+    gyre_emu_stall(context, false);
     gyre_emu_region_t *region = gyre_emu_region_starting(address, kinds);
     GYRE_EMU_REQUIRE(region);
     gyre_emu_region_remove(region);
@@ -123,6 +123,18 @@ gyre_emu_region_t *gyre_emu_region_imported(const gyre_emu_ticket_t *ticket, CUc
             memcmp(&table[i]->block.ticket, ticket, sizeof *ticket) == 0)
             return table[i];
     return NULL;
+}
+
+bool gyre_emu_region_is_blocked(const gyre_emu_region_t *import, const gyre_emu_ticket_t *ticket)
+{
+    for (size_t i = 0; i < count; i++) {
+        const gyre_emu_region_t *old = table[i];
+        if (old->kind == GYRE_EMU_IMPORTED && old->context == import->context && old->origin == import->origin &&
+            old->block.ticket.process == ticket->process && old->bytes != import->bytes &&
+            gyre_max(old->bytes, import->bytes) < 2 * GYRE_MIB)
+            return true;
+    }
+    return false;
 }
 
 bool gyre_emu_region_reachable(const gyre_emu_region_t *region, CUcontext context)

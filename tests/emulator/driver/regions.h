@@ -30,6 +30,7 @@ typedef struct gyre_emu_region {
     bool shown;                      /* the host can reach the device address */
     bool sync_memops;                /* only remembered */
     int opens;                       /* of imported memory */
+    uint64_t origin;                 /* of imported memory: its address in its owner */
     bool access[GYRE_EMU_MOST_GPUS]; /* to virtual memory, by device */
     uint64_t reservation;            /* of virtual memory */
     size_t reserved_bytes;
@@ -70,6 +71,10 @@ gyre_emu_region_t *gyre_emu_region_starting(uint64_t address, unsigned kinds);
 CUresult gyre_emu_region_free(uint64_t address, unsigned kinds, CUcontext context);
 
 gyre_emu_region_t *gyre_emu_region_imported(const gyre_emu_ticket_t *ticket, CUcontext context);
+
+/* Small allocations share the driver's blocks. One cannot be imported while another of a different size, which its
+ * owner had at the same address, still is. */
+bool gyre_emu_region_is_blocked(const gyre_emu_region_t *import, const gyre_emu_ticket_t *ticket);
 
 /* May this context's kernels touch the region? */
 bool gyre_emu_region_reachable(const gyre_emu_region_t *region, CUcontext context);

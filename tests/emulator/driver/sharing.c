@@ -1,5 +1,6 @@
 /* Share device memory with other processes (IPC) and with network adapters (GPUDirect RDMA). */
 #include "tests/emulator/driver/arena.h"
+#include "tests/emulator/driver/queues.h"
 #include "tests/emulator/driver/regions.h"
 
 #include <string.h>
@@ -7,14 +8,15 @@
 
 typedef struct {
     gyre_emu_ticket_t ticket;
-    uint64_t gpu, checksum;
+    uint64_t address; /* its owner's */
+    uint32_t gpu, checksum;
 } export_t;
 
 _Static_assert(sizeof(export_t) <= sizeof(CUipcMemHandle), "an export must fit in a handle");
 
-static uint64_t checksum_of(const export_t *export)
+static uint32_t checksum_of(const export_t *export)
 {
-    return gyre_hash(GYRE_HASH_SEED, export, offsetof(export_t, checksum));
+    return (uint32_t)gyre_hash(GYRE_HASH_SEED, export, offsetof(export_t, checksum));
 }
 
 /* The handle is that of the whole allocation, wherever in it the address lies. */
@@ -23,7 +25,9 @@ GYRE_EMU_API cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
     const gyre_emu_region_t *region = gyre_emu_region_at(address);
     GYRE_EMU_REQUIRE(handle && region && region->kind == GYRE_EMU_PLAIN);
-    export_t export = {.ticket = region->block.ticket, .gpu = (uint64_t)gyre_emu_machine.gpu_of[region->device]};
+    export_t export = {.ticket = region->block.ticket,
+                       .address = region->address,
+                       .gpu = (uint32_t)gyre_emu_machine.gpu_of[region->device]};
     export.checksum = checksum_of(&export);
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &export, sizeof export);
@@ -37,7 +41,10 @@ static CUresult import(const export_t *export, CUcontext context, CUdeviceptr *a
                                 .context = context,
                                 .device = context->device,
                                 .exporter = (int)export->gpu,
-                                .opens = 1};
+                                .opens = 1,
+                                .origin = export->address};
+    if (gyre_emu_region_is_blocked(&region, &export->ticket))
+        return CUDA_ERROR_ALREADY_MAPPED;
     GYRE_EMU_TRY(gyre_emu_arena_take(export->ticket.bytes, GYRE_EMU_PAGE, &region.address));
     CUresult result = gyre_emu_block_open(&export->ticket, &region.block);
     if (result != CUDA_SUCCESS) {
@@ -77,7 +84,10 @@ GYRE_EMU_API cuIpcCloseMemHandle(CUdeviceptr address)
     GYRE_EMU_ENTER(GYRE_EMU_CONTEXT | GYRE_EMU_NO_CAPTURE);
     gyre_emu_region_t *region = gyre_emu_region_starting(address, 1U << GYRE_EMU_IMPORTED);
     GYRE_EMU_REQUIRE(region && region->opens > 0);
-    return --region->opens ? CUDA_SUCCESS : gyre_emu_region_free(address, 1U << GYRE_EMU_IMPORTED, NULL);
+    if (--region->opens == 0)
+        return gyre_emu_region_free(address, 1U << GYRE_EMU_IMPORTED, region->context);
+    gyre_emu_stall(region->context, false);
+    return CUDA_SUCCESS;
 }
 
 /* The descriptor is no true dma-buf, so an adapter refuses it and the caller falls back to registering the address. */

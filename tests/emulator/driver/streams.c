@@ -4,6 +4,7 @@
 static CUresult create(CUstream *handle, unsigned flags, int priority)
 {
     GYRE_EMU_REQUIRE(handle && flags <= CU_STREAM_NON_BLOCKING);
+    gyre_emu_await_kernels(gyre_emu_current()); /* as the real driver does now and then */
     gyre_emu_stream_t *stream;
     GYRE_EMU_TRY(gyre_emu_stream_new(gyre_emu_current(), GYRE_EMU_CREATED, &stream));
     stream->flags = flags;

@@ -74,6 +74,12 @@ static const struct {
     {"cuCtxGetDevice", "cuCtxGetDevice_v2", 13000},
     {"cuCtxSynchronize", "cuCtxSynchronize_v2", 13000},
     {"cuGetProcAddress", "cuGetProcAddress_v2", 12000},
+    {"cuIpcOpenMemHandle", "cuIpcOpenMemHandle_v2", 11010},
+    {"cuMemAlloc", "cuMemAlloc_v2", 3020},
+    {"cuMemAllocPitch", "cuMemAllocPitch_v2", 3020},
+    {"cuMemFree", "cuMemFree_v2", 3020},
+    {"cuMemGetInfo", "cuMemGetInfo_v2", 3020},
+    {"cuStreamBeginCapture", "cuStreamBeginCapture_v2", 10010},
     {"cuMemPrefetchAsync", "cuMemPrefetchAsync_v2", 12020},
 };
 /* clang-format on */
