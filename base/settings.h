@@ -9,6 +9,8 @@ enum { GYRE_DRIVER_AUTO, GYRE_DRIVER_STEPPED, GYRE_DRIVER_FUSED };
 enum { GYRE_PROTOCOL_AUTO, GYRE_PROTOCOL_SIMPLE, GYRE_PROTOCOL_LL };
 enum { GYRE_MAP_SMALL_AUTO, GYRE_MAP_SMALL_NEVER, GYRE_MAP_SMALL_ALWAYS };
 
+#define GYRE_NO_BUDGET ((size_t)1 << 50)
+
 typedef struct {
     int priority;
     bool native;
@@ -17,6 +19,7 @@ typedef struct {
     bool copy_engines;
     bool graphs;
     bool progress_thread;
+    bool hooks;
     bool p2p;
     bool reproducible;
     bool check;
@@ -39,6 +42,7 @@ typedef struct {
     int verbs_gid_index;
     int verbs_ack_timeout;
     int verbs_gpudirect_distance; /* the farthest gyre_link_kind_t */
+    double eager_wait;
     double warn_after;
     double timeout;
     double idle_release;

@@ -5,8 +5,10 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "kernels/hooks.h"
 #include "kernels/memory.h"
 
+#include <pthread.h>
 #include <string.h>
 
 /* Opening and closing a mapping costs each peer over a millisecond, as much as taking this through scratch. Anything
@@ -14,9 +16,12 @@
  * one that is used again wins its trust back. */
 #define MAP_AT_ONCE_BYTES (512 * GYRE_MIB)
 
+/* Without the hooks, freed memory comes back only when the peers next look, so by default there is a limit to it. */
+#define BUDGET_WITHOUT_HOOKS (4 * GYRE_GIB)
+
 /* A full table or budget evicts only what has not been used for this many offers. Otherwise a program that cycles
  * through more than fits would map and unmap in every call. */
-enum { STALE_OFFERS = 4 * GYRE_EXPORTS, STAMPS = 8, SIGHTINGS = 1024, TRUST = 4 };
+enum { STALE_OFFERS = 4 * GYRE_EXPORTS, STAMPS = 8, SIGHTINGS = 1024, TRUST = 4, LONGEST_PAUSE = 1024 };
 
 typedef struct {
     uint64_t id, base;
@@ -25,14 +30,16 @@ typedef struct {
     uint64_t last_offer;
     uint64_t trusted_in; /* the call that mapped it on trust, until another uses it */
     int users;
+    unsigned pause, paused; /* offers to skip after a peer's failure, and how many are left */
     unsigned stamp_count;
     uint64_t stamps[STAMPS];
 } entry_t;
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry_t entries[GYRE_EXPORTS];
 static int top; /* no entry from here on is in use */
 static uint64_t serials, offers;
-static size_t budget_used;
+static _Atomic size_t budget_used;
 static int trust_spent;
 
 /* Allocations that were seen once, by buffer id, with the call that saw them. */
@@ -58,11 +65,17 @@ static entry_t *find(uint64_t id)
     return NULL;
 }
 
+static gyre_export_slot_t *slot_of(const entry_t *entry)
+{
+    return &gyre_segment_own()->head->exports[entry - entries];
+}
+
+/* With the hooks, peers close their mappings when their own programs next wait for the GPU, which is safer. */
 static void withdraw(entry_t *entry)
 {
-    gyre_segment_head_t *head = gyre_segment_own()->head;
-    head->exports[entry - entries].serial = 0;
-    head->drops++;
+    slot_of(entry)->serial = 0;
+    if (slot_of(entry)->importers > 0)
+        gyre_segments_post(GYRE_MAIL_STALE, !gyre_hooks_are_placed());
     budget_used -= entry->bytes;
     *entry = (entry_t){0};
     while (top > 0 && !entries[top - 1].serial)
@@ -75,14 +88,7 @@ static void check(entry_t *entry)
         withdraw(entry);
 }
 
-void gyre_exports_check_one(void)
-{
-    static int next;
-    next = next + 1 < top ? next + 1 : 0;
-    check(&entries[next]);
-}
-
-void gyre_exports_check_all(void)
+static void check_all(void)
 {
     for (int i = 0; i < top; i++)
         check(&entries[i]);
@@ -91,9 +97,15 @@ void gyre_exports_check_all(void)
 static entry_t *vacancy(void)
 {
     for (entry_t *entry = entries; entry < entries + GYRE_EXPORTS; entry++)
-        if (!entry->serial)
+        if (!entry->serial && slot_of(entry)->importers == 0)
             return entry;
     return NULL;
+}
+
+static size_t budget(void)
+{
+    bool unlimited = gyre_settings.mapping_budget == GYRE_NO_BUDGET;
+    return unlimited && !gyre_hooks_are_placed() ? BUDGET_WITHOUT_HOOKS : gyre_settings.mapping_budget;
 }
 
 static bool evict(uint64_t unused_for)
@@ -108,23 +120,32 @@ static bool evict(uint64_t unused_for)
     return oldest != NULL;
 }
 
-static entry_t *add(gyre_device_t *device, const gyre_memory_t *memory, size_t charge)
+/* A slot that is given up is free only once the peers have closed it, so it serves a later offer. gyre's own memory
+ * cannot wait for that, and has a few slots to itself. */
+static entry_t *make_room(size_t charge)
 {
-    gyre_exports_check_all();
-    while (!vacancy() || budget_used + charge > gyre_settings.mapping_budget)
-        if (!evict(charge ? STALE_OFFERS : 0))
+    enum { OWN_SLOTS = 8 };
+    check_all();
+    while (budget_used + charge > budget())
+        if (!evict(STALE_OFFERS))
             return NULL;
     entry_t *entry = vacancy();
-    int slot = (int)(entry - entries);
-    gyre_segment_head_t *head = gyre_segment_own()->head;
-    if (gyre_memory_export(device, memory->base, &head->exports[slot].handle) != GYRE_OK)
-        return NULL;
+    if (!charge || (entry && entry < entries + GYRE_EXPORTS - OWN_SLOTS))
+        return entry;
+    evict(STALE_OFFERS);
+    return NULL;
+}
+
+static bool fill(entry_t *entry, gyre_device_t *device, const gyre_memory_t *memory, size_t charge)
+{
+    if (gyre_memory_export(device, memory->base, &slot_of(entry)->handle) != GYRE_OK)
+        return false;
     *entry = (entry_t){.id = memory->id, .base = memory->base, .bytes = charge, .serial = ++serials};
-    head->exports[slot].serial = entry->serial;
+    slot_of(entry)->serial = entry->serial;
     budget_used += charge;
-    top = slot >= top ? slot + 1 : top;
+    top = (int)gyre_max((size_t)top, (size_t)(entry - entries) + 1);
     gyre_log(GYRE_LOG_SETUP, "offering an allocation of %zu bytes to the node's ranks", memory->bytes);
-    return entry;
+    return true;
 }
 
 static bool seen_before(uint64_t id, uint64_t call)
@@ -137,73 +158,156 @@ static bool seen_before(uint64_t id, uint64_t call)
     return false;
 }
 
-gyre_export_t gyre_export_offer(gyre_device_t *device, const gyre_memory_t *memory, size_t bytes, uint64_t call)
+static gyre_offer_t add(const gyre_use_t *use, entry_t **added)
 {
-    offers++;
-    entry_t *entry = find(memory->id);
-    if (entry && entry->trusted_in && entry->trusted_in != call) {
-        entry->trusted_in = 0;
-        trust_spent--;
-    } else if (!entry && memory->bytes <= gyre_settings.mapping_budget) {
-        bool pays = bytes >= MAP_AT_ONCE_BYTES || seen_before(memory->id, call);
-        entry = pays || trust_spent < TRUST ? add(device, memory, memory->bytes) : NULL;
-        if (entry && !pays) {
-            entry->trusted_in = call;
-            trust_spent++;
-        }
-    }
-    if (entry) {
-        entry->users++;
-        entry->last_offer = offers;
-    }
-    return export_of(entry);
+    const gyre_memory_t *memory = use->memory;
+    if (memory->bytes > budget())
+        return GYRE_OFFER_OVER_BUDGET;
+    bool pays = use->bytes >= MAP_AT_ONCE_BYTES || seen_before(memory->id, use->call);
+    if (use->only_mapped || (!pays && trust_spent >= TRUST))
+        return GYRE_OFFER_TOO_EARLY;
+    entry_t *entry = *added = make_room(memory->bytes);
+    if (!entry || !fill(entry, use->device, memory, memory->bytes))
+        return entry ? GYRE_OFFER_FAILED : GYRE_OFFER_OVER_BUDGET;
+    entry->trusted_in = pays ? 0 : use->call;
+    trust_spent += !pays;
+    return GYRE_OFFER_FRESH;
 }
 
-void gyre_export_release(gyre_export_t export)
+static bool is_stamped(const entry_t *entry, uint64_t stamp)
 {
-    entry_t *entry = entry_of(export);
-    if (entry)
-        entry->users--;
-}
-
-gyre_export_t gyre_export_own(gyre_device_t *device, const gyre_memory_t *memory)
-{
-    entry_t *entry = find(memory->id);
-    return export_of(entry ? entry : add(device, memory, 0));
-}
-
-void gyre_export_withdraw(gyre_export_t export)
-{
-    entry_t *entry = entry_of(export);
-    if (entry)
-        withdraw(entry);
-}
-
-bool gyre_export_is_stamped(gyre_export_t export, uint64_t stamp)
-{
-    const entry_t *entry = entry_of(export);
-    for (int i = 0; entry && i < STAMPS; i++)
+    for (int i = 0; entry && stamp && i < STAMPS; i++)
         if (entry->stamps[i] == stamp)
             return true;
     return false;
 }
 
-void gyre_export_stamp(gyre_export_t export, uint64_t stamp)
+static gyre_offer_t use_again(const gyre_use_t *use, entry_t *entry)
 {
+    if (entry->trusted_in && entry->trusted_in != use->call) {
+        entry->trusted_in = 0;
+        trust_spent--;
+    }
+    if (is_stamped(entry, use->stamp))
+        return GYRE_OFFER_MAPPED;
+    if (!use->only_mapped && entry->paused == 0)
+        return GYRE_OFFER_FRESH;
+    entry->paused -= entry->paused > 0;
+    return GYRE_OFFER_FAILED;
+}
+
+gyre_offer_t gyre_export_offer(const gyre_use_t *use, gyre_export_t *export)
+{
+    pthread_mutex_lock(&lock);
+    offers++;
+    entry_t *entry = find(use->memory->id);
+    gyre_offer_t offer = entry ? use_again(use, entry) : add(use, &entry);
+    *export = export_of(offer <= GYRE_OFFER_FRESH ? entry : NULL);
+    if (offer <= GYRE_OFFER_FRESH) {
+        entry->users++;
+        entry->last_offer = offers;
+    }
+    pthread_mutex_unlock(&lock);
+    return offer;
+}
+
+void gyre_export_release(gyre_export_t export)
+{
+    if (!export.serial)
+        return;
+    pthread_mutex_lock(&lock);
     entry_t *entry = entry_of(export);
-    if (entry && !gyre_export_is_stamped(export, stamp))
-        entry->stamps[entry->stamp_count++ % STAMPS] = stamp;
+    if (entry)
+        entry->users--;
+    pthread_mutex_unlock(&lock);
+}
+
+gyre_export_t gyre_export_own(gyre_device_t *device, const gyre_memory_t *memory)
+{
+    pthread_mutex_lock(&lock);
+    entry_t *entry = find(memory->id);
+    if (!entry && (entry = make_room(0)) && !fill(entry, device, memory, 0))
+        entry = NULL;
+    gyre_export_t export = export_of(entry);
+    pthread_mutex_unlock(&lock);
+    return export;
+}
+
+void gyre_export_withdraw(gyre_export_t export)
+{
+    pthread_mutex_lock(&lock);
+    entry_t *entry = entry_of(export);
+    if (entry)
+        withdraw(entry);
+    pthread_mutex_unlock(&lock);
+}
+
+void gyre_export_stamp(gyre_export_t export, uint64_t stamp, bool mapped)
+{
+    pthread_mutex_lock(&lock);
+    entry_t *entry = entry_of(export);
+    if (entry && !is_stamped(entry, stamp)) {
+        if (mapped)
+            entry->stamps[entry->stamp_count++ % STAMPS] = stamp;
+        else
+            entry->paused = entry->pause = (unsigned)gyre_min(2 * entry->pause + 1, LONGEST_PAUSE);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+bool gyre_export_is_stamped(gyre_export_t export, uint64_t stamp)
+{
+    pthread_mutex_lock(&lock);
+    bool stamped = is_stamped(entry_of(export), stamp);
+    pthread_mutex_unlock(&lock);
+    return stamped;
+}
+
+void gyre_exports_withdraw_at(uint64_t base)
+{
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < top; i++)
+        if (entries[i].bytes && entries[i].base == base && !entries[i].users)
+            withdraw(&entries[i]);
+    pthread_mutex_unlock(&lock);
+}
+
+void gyre_exports_check_one(void)
+{
+    static int next;
+    pthread_mutex_lock(&lock);
+    next = next + 1 < top ? next + 1 : 0;
+    check(&entries[next]);
+    pthread_mutex_unlock(&lock);
+}
+
+void gyre_exports_check_all(void)
+{
+    pthread_mutex_lock(&lock);
+    check_all();
+    pthread_mutex_unlock(&lock);
 }
 
 void gyre_exports_withdraw_idle(void)
 {
+    pthread_mutex_lock(&lock);
     while (evict(0)) {
     }
+    pthread_mutex_unlock(&lock);
 }
 
 bool gyre_exports_any(void)
 {
     return budget_used > 0;
+}
+
+bool gyre_exports_are_held(void)
+{
+    for (const gyre_segment_t *segment = gyre_segment_newest(); segment; segment = segment->next)
+        for (int i = 0; i < GYRE_EXPORTS; i++)
+            if (!segment->head->exports[i].serial && segment->head->exports[i].importers > 0)
+                return true;
+    return false;
 }
 
 void gyre_exports_finalize(void)

@@ -1,7 +1,7 @@
 /* The allocations that this process lets its neighbours map.
  *
- * They are known by buffer id, never by address. A peer's mapping keeps a freed allocation alive, so the owner looks
- * for frees and withdraws those exports, and the bytes on offer have a budget. The caller holds the engine's lock.
+ * They are known by buffer id, never by address. A peer's mapping keeps a freed allocation alive, so the owner
+ * withdraws its export and tells the peers. Safe on any thread, once the process has its segment.
  */
 #ifndef GYRE_BTL_EXPORTS_H
 #define GYRE_BTL_EXPORTS_H
@@ -14,21 +14,40 @@ typedef struct {
     uint64_t slot : 16;
 } gyre_export_t;
 
-/* Offer one of the program's allocations for a call that uses `bytes` of it. No export if mapping it would not pay yet,
- * or breaks the budget, or fails. Release it when no peer uses it any more. */
-gyre_export_t gyre_export_offer(gyre_device_t *device, const gyre_memory_t *memory, size_t bytes, uint64_t call);
+/* One call's use of one of the program's allocations. */
+typedef struct {
+    gyre_device_t *device;
+    const gyre_memory_t *memory;
+    size_t bytes;     /* that the call uses */
+    uint64_t call;    /* tells it from the next */
+    uint64_t stamp;   /* stands for the peers that are to map it; 0 if they are not known yet */
+    bool only_mapped; /* no export that they would have yet to map */
+} gyre_use_t;
+
+typedef enum {
+    GYRE_OFFER_MAPPED, /* by all of those peers, and so it will be until it is withdrawn */
+    GYRE_OFFER_FRESH,
+    GYRE_OFFER_TOO_EARLY, /* mapping it would not pay yet */
+    GYRE_OFFER_OVER_BUDGET,
+    GYRE_OFFER_FAILED, /* here, or lately at a peer */
+} gyre_offer_t;
+
+/* The first two answers come with an export. Release it when no peer uses it any more. */
+gyre_offer_t gyre_export_offer(const gyre_use_t *use, gyre_export_t *export);
 void gyre_export_release(gyre_export_t export);
 
 /* Offer gyre's own memory, outside the budget, until it is withdrawn or its device dies. */
 gyre_export_t gyre_export_own(gyre_device_t *device, const gyre_memory_t *memory);
 void gyre_export_withdraw(gyre_export_t export);
 
-/* A stamp stands for a set of peers. These record that all of them have mapped an export, and so will until it is
- * withdrawn. */
+/* Record whether the peers behind a stamp have all mapped an export. If not, it is offered less and less often. */
+void gyre_export_stamp(gyre_export_t export, uint64_t stamp, bool mapped);
 bool gyre_export_is_stamped(gyre_export_t export, uint64_t stamp);
-void gyre_export_stamp(gyre_export_t export, uint64_t stamp);
 
-/* Look for freed allocations: at one export, a different one each time, or at all. */
+/* The program is about to free the allocation that starts here. */
+void gyre_exports_withdraw_at(uint64_t base);
+
+/* Look for allocations that went unannounced: at one export, a different one each time, or at all. */
 void gyre_exports_check_one(void);
 void gyre_exports_check_all(void);
 
@@ -37,6 +56,9 @@ void gyre_exports_withdraw_idle(void);
 
 /* Is any of the program's memory on offer? */
 bool gyre_exports_any(void);
+
+/* Does any rank of the node still map an export that has been withdrawn? */
+bool gyre_exports_are_held(void);
 
 void gyre_exports_finalize(void);
 

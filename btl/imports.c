@@ -1,15 +1,15 @@
-/* The cache of mappings. */
+/* The cache of mappings. An owner reuses a slot only when no peer maps it, so opening and closing never meet in one. */
 #include "btl/imports.h"
 
+#include "kernels/activity.h"
 #include "kernels/memory.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-typedef struct mapping {
-    struct mapping *next; /* once it is set aside */
-    gyre_device_t *device;
-    uint64_t serial, address;
+typedef struct {
+    _Atomic uint64_t serial; /* 0 if there is none */
+    uint64_t address;
     bool lasting;
 } mapping_t;
 
@@ -17,14 +17,12 @@ struct gyre_imports {
     gyre_imports_t *next;
     gyre_device_t *device;
     gyre_segment_t *segment;
-    uint64_t drops;
-    mapping_t *mappings[GYRE_EXPORTS];
+    uint64_t proven; /* an export's serial */
+    mapping_t mappings[GYRE_EXPORTS];
 };
 
-static gyre_imports_t *all;
-static int watched;
-static mapping_t *_Atomic stale;
-static atomic_int unclosed;
+static gyre_imports_t *_Atomic all;
+static atomic_int watched;
 static pthread_mutex_t closing = PTHREAD_MUTEX_INITIALIZER;
 
 gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_segment_t *segment)
@@ -41,101 +39,97 @@ gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_segment_t *segment
     return imports;
 }
 
-static void set_aside(mapping_t **slot)
+static void close_mapping(gyre_imports_t *imports, int slot)
 {
-    mapping_t *mapping = *slot;
-    *slot = NULL;
+    mapping_t *mapping = &imports->mappings[slot];
+    gyre_memory_unmap(imports->device, mapping->address);
     watched -= !mapping->lasting;
-    unclosed++;
-    mapping->next = stale;
-    while (!atomic_compare_exchange_weak(&stale, &mapping->next, mapping)) {
-    }
+    mapping->serial = 0;
+    imports->segment->head->exports[slot].importers--;
 }
 
-static void close_stale(void)
+static bool may_close(gyre_device_t *device, gyre_urgency_t urgency)
 {
-    pthread_mutex_lock(&closing);
-    for (mapping_t *mapping = atomic_exchange(&stale, NULL), *next; mapping; mapping = next) {
-        next = mapping->next;
-        gyre_memory_unmap(mapping->device, mapping->address);
-        free(mapping);
-        unclosed--;
-    }
-    pthread_mutex_unlock(&closing);
+    return urgency == GYRE_CLOSE_NOW ||
+           (urgency == GYRE_CLOSE_SOON ? gyre_device_is_idle_or_never_will_be : gyre_device_is_idle)(device);
 }
 
-bool gyre_imports_are_stale(void)
+static bool close_stale(gyre_imports_t *imports, gyre_urgency_t urgency)
 {
-    return atomic_load_explicit(&unclosed, memory_order_relaxed) > 0;
-}
-
-void gyre_imports_close_stale(void)
-{
-    if (gyre_imports_are_stale())
-        close_stale();
-}
-
-void gyre_imports_sweep(void)
-{
-    for (gyre_imports_t *imports = all; imports; imports = imports->next) {
-        gyre_segment_head_t *head = imports->segment->head;
-        uint64_t drops = head->drops;
-        if (drops == imports->drops)
+    for (int slot = 0; slot < GYRE_EXPORTS; slot++) {
+        uint64_t serial = imports->mappings[slot].serial;
+        if (!serial || serial == imports->segment->head->exports[slot].serial)
             continue;
-        imports->drops = drops;
-        for (int slot = 0; slot < GYRE_EXPORTS; slot++)
-            if (imports->mappings[slot] && imports->mappings[slot]->serial != head->exports[slot].serial)
-                set_aside(&imports->mappings[slot]);
+        if (!may_close(imports->device, urgency))
+            return false;
+        close_mapping(imports, slot);
     }
+    return true;
 }
 
-static gyre_status_t open_mapping(gyre_imports_t *imports, gyre_export_t export, uint64_t *address)
+bool gyre_imports_close_stale(gyre_urgency_t urgency)
 {
-    const CUipcMemHandle *handle = &imports->segment->head->exports[export.slot].handle;
+    if ((urgency == GYRE_CLOSE_NOW ? pthread_mutex_lock : pthread_mutex_trylock)(&closing) != 0)
+        return false;
+    bool closed = true;
+    for (gyre_imports_t *imports = all; imports; imports = imports->next)
+        closed &= close_stale(imports, urgency);
+    pthread_mutex_unlock(&closing);
+    return closed;
+}
+
+static gyre_status_t open_mapping(gyre_imports_t *imports, const CUipcMemHandle *handle, uint64_t *address)
+{
     gyre_status_t status = gyre_memory_map(imports->device, handle, address);
-    if (status != GYRE_PENDING)
-        return status;
-    gyre_imports_sweep();
-    close_stale();
-    status = gyre_memory_map(imports->device, handle, address);
+    if (status == GYRE_PENDING && gyre_imports_close_stale(GYRE_CLOSE_IF_IDLE))
+        status = gyre_memory_map(imports->device, handle, address);
     return status == GYRE_PENDING ? GYRE_ERR_CUDA : status;
 }
 
 gyre_status_t gyre_import_map(gyre_imports_t *imports, gyre_export_t export, bool lasting, uint64_t *address)
 {
-    mapping_t **slot = &imports->mappings[export.slot];
-    if (*slot && (*slot)->serial == export.serial) {
-        *address = (*slot)->address;
-        return GYRE_OK;
+    mapping_t *mapping = &imports->mappings[export.slot];
+    uint64_t serial = atomic_load_explicit(&mapping->serial, memory_order_acquire);
+    if (serial) { /* another's only if the owner gave up on the call that mapped it */
+        *address = serial == export.serial ? mapping->address : 0;
+        return *address ? GYRE_OK : GYRE_ERR_PEER;
     }
-    if (*slot)
-        set_aside(slot);
-    mapping_t *mapping = malloc(sizeof *mapping);
-    gyre_status_t status = mapping ? open_mapping(imports, export, address) : GYRE_ERR_MEMORY;
+    gyre_export_slot_t *slot = &imports->segment->head->exports[export.slot];
+    slot->importers++;
+    gyre_status_t status = open_mapping(imports, &slot->handle, address);
     if (status != GYRE_OK) {
-        free(mapping);
+        slot->importers--;
         return status;
     }
-    *mapping = (mapping_t){.device = imports->device, .serial = export.serial, .address = *address, .lasting = lasting};
-    *slot = mapping;
+    mapping->address = *address;
+    mapping->lasting = lasting;
     watched += !lasting;
+    mapping->serial = export.serial;
     return GYRE_OK;
+}
+
+bool gyre_import_is_proven(const gyre_imports_t *imports, gyre_export_t export)
+{
+    return imports->proven == export.serial;
+}
+
+void gyre_import_set_proven(gyre_imports_t *imports, gyre_export_t export)
+{
+    imports->proven = export.serial;
 }
 
 bool gyre_imports_any(void)
 {
-    return watched > 0 || gyre_imports_are_stale();
+    return watched > 0;
 }
 
 void gyre_imports_finalize(void)
 {
-    while (all) {
-        gyre_imports_t *imports = all;
-        all = imports->next;
+    for (gyre_imports_t *imports = atomic_exchange(&all, NULL), *next; imports; imports = next) {
+        next = imports->next;
         for (int slot = 0; slot < GYRE_EXPORTS; slot++)
-            if (imports->mappings[slot])
-                set_aside(&imports->mappings[slot]);
+            if (imports->mappings[slot].serial)
+                close_mapping(imports, slot);
         free(imports);
     }
-    close_stale();
 }

@@ -1,7 +1,6 @@
-/* This process's mappings of its neighbours' exports. A mapping stays until its owner withdraws the export.
+/* This process's mappings of its neighbours' exports. A mapping is stale once its owner has withdrawn the export.
  *
- * Closing one waits for the process's running kernels, so it is done in two steps: the sweep, under the engine's lock
- * like the rest, only sets mappings aside, and they are closed later by someone who may block.
+ * Finding and mapping need the engine's lock. Closing is safe on any thread.
  */
 #ifndef GYRE_BTL_IMPORTS_H
 #define GYRE_BTL_IMPORTS_H
@@ -14,20 +13,22 @@ typedef struct gyre_imports gyre_imports_t;
 /* NULL if out of memory. Good until the end. */
 gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_segment_t *segment);
 
-/* The address of an export, which is mapped if need be. A `lasting` mapping is not worth watching. */
+/* The address of an export that its owner is using, which is mapped if need be. A `lasting` mapping is not worth
+ * watching. Never waits for the program's kernels. */
 gyre_status_t gyre_import_map(gyre_imports_t *imports, gyre_export_t export, bool lasting, uint64_t *address);
 
-/* Set aside the mappings whose exports are withdrawn. */
-void gyre_imports_sweep(void);
+/* Has a kernel been seen to read and write this lasting mapping? */
+bool gyre_import_is_proven(const gyre_imports_t *imports, gyre_export_t export);
+void gyre_import_set_proven(gyre_imports_t *imports, gyre_export_t export);
 
 /* Is there any mapping whose export may yet be withdrawn? */
 bool gyre_imports_any(void);
 
-/* Is anything set aside and not yet closed? Needs no lock. */
-bool gyre_imports_are_stale(void);
+/* Closing a mapping stalls the program until its running kernels end. */
+typedef enum { GYRE_CLOSE_IF_IDLE, GYRE_CLOSE_SOON, GYRE_CLOSE_NOW } gyre_urgency_t;
 
-/* Close what was set aside. Blocks; needs no lock. */
-void gyre_imports_close_stale(void);
+/* Returns whether no stale mapping is left. */
+bool gyre_imports_close_stale(gyre_urgency_t urgency);
 
 void gyre_imports_finalize(void);
 

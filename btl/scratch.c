@@ -17,6 +17,7 @@ struct gyre_pool {
     gyre_memory_t memory;
     gyre_export_t export;
     gyre_claim_t *claims; /* by offset */
+    size_t lost;          /* bytes at its start that are in quarantine */
 };
 
 static gyre_pool_t *device_pools;
@@ -90,14 +91,14 @@ gyre_export_t gyre_pool_export(gyre_pool_t *pool)
 
 gyre_claim_answer_t gyre_claim_make(gyre_claim_t *claim, gyre_pool_t *pool, size_t bytes)
 {
-    if (bytes > pool->region.bytes)
+    if (pool->lost + bytes > pool->region.bytes)
         return GYRE_CLAIM_TOO_LARGE;
     bool some_running = false;
-    size_t offset = 0;
+    size_t offset = pool->lost;
     gyre_claim_t **link = &pool->claims;
     for (; *link && offset + bytes > (*link)->offset; link = &(*link)->next) {
         some_running |= (*link)->running;
-        offset = gyre_round_up((*link)->offset + (*link)->bytes, CLAIM_ALIGNMENT);
+        offset = gyre_max(offset, gyre_round_up((*link)->offset + (*link)->bytes, CLAIM_ALIGNMENT));
     }
     if (offset + bytes > pool->region.bytes)
         return some_running ? GYRE_CLAIM_LATER : GYRE_CLAIM_CONTESTED;
@@ -117,10 +118,17 @@ void gyre_claim_release(gyre_claim_t *claim)
     *claim = (gyre_claim_t){0};
 }
 
+/* Claims take the lowest room, so all below this one is given up with it. */
+void gyre_claim_quarantine(gyre_claim_t *claim)
+{
+    if (claim->pool)
+        claim->pool->lost = gyre_max(claim->pool->lost, gyre_round_up(claim->offset + claim->bytes, CLAIM_ALIGNMENT));
+}
+
 gyre_pool_t *gyre_pools_trim(void)
 {
     gyre_pool_t **link = &device_pools;
-    while (*link && (*link)->claims)
+    while (*link && ((*link)->claims || (*link)->lost))
         link = &(*link)->next;
     gyre_pool_t *pool = *link;
     if (pool) {
@@ -139,6 +147,8 @@ void gyre_pool_destroy(gyre_pool_t *pool)
 
 void gyre_pools_finalize(void)
 {
+    for (gyre_pool_t *pool = device_pools; pool; pool = pool->next)
+        pool->lost = 0;
     for (gyre_pool_t *pool; (pool = gyre_pools_trim());)
         gyre_pool_destroy(pool);
     if (host_pool.region.base)

@@ -31,11 +31,14 @@ typedef enum {
     GYRE_CLAIM_MADE,
     GYRE_CLAIM_LATER,     /* running calls hold the room: safe to wait for */
     GYRE_CLAIM_CONTESTED, /* calls that still vote hold it, and may be waiting for this one elsewhere */
-    GYRE_CLAIM_TOO_LARGE,
+    GYRE_CLAIM_TOO_LARGE, /* for the pool, or for what quarantine has left of it */
 } gyre_claim_answer_t;
 
 gyre_claim_answer_t gyre_claim_make(gyre_claim_t *claim, gyre_pool_t *pool, size_t bytes);
 void gyre_claim_release(gyre_claim_t *claim);
+
+/* Give a claim up for good, since something may still write to its memory. */
+void gyre_claim_quarantine(gyre_claim_t *claim);
 
 /* Take an unclaimed device pool out of use; NULL if there is none. Destroying it blocks, and needs no lock. */
 gyre_pool_t *gyre_pools_trim(void);

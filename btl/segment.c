@@ -9,10 +9,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/queue.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -39,8 +41,7 @@ typedef struct shelf {
  * the share of pieces that are free but not yet found. */
 enum { SWEEP_SHARE = 16 };
 
-static SLIST_HEAD(, gyre_segment) segments;
-static gyre_segment_t *own;
+static gyre_segment_t *_Atomic segments, *_Atomic own; /* the list only grows, so any thread may read it */
 static SLIST_HEAD(, shelf) shelves;
 static size_t heap_top;
 
@@ -65,9 +66,11 @@ static gyre_segment_t *map(int descriptor, const gyre_segment_name_t *name)
         munmap(memory, segment_bytes());
         return fail("map shared memory");
     }
+    if (name->process == getpid()) /* before the list shows it to other threads */
+        sem_init(&((gyre_segment_head_t *)memory)->bell, true, 0);
     madvise(memory, segment_bytes(), MADV_DONTDUMP);
-    *segment = (gyre_segment_t){.name = *name, .head = memory, .host_scratch = (char *)memory + HEAP_END};
-    SLIST_INSERT_HEAD(&segments, segment, link);
+    *segment = (gyre_segment_t){segments, *name, memory, (char *)memory + HEAP_END, false};
+    segments = segment;
     return segment;
 }
 
@@ -114,8 +117,7 @@ gyre_segment_t *gyre_segment_own(void)
 
 gyre_segment_t *gyre_segment_open(const gyre_segment_name_t *name)
 {
-    gyre_segment_t *segment = NULL;
-    SLIST_FOREACH (segment, &segments, link)
+    for (gyre_segment_t *segment = segments; segment; segment = segment->next)
         if (segment->name.cookie == name->cookie)
             return segment;
     /* In another PID namespace the path names some other file, so it is checked before it is opened. */
@@ -129,9 +131,35 @@ gyre_segment_t *gyre_segment_open(const gyre_segment_name_t *name)
         return fail("open another rank's shared memory");
     uint64_t cookie = 0;
     bool right = pread(descriptor, &cookie, sizeof cookie, 0) == sizeof cookie && cookie == name->cookie;
-    segment = right ? map(descriptor, name) : fail("open another rank's shared memory");
+    gyre_segment_t *segment = right ? map(descriptor, name) : fail("open another rank's shared memory");
     close(descriptor);
     return segment;
+}
+
+gyre_segment_t *gyre_segment_newest(void)
+{
+    return segments;
+}
+
+_Atomic uint32_t *gyre_segment_mail(void)
+{
+    static _Atomic uint32_t none;
+    gyre_segment_t *segment = own;
+    return segment ? &segment->head->mail : &none;
+}
+
+void gyre_segments_post(uint32_t mail, bool ring)
+{
+    for (gyre_segment_t *segment = segments; segment; segment = segment->next) {
+        segment->head->mail |= mail;
+        if (ring)
+            sem_post(&segment->head->bell);
+    }
+}
+
+bool gyre_segment_owner_is_dead(const gyre_segment_t *segment)
+{
+    return kill(segment->name.process, 0) != 0 && errno == ESRCH;
 }
 
 static shelf_t *find_shelf(size_t bytes)
@@ -218,8 +246,8 @@ void gyre_segment_finalize(void)
 {
     if (own)
         close(own->name.descriptor);
-    for (gyre_segment_t *segment; (segment = SLIST_FIRST(&segments));) {
-        SLIST_REMOVE_HEAD(&segments, link);
+    for (gyre_segment_t *segment; (segment = segments);) {
+        segments = segment->next;
         if (segment->pinned)
             gyre_memory_unpin(segment->host_scratch);
         munmap(segment->head, segment_bytes());

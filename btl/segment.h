@@ -9,7 +9,7 @@
 
 #include "kernels/device.h"
 
-#include <sys/queue.h>
+#include <semaphore.h>
 
 enum { GYRE_EXPORTS = 256 };
 
@@ -21,16 +21,26 @@ typedef struct {
 } gyre_segment_name_t;
 
 typedef struct {
+    _Atomic uint64_t serial;   /* 0: withdrawn */
+    _Atomic int32_t importers; /* peers' mappings of it */
+    CUipcMemHandle handle;
+} gyre_export_slot_t;
+
+/* What neighbours tell a segment's owner. */
+enum {
+    GYRE_MAIL_STALE = 1, /* an export that someone maps has been withdrawn */
+    GYRE_MAIL_NEEDED = 2 /* and an allocation is waiting for that memory */
+};
+
+typedef struct {
     uint64_t cookie;
-    _Alignas(64) _Atomic uint64_t drops; /* grows whenever an export is withdrawn */
-    _Alignas(64) struct {
-        _Atomic uint64_t serial; /* 0: free */
-        CUipcMemHandle handle;
-    } exports[GYRE_EXPORTS];
+    _Alignas(64) _Atomic uint32_t mail;
+    sem_t bell; /* wakes its owner's keeper */
+    _Alignas(64) gyre_export_slot_t exports[GYRE_EXPORTS];
 } gyre_segment_head_t;
 
 typedef struct gyre_segment {
-    SLIST_ENTRY(gyre_segment) link;
+    struct gyre_segment *next;
     gyre_segment_name_t name;
     gyre_segment_head_t *head;
     char *host_scratch; /* coll_gyre_host_scratch_size bytes, which exist once their owner has reserved them */
@@ -42,6 +52,12 @@ gyre_segment_t *gyre_segment_own(void);
 
 /* NULL if it cannot be opened. */
 gyre_segment_t *gyre_segment_open(const gyre_segment_name_t *name);
+
+/* These four are safe on any thread. The other open segments follow the newest by `next`. */
+gyre_segment_t *gyre_segment_newest(void);
+_Atomic uint32_t *gyre_segment_mail(void); /* this process's */
+void gyre_segments_post(uint32_t mail, bool ring);
+bool gyre_segment_owner_is_dead(const gyre_segment_t *segment);
 
 /* The start of a piece of a segment. Peers that use the piece count themselves here, so that its owner can give it up
  * without asking them. */

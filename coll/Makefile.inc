@@ -18,6 +18,7 @@ libengine_la_SOURCES = \
     coll/places.h \
     coll/policy.c \
     coll/prepare.c \
+    coll/proof.c \
     coll/reason.h \
     coll/roll.c coll/roll.h \
     coll/run.c \

@@ -77,15 +77,22 @@ static gyre_status_t find_all(gyre_line_t *line)
     return failure;
 }
 
+/* A buffer that a peer cannot map can still go through scratch. */
 static gyre_status_t mapped(gyre_line_t *line)
 {
+    gyre_job_t *job = &line->job;
+    gyre_reason_t reason = line->tally.reason;
+    gyre_export_stamp(job->offers[GYRE_INPUT], line->placement->stamp, !reason);
+    gyre_export_stamp(job->offers[GYRE_OUTPUT], line->placement->stamp, !reason);
+    if (reason && !job->remaps) {
+        gyre_line_release(line);
+        job->remaps = true;
+        return gyre_line_go(line, gyre_ask);
+    }
     if (gyre_vote_refused(line))
         return GYRE_OK;
-    const gyre_job_t *job = &line->job;
-    gyre_export_stamp(job->offers[GYRE_INPUT], line->placement->stamp);
-    gyre_export_stamp(job->offers[GYRE_OUTPUT], line->placement->stamp);
     if (job->claimed)
-        gyre_export_stamp(line->peers[line->state->local].claimed.scratch, line->placement->stamp);
+        gyre_export_stamp(line->peers[line->state->local].claimed.scratch, line->placement->stamp, true);
     return gyre_run(line);
 }
 
@@ -96,6 +103,8 @@ gyre_status_t gyre_map(gyre_line_t *line)
         line->job.run.status = status;
         return gyre_run(line);
     }
+    gyre_keeper_start(); /* even a rank with nothing to move has mappings to close */
+    gyre_keeper_rouse(GYRE_KEEPER_KEEP_HOUSE);
     gyre_vote_prepare(line, status == GYRE_OK           ? GYRE_REASON_NONE
                             : status == GYRE_ERR_MEMORY ? GYRE_REASON_NO_MEMORY
                                                         : GYRE_REASON_NO_MAPPING);

@@ -76,6 +76,8 @@ typedef struct {
 typedef struct {
     gyre_gpu_id_t gpu;
     gyre_export_t control;
+    uint64_t secret;
+    uint16_t inbox;
     bool mps;
 } gyre_introduction_t;
 
@@ -91,6 +93,9 @@ typedef struct {
         gyre_introduction_t introduction;
         gyre_claimed_t claimed;
         uint64_t number;
+        struct {
+            uint64_t mapped, unproven;
+        } probe;
     };
 } gyre_ballot_t;
 
@@ -99,7 +104,8 @@ _Static_assert(sizeof(gyre_tally_t) == 56 && sizeof(gyre_ballot_t) == 120, "a ro
 
 /* One rank's part of a line. Only its owner writes it, but for the counters.
  *
- * Two ballots take turns: a rank posts round r + 2 only after all have posted r + 1, and so have read r. The table and
+ * Two ballots take turns, and change sides after each vote that is counted: a rank overwrites one only after all have
+ * posted the next, and so have read it. The table and
  * the layouts are rewritten only after all have finished the call that used it. `ready` and `done` count chunks under
  * the number of the run. No rank starts a run before all have voted on it, and so have seen the end of the one before.
  */
@@ -107,12 +113,13 @@ typedef struct {
     gyre_piece_head_t piece;
     _Atomic bool abandoned; /* its owner timed out, and its last ballot no longer holds */
     struct {
-        _Alignas(128) _Atomic uint64_t round;
+        _Alignas(128) _Atomic uint64_t mark; /* its round, and whether it stands */
         gyre_ballot_t ballot;
     } posted[2];
     _Alignas(128) _Atomic uint64_t ready;
     _Atomic uint64_t done;
-    _Atomic uint64_t failed; /* the last run that did */
+    _Atomic uint64_t failed;              /* the last run that did */
+    _Alignas(128) _Atomic bool launching; /* its kernels may be writing to any rank's memory */
     _Alignas(128) _Atomic uint32_t counters[GYRE_MAX_DEPTH][GYRE_MAX_COUNTERS];
     gyre_shared_layout_t layouts[2];
     gyre_listed_block_t table[]; /* the input's blocks, then the output's */

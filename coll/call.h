@@ -88,6 +88,7 @@ typedef struct gyre_call {
     gyre_reason_t reason;
     int culprit; /* the rank that the reason is about, or -1 */
     gyre_algorithm_t algorithm;
+    gyre_detour_t detour;
     uint64_t waited_ns; /* for the other ranks to enter, if gyre_settings.timed */
     gyre_line_t *opened;
 } gyre_call_t;
@@ -95,6 +96,18 @@ typedef struct gyre_call {
 static inline bool gyre_call_on_device(const gyre_call_t *call)
 {
     return gyre_buffer_on_device(&call->buffer[GYRE_INPUT]) || gyre_buffer_on_device(&call->buffer[GYRE_OUTPUT]);
+}
+
+/* In a gatherv or scatterv: of the blocks that travel between the root and a rank, or at the root any other rank. */
+static inline size_t gyre_call_shortest_block(const gyre_call_t *call, int rank)
+{
+    bool root = rank == call->ask.root;
+    const gyre_buffer_t *buffer = &call->buffer[root == (call->ask.collective == GYRE_GATHERV)];
+    size_t shortest = SIZE_MAX;
+    for (int i = 0; i < buffer->count; i++)
+        if ((!root || i != rank) && gyre_buffer_block(buffer, i).bytes < shortest)
+            shortest = gyre_buffer_block(buffer, i).bytes;
+    return shortest;
 }
 
 static inline bool gyre_type_is_floating(gyre_type_t type)
@@ -127,6 +140,12 @@ static inline void gyre_call_obstruct(gyre_call_t *call, gyre_reason_t reason)
 {
     if (reason > call->obstacle)
         call->obstacle = reason;
+}
+
+static inline void gyre_call_divert(gyre_call_t *call, gyre_detour_t detour)
+{
+    if (detour > call->detour)
+        call->detour = detour;
 }
 
 /* The error that a reason from GYRE_FIRST_FAULT on stands for. */

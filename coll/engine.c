@@ -1,5 +1,6 @@
 /* The engine's lock, and the list of lines that have calls. */
 #include "base/clock.h"
+#include "base/settings.h"
 #include "coll/line.h"
 
 #include <pthread.h>
@@ -45,11 +46,12 @@ static bool can_advance(const gyre_line_t *line, bool inside_mpi)
 
 static void advance(gyre_line_t *line, bool inside_mpi)
 {
+    line->inside_mpi = inside_mpi;
     while (can_advance(line, inside_mpi)) {
         const gyre_call_t *call = line->call;
         gyre_status_t status = line->phase(line);
         bool waiting = status == GYRE_PENDING;
-        if (waiting && inside_mpi)
+        if (waiting && inside_mpi && !line->broken)
             status = gyre_watch_poll(&line->job.watch, line->group, line, call);
         if (status > GYRE_PENDING)
             gyre_line_break(line, status);
@@ -151,6 +153,8 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
         if (background && on_device)
             linger(line, call);
         background = background && line->call && group->warm && !group->many_nodes;
+        if (on_device || background)
+            gyre_keeper_start();
     } else {
         call->status = GYRE_ERR_MEMORY;
         call->unshared = true;
@@ -163,6 +167,8 @@ void gyre_engine_submit(gyre_group_t *group, gyre_line_t *line, gyre_call_t *cal
 
 int gyre_engine_progress(void)
 {
+    if (!gyre_settings.progress_thread)
+        gyre_house_attend(false);
     if (!atomic_load_explicit(&has_work, memory_order_relaxed))
         return 0;
     atomic_store_explicit(&visits, atomic_load_explicit(&visits, memory_order_relaxed) + 1, memory_order_relaxed);

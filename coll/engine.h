@@ -43,6 +43,9 @@ struct gyre_group {
     struct gyre_group_state *state;
 };
 
+/* Once the settings are read. */
+void gyre_engine_open(void);
+
 /* Never communicates. */
 void gyre_group_close(gyre_group_t *group);
 
@@ -61,9 +64,6 @@ int gyre_engine_progress(void);
 
 /* Are there calls, and do they all advance without Open MPI's progress? */
 bool gyre_engine_works_alone(void);
-
-/* After a native call: see to it that the mappings of freed memory are closed. */
-void gyre_engine_tidy(bool may_block);
 
 /* Close a persistent request's idle line. Never communicates. */
 void gyre_engine_close_line(gyre_line_t *line);

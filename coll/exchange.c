@@ -61,6 +61,33 @@ gyre_status_t gyre_exchange_transpose(gyre_exchange_t *exchange, const uint64_t 
     return status;
 }
 
+gyre_status_t gyre_exchange_tell(gyre_exchange_t *exchange, const gyre_buffer_t *blocks, size_t least, bool answer)
+{
+    static const uint32_t answers[] = {false, true};
+    gyre_courier_t *courier = exchange->courier;
+    gyre_status_t status = settle(exchange);
+    while (status == GYRE_OK && ++exchange->distance < courier->size) {
+        int peer = ahead(exchange, 1);
+        if (gyre_buffer_block(blocks, peer).bytes >= least)
+            status = courier->send(courier, peer, exchange->tag, &answers[answer], sizeof *answers, &exchange->sent);
+        status = status == GYRE_OK ? settle(exchange) : status;
+    }
+    return status;
+}
+
+gyre_status_t gyre_exchange_hear(gyre_exchange_t *exchange, int root, bool *answer)
+{
+    gyre_courier_t *courier = exchange->courier;
+    uint32_t *word = &exchange->incoming.says;
+    gyre_status_t status = GYRE_OK;
+    if (!exchange->distance)
+        status = courier->receive(courier, root, exchange->tag, word, sizeof *word, &exchange->received);
+    exchange->distance = 1;
+    if (status == GYRE_OK && (status = settle(exchange)) == GYRE_OK)
+        *answer = *word;
+    return status;
+}
+
 void gyre_exchange_cancel(gyre_exchange_t *exchange)
 {
     if (exchange->received)

@@ -35,6 +35,10 @@ static inline int gyre_exchange_index(const gyre_courier_t *courier, int rank)
 /* Rank r gets to[r] of rank s as from[s]. Takes N steps. */
 gyre_status_t gyre_exchange_transpose(gyre_exchange_t *exchange, const uint64_t *to, uint64_t *from);
 
+/* The root's answer, for each other rank whose block has at least `least` bytes; and hearing it. */
+gyre_status_t gyre_exchange_tell(gyre_exchange_t *exchange, const gyre_buffer_t *blocks, size_t least, bool answer);
+gyre_status_t gyre_exchange_hear(gyre_exchange_t *exchange, int root, bool *answer);
+
 /* Their memory must then stay. */
 void gyre_exchange_cancel(gyre_exchange_t *exchange);
 

@@ -24,11 +24,9 @@ enum {
     EAGER_NS = 20000000,
 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t bell;
+static sem_t *bell; /* in the segment, where neighbours can ring it too */
 static pthread_t thread;
-static bool started, stopping, called;
-static atomic_bool polling, keeping_house;
+static atomic_bool started, stopping, called, polling, keeping_house;
 static _Atomic unsigned rousings;
 
 /* Ranks that are not bound each see all cores, and must share them. */
@@ -63,7 +61,8 @@ static bool poll_for_a_while(bool spare_core, uint64_t *roused_at)
             *roused_at = busy_at = now;
         }
         gyre_demand_t demand = gyre_engine_background();
-        gyre_imports_close_stale();
+        if (sem_trywait(bell) == 0)
+            gyre_house_attend(true);
         if (demand != GYRE_NOTHING_TO_DO)
             busy_at = now;
         else if (!spare_core || now - busy_at > LINGER_NS)
@@ -77,22 +76,18 @@ static bool poll_for_a_while(bool spare_core, uint64_t *roused_at)
 static bool rest(bool *advance)
 {
     struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
+    clock_gettime(CLOCK_REALTIME, &until);
     uint64_t nanoseconds = (uint64_t)until.tv_nsec + (uint64_t)(HOUSEKEEPING_SECONDS * GYRE_NS_PER_SECOND);
     until.tv_sec += (time_t)(nanoseconds / GYRE_NS_PER_SECOND);
     until.tv_nsec = (long)(nanoseconds % GYRE_NS_PER_SECOND);
-    pthread_mutex_lock(&mutex);
-    if (!called && !stopping && !*advance) {
-        if (keeping_house)
-            pthread_cond_timedwait(&bell, &mutex, &until);
-        else
-            pthread_cond_wait(&bell, &mutex);
+    if (!*advance && !called && !stopping && (keeping_house ? sem_timedwait(bell, &until) : sem_wait(bell)) == 0) {
+        while (sem_trywait(bell) == 0) {
+        }
+        if (!called && !stopping)
+            gyre_house_attend(true);
     }
-    *advance |= called;
-    called = false;
-    bool go_on = !stopping;
-    pthread_mutex_unlock(&mutex);
-    return go_on;
+    *advance |= atomic_exchange(&called, false);
+    return !stopping;
 }
 
 static void *keep(void *unused)
@@ -107,7 +102,7 @@ static void *keep(void *unused)
             advance = poll_for_a_while(spare_core, &roused_at);
             polling = false;
             /* A call made just now saw this thread awake, and did not ring. */
-            advance = advance || gyre_engine_background() != GYRE_NOTHING_TO_DO || gyre_imports_are_stale();
+            advance = advance || gyre_engine_background() != GYRE_NOTHING_TO_DO;
         }
         if (keeping_house && gyre_seconds_since(kept_at) >= HOUSEKEEPING_SECONDS) {
             keeping_house = false;
@@ -119,13 +114,15 @@ static void *keep(void *unused)
     return unused;
 }
 
-static void start(void)
+void gyre_keeper_start(void)
 {
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&bell, &attributes);
-    pthread_condattr_destroy(&attributes);
+    static sem_t private_bell;
+    if (started || !gyre_settings.progress_thread)
+        return;
+    gyre_segment_t *segment = gyre_segment_own();
+    if (!segment)
+        sem_init(&private_bell, false, 0);
+    bell = segment ? &segment->head->bell : &private_bell;
     sigset_t all, before; /* signals are for the program's threads */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -135,35 +132,29 @@ static void start(void)
         gyre_log(GYRE_LOG_PATHS, "cannot start a thread: nonblocking calls advance only inside MPI calls");
 }
 
-bool gyre_keeper_rouse(gyre_chore_t chore)
+bool gyre_keeper_runs(void)
 {
-    if (!gyre_settings.progress_thread)
-        return false;
+    return atomic_load_explicit(&started, memory_order_acquire);
+}
+
+void gyre_keeper_rouse(gyre_chore_t chore)
+{
     if (chore == GYRE_KEEPER_ADVANCE)
         rousings++;
-    if (keeping_house && (chore == GYRE_KEEPER_KEEP_HOUSE || polling))
-        return true;
-    pthread_mutex_lock(&mutex);
-    called |= chore != GYRE_KEEPER_KEEP_HOUSE;
-    if (!started)
-        start();
-    bool running = started;
-    keeping_house = running;
-    pthread_cond_signal(&bell);
-    pthread_mutex_unlock(&mutex);
-    return running;
+    if (!gyre_keeper_runs() || (keeping_house && (chore == GYRE_KEEPER_KEEP_HOUSE || polling)))
+        return;
+    if (chore == GYRE_KEEPER_ADVANCE)
+        called = true;
+    keeping_house = true;
+    sem_post(bell);
 }
 
 void gyre_keeper_stop(void)
 {
-    pthread_mutex_lock(&mutex);
-    bool running = started;
+    if (!started)
+        return;
     stopping = true;
-    if (running)
-        pthread_cond_signal(&bell);
-    pthread_mutex_unlock(&mutex);
-    if (running)
-        pthread_join(thread, NULL);
-    started = stopping = called = false;
-    keeping_house = false;
+    sem_post(bell);
+    pthread_join(thread, NULL);
+    started = stopping = called = keeping_house = false;
 }

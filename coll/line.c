@@ -1,6 +1,7 @@
 /* Make and free lines, and end their calls. */
 #include "coll/line.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "coll/algorithms/shape.h"
 
@@ -79,7 +80,7 @@ void gyre_group_state_free(gyre_group_t *group)
     group->state = NULL;
 }
 
-gyre_status_t gyre_line_finish(gyre_line_t *line, gyre_outcome_t outcome, gyre_status_t status)
+void gyre_line_release(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
     gyre_watch_stop(&job->watch, line->group);
@@ -93,7 +94,11 @@ gyre_status_t gyre_line_finish(gyre_line_t *line, gyre_outcome_t outcome, gyre_s
     gyre_line_free(job->opening);
     free(job->gathered);
     *job = (gyre_job_t){0};
+}
 
+gyre_status_t gyre_line_finish(gyre_line_t *line, gyre_outcome_t outcome, gyre_status_t status)
+{
+    gyre_line_release(line);
     gyre_call_t *call = line->call;
     line->call = call->next;
     line->phase = gyre_begin;
@@ -112,6 +117,39 @@ gyre_status_t gyre_line_hand_back(gyre_line_t *line, gyre_reason_t reason, int c
     return gyre_line_finish(line, GYRE_HANDED_BACK, GYRE_OK);
 }
 
+/* The first rank of the node whose kernels may yet write to this one's memory, or -1. */
+static int find_launcher(gyre_line_t *line)
+{
+    const gyre_group_state_t *state = line->state;
+    if (!gyre_line_is_quiet(line))
+        return state->local;
+    if (!line->group->warm)
+        return -1;
+    line->boards[state->local]->launching = false;
+    for (int local = 0; local < state->local_size; local++)
+        if (line->boards[local]->launching && !gyre_segment_owner_is_dead(state->segments[local]))
+            return local;
+    return -1;
+}
+
+/* The program gets its buffers back, and other calls the scratch, only when no kernel can write there any more. A rank
+ * that has yet to launch sees the abandoned board first. */
+static gyre_status_t drain(gyre_line_t *line)
+{
+    enum { LONGEST_SECONDS = 60 };
+    int launcher = find_launcher(line);
+    if (launcher >= 0 && gyre_seconds_since(line->job.waiting_since) < LONGEST_SECONDS)
+        return GYRE_PENDING;
+    if (launcher >= 0) {
+        gyre_warn("a kernel of rank %d may still write to the buffers of a call that has failed",
+                  line->state->local_ranks[launcher]);
+        line->call->unshared = true;
+        gyre_claim_quarantine(&line->job.device_claim);
+        gyre_claim_quarantine(&line->job.host_claim);
+    }
+    return gyre_line_finish(line, GYRE_FAILED, line->broken);
+}
+
 /* The ranks are no longer in step, so every later call on the line fails too. */
 void gyre_line_break(gyre_line_t *line, gyre_status_t status)
 {
@@ -122,12 +160,16 @@ void gyre_line_break(gyre_line_t *line, gyre_status_t status)
         (!line->group->warm || line->group->many_nodes) && status != GYRE_ERR_TIMEOUT && status != GYRE_ERR_PEER;
     gyre_exchange_cancel(&line->exchange);
     job->gathered = NULL; /* a cancelled message may still land there */
-    for (size_t i = 0; i < line->transfer_room; i++)
-        if (line->transfers[i])
-            gyre_net_cancel(&line->transfers[i]);
+    for (size_t i = 0; i < line->transfer_room; i++) {
+        if (line->transfers[i]) /* nothing says when it has stopped using its memory */
+            gyre_claim_quarantine(job->net_on_device ? &job->device_claim : &job->host_claim);
+        gyre_net_cancel(&line->transfers[i]);
+    }
     gyre_board_t *own = line->boards[line->state->local];
     if (own)
         own->abandoned = true;
     job->holds_fusing = false; /* peers may yet write its flags, so the device keeps the claim and never fuses again */
-    gyre_line_finish(line, GYRE_FAILED, status);
+    gyre_watch_stop(&job->watch, line->group);
+    job->waiting_since = gyre_clock_ns();
+    line->phase = drain;
 }

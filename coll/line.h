@@ -34,7 +34,8 @@ typedef struct {
     int32_t member_rank[GYRE_NODE_RANKS], member_of[GYRE_NODE_RANKS];
     struct {
         gyre_introduction_t introduction;
-        uint64_t reach; /* a bit for each rank of the node whose memory it can map */
+        uint64_t reach;    /* a bit for each rank of the node whose memory its kernels can use */
+        uint64_t unproven; /* those among them that have yet to confirm it */
         gyre_imports_t *imports;
         uint64_t control; /* its control area, as mapped here */
     } peer[GYRE_NODE_RANKS];
@@ -110,7 +111,10 @@ typedef struct {
     bool shadows, tends[2]; /* some rank of the node has one; this rank tends one of the input, of the output */
     bool claimed, fresh, fused, flags_in_data, holds_fusing, net_on_device;
     int contests, fused_blocks;
+    bool remaps; /* a peer could not map a buffer, so the call begins again without fresh ones */
+    bool leaves; /* the revocable vote in flight, if other ranks are late */
     uint64_t patience_ends, asked_at, epoch;
+    uint64_t waiting_since; /* for an idle context, for late ranks, or for the kernels of a broken call */
     size_t device_at[GYRE_SLOTS], tables_at, host_at[GYRE_SLOTS]; /* offsets within the claims */
     gyre_claim_t device_claim, host_claim;
     uint64_t host_address; /* of the host scratch for kernels, if it was pinned with the claim */
@@ -142,11 +146,13 @@ struct gyre_line {
     gyre_call_t *call, *last_call;
     gyre_phase_t *phase, *after_vote;
     bool needs_courier; /* for its next phase */
+    bool inside_mpi;    /* is the thread that advances it */
     gyre_job_t job;
 
     gyre_ballot_t ballot; /* this rank's next */
     gyre_tally_t tally;   /* the last vote's result */
-    uint64_t round;
+    uint64_t round;       /* votes that were opened */
+    bool side, turns;     /* of the boards, for this round's ballots; and whether the next round takes the other */
     int counted;
     gyre_exchange_t exchange;
 
@@ -171,6 +177,7 @@ void gyre_line_attach(gyre_line_t *line, int local, size_t offset);
 void gyre_line_free(gyre_line_t *line);
 void gyre_group_state_free(gyre_group_t *group);
 gyre_status_t gyre_line_finish(gyre_line_t *line, gyre_outcome_t outcome, gyre_status_t status);
+void gyre_line_release(gyre_line_t *line); /* all that the call holds, so that it can begin again */
 gyre_status_t gyre_line_hand_back(gyre_line_t *line, gyre_reason_t reason, int culprit);
 void gyre_line_break(gyre_line_t *line, gyre_status_t status);
 
@@ -202,15 +209,21 @@ static inline gyre_status_t gyre_line_go(gyre_line_t *line, gyre_phase_t *phase)
 bool gyre_policy_votes(gyre_group_t *group, gyre_call_t *call);
 bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes);
 
+/* May Open MPI let some rank finish this call before another has entered it? And is this rank one of those? */
+bool gyre_policy_may_be_eager(const gyre_call_t *call);
+bool gyre_policy_leaves_early(const gyre_group_t *group, const gyre_call_t *call);
+
 /* vote.c: clear the ballot, fill it, and open the vote; `next` then finds the tally and the node's ballots. */
 gyre_ballot_t *gyre_vote_prepare(gyre_line_t *line, gyre_reason_t reason);
 gyre_status_t gyre_vote_open(gyre_line_t *line, gyre_phase_t *next);
 gyre_status_t gyre_line_exchange(gyre_line_t *line, gyre_phase_t *phase); /* start a phase that uses the courier */
+gyre_status_t gyre_vote_open_revocable(gyre_line_t *line, gyre_phase_t *next, bool leaves);
+gyre_status_t gyre_vote_decline(gyre_line_t *line, gyre_reason_t reason); /* such a vote; hands the call back */
 bool gyre_vote_has_posted(const gyre_line_t *line, int local);
 
 static inline const gyre_ballot_t *gyre_vote_ballot(const gyre_line_t *line, int local)
 {
-    return &line->boards[local]->posted[line->round % 2].ballot;
+    return &line->boards[local]->posted[line->side].ballot;
 }
 
 /* If the last vote gave a reason, ends the call accordingly and returns true. */
@@ -236,6 +249,12 @@ static inline bool gyre_line_launches(const gyre_line_t *line)
     return line->placement->member_rank[line->placement->member] == line->group->courier.rank;
 }
 
+/* proof.c: write into these peers' inboxes; then, once all have, fetch this rank's. Both return a ticket, which is 0
+ * after a failure. The last gives a bit for each rank whose word has come. */
+uint64_t gyre_proof_write(const gyre_placement_t *placement, int self, uint64_t peers);
+uint64_t gyre_proof_fetch(const gyre_placement_t *placement, int self);
+uint64_t gyre_proof_writers(const gyre_placement_t *placement, int self, int local_size);
+
 /* prepare.c */
 void gyre_cache_free(gyre_cache_t *cache);
 
@@ -260,16 +279,34 @@ static inline bool gyre_line_ticket_is_done(const gyre_line_t *line, uint64_t ti
     return line->job.run.stream_dead || gyre_ticket_is_done(line->job.device, ticket);
 }
 
+/* Whether all that the call has launched has ended, or its stream has failed. */
+static inline bool gyre_line_is_quiet(gyre_line_t *line)
+{
+    gyre_job_t *job = &line->job;
+    if (!job->run.ticket || gyre_line_ticket_is_done(line, job->run.ticket))
+        return true;
+    job->run.stream_dead = gyre_ticket_check(job->device) != GYRE_OK;
+    if (job->run.stream_dead)
+        job->run.status = GYRE_ERR_CUDA;
+    return job->run.stream_dead;
+}
+
 /* fused.c: blocks for each lane, or 0 if this rank cannot run the call in one kernel; and the launch. */
 enum { GYRE_FUSED_MEMBERS = 16 }; /* the control area has flags for this many */
 int gyre_fused_capacity(const gyre_line_t *line);
 bool gyre_fused_takes_flags_in_data(const gyre_line_t *line);
 void gyre_fused_launch(gyre_line_t *line, gyre_batch_t *batch, bool resumes);
 
-/* keeper.c: the thread that advances nonblocking calls and gives idle memory back. These two need no lock. */
-typedef enum { GYRE_KEEPER_KEEP_HOUSE, GYRE_KEEPER_ADVANCE, GYRE_KEEPER_CLOSE } gyre_chore_t;
-bool gyre_keeper_rouse(gyre_chore_t chore); /* false if there is no keeper */
+/* keeper.c: the thread that advances nonblocking calls and gives idle memory back. Only starting needs the lock. */
+typedef enum { GYRE_KEEPER_KEEP_HOUSE, GYRE_KEEPER_ADVANCE } gyre_chore_t;
+void gyre_keeper_start(void);
+bool gyre_keeper_runs(void);
+void gyre_keeper_rouse(gyre_chore_t chore);
 void gyre_keeper_stop(void);
+
+/* house.c: close stale mappings and load postponed kernels, where the context is idle. Takes no lock of the engine's.
+ */
+void gyre_house_attend(bool at_once);
 
 /* engine.c */
 void gyre_engine_lock(void);

@@ -1,6 +1,8 @@
-/* Learn which GPUs a line's ranks are on, in three votes: who is where, who can map whom, and what links join them.
+/* Learn which GPUs a line's ranks are on, by votes: who is where, who can map whom, whose writes arrive, and what links
+ * join them.
  *
- * Reach is measured, by mapping each neighbour's control area. No model knows about cgroups, MIG or containers.
+ * Reach is measured, by mapping each neighbour's control area and using it. No model knows about cgroups, MIG,
+ * containers or IOMMUs.
  */
 #include "base/log.h"
 #include "base/numbers.h"
@@ -155,11 +157,7 @@ static gyre_status_t open_network(gyre_line_t *line, gyre_placement_t *placement
 
 static gyre_status_t survey(gyre_line_t *line)
 {
-    if (gyre_vote_refused(line))
-        return GYRE_OK;
     gyre_placement_t *placement = line->job.placing;
-    for (int local = 0; local < line->state->local_size; local++)
-        placement->peer[local].reach = gyre_vote_ballot(line, local)->number;
     find_fabric(line, placement, true);
     gyre_ballot_t *ballot = gyre_vote_prepare(line, GYRE_REASON_NONE);
     ballot->number = gyre_hash(GYRE_HASH_SEED, &placement->fabric, sizeof placement->fabric);
@@ -171,13 +169,72 @@ static gyre_status_t survey(gyre_line_t *line)
     return gyre_vote_open(line, placed);
 }
 
+static gyre_status_t judge_proofs(gyre_line_t *line)
+{
+    gyre_placement_t *placement = line->job.placing;
+    int self = line->state->local;
+    for (int from = 0; from < line->state->local_size; from++) {
+        for (int to = 0; to < line->state->local_size; to++) {
+            if (!(placement->peer[from].unproven >> to & 1))
+                continue;
+            bool arrived = gyre_vote_ballot(line, to)->number >> from & 1;
+            placement->peer[from].reach &= ~((uint64_t)!arrived << to);
+            if (from == self && arrived)
+                gyre_import_set_proven(placement->peer[to].imports, placement->peer[to].introduction.control);
+            else if (from == self)
+                gyre_log(GYRE_LOG_PATHS,
+                         "the GPU memory of rank %d maps, but a kernel's read and write of it go astray, so data "
+                         "between us goes through shared host memory; turn the IOMMU and PCIe ACS off, or to "
+                         "passthrough",
+                         line->state->local_ranks[to]);
+        }
+    }
+    return survey(line);
+}
+
+static gyre_status_t confirm_proofs(gyre_line_t *line)
+{
+    if (!gyre_line_is_quiet(line))
+        return GYRE_PENDING;
+    gyre_vote_prepare(line, GYRE_REASON_NONE)->number =
+        gyre_proof_writers(line->job.placing, line->state->local, line->state->local_size);
+    return gyre_vote_open(line, judge_proofs);
+}
+
+static gyre_status_t compare_probes(gyre_line_t *line)
+{
+    gyre_placement_t *placement = line->job.placing;
+    uint64_t awaited = 0;
+    for (int local = 0; local < line->state->local_size; local++) {
+        placement->peer[local].reach = gyre_vote_ballot(line, local)->probe.mapped;
+        awaited |= placement->peer[local].unproven = gyre_vote_ballot(line, local)->probe.unproven;
+    }
+    if (!(line->tally.says & GYRE_SAYS_FRESH))
+        return survey(line);
+    if (awaited >> line->state->local & 1)
+        line->job.run.ticket = gyre_proof_fetch(placement, line->state->local);
+    return gyre_line_go(line, confirm_proofs);
+}
+
+static gyre_status_t report_probe(gyre_line_t *line)
+{
+    if (!gyre_line_is_quiet(line))
+        return GYRE_PENDING;
+    const gyre_placement_t *placement = line->job.placing;
+    gyre_ballot_t *ballot = gyre_vote_prepare(line, GYRE_REASON_NONE);
+    ballot->probe.mapped = placement->peer[line->state->local].reach;
+    ballot->probe.unproven = placement->peer[line->state->local].unproven;
+    ballot->tally.says = ballot->probe.unproven ? GYRE_SAYS_FRESH : 0;
+    return gyre_vote_open(line, compare_probes);
+}
+
 static gyre_status_t probe(gyre_line_t *line)
 {
     if (gyre_vote_refused(line))
         return GYRE_OK;
     const gyre_group_state_t *state = line->state;
     gyre_placement_t *placement = line->job.placing;
-    uint64_t reach = (uint64_t)1 << state->local;
+    uint64_t reach = (uint64_t)1 << state->local, unproven = 0;
     placement->peer[state->local].control = placement->device->control.base;
     for (int local = 0; local < state->local_size; local++) {
         gyre_introduction_t *introduction = &placement->peer[local].introduction;
@@ -187,16 +244,20 @@ static gyre_status_t probe(gyre_line_t *line)
         gyre_imports_t *imports = gyre_imports_find(placement->device, state->segments[local]);
         placement->peer[local].imports = imports;
         if (imports &&
-            gyre_import_map(imports, introduction->control, true, &placement->peer[local].control) == GYRE_OK)
+            gyre_import_map(imports, introduction->control, true, &placement->peer[local].control) == GYRE_OK) {
             reach |= (uint64_t)1 << local;
-        else
+            unproven |= (uint64_t)!gyre_import_is_proven(imports, introduction->control) << local;
+        } else {
             gyre_log(GYRE_LOG_PATHS,
                      "cannot map the GPU memory of rank %d, so data between us goes through shared host "
                      "memory; if the GPUs do have a link: %s",
                      state->local_ranks[local], gyre_reason_remedies[GYRE_REASON_NO_MAPPING]);
+        }
     }
-    gyre_vote_prepare(line, GYRE_REASON_NONE)->number = reach;
-    return gyre_vote_open(line, survey);
+    placement->peer[state->local].reach = reach;
+    placement->peer[state->local].unproven = unproven;
+    line->job.run.ticket = gyre_proof_write(placement, state->local, unproven);
+    return gyre_line_go(line, report_probe);
 }
 
 gyre_status_t gyre_place(gyre_line_t *line)
@@ -212,7 +273,8 @@ gyre_status_t gyre_place(gyre_line_t *line)
         placement->references = 1;
         placement->device = device;
     }
-    ballot->introduction = (gyre_introduction_t){.mps = device->mps};
+    ballot->introduction = (gyre_introduction_t){
+        .secret = device->secret, .inbox = device->inboxes_used++ % GYRE_INBOXES, .mps = device->mps};
     memcpy(ballot->introduction.gpu.uuid, &device->uuid, sizeof device->uuid);
     memcpy(ballot->introduction.gpu.bus_id, device->bus_id, sizeof device->bus_id);
     if (gyre_settings.p2p && line->state->local_size > 1)

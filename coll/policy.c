@@ -16,6 +16,33 @@ bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes)
     return group->many_nodes && gyre_settings.btl == GYRE_BTL_AUTO && bytes < gyre_settings.network_threshold;
 }
 
+static bool is_rooted_or_scan(gyre_collective_t collective)
+{
+    return gyre_traits[collective].rooted || gyre_is_scan(collective);
+}
+
+/* Of all blocks; but where a rank may go on as soon as its own is sent, of one. */
+static size_t bytes_at_stake(const gyre_group_t *group, gyre_collective_t collective, size_t bytes)
+{
+    bool one = gyre_traits[collective].varies || is_rooted_or_scan(collective);
+    return one ? bytes : bytes * gyre_blocks_of(collective, group->courier.size);
+}
+
+bool gyre_policy_may_be_eager(const gyre_call_t *call)
+{
+    return is_rooted_or_scan(call->ask.collective) && call->ask.bytes < LARGE_BYTES && !call->opens &&
+           !gyre_settings.check;
+}
+
+bool gyre_policy_leaves_early(const gyre_group_t *group, const gyre_call_t *call)
+{
+    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    bool root = call->ask.root == group->courier.rank;
+    if (traits->varies)
+        return (root || traits->many_outputs) && gyre_call_shortest_block(call, group->courier.rank) < LARGE_BYTES;
+    return !traits->rooted || root == (traits->many_inputs || call->ask.collective == GYRE_BCAST);
+}
+
 /* Would a cold communicator's next call of this kind vote? */
 static bool is_due(const gyre_group_t *group, gyre_collective_t collective, size_t bytes)
 {
@@ -34,7 +61,7 @@ static gyre_reason_t reason_not_to_vote(gyre_group_t *group, const gyre_call_t *
     if (gyre_settings.check)
         return GYRE_REASON_NONE;
     bool varies = gyre_traits[collective].varies;
-    size_t bytes = call->ask.bytes * (varies ? 1 : gyre_blocks_of(collective, group->courier.size));
+    size_t bytes = bytes_at_stake(group, collective, call->ask.bytes);
     if (group->warm)
         return (bytes || !varies) && gyre_policy_is_small_remote(group, bytes) ? GYRE_REASON_SMALL_REMOTE
                                                                                : GYRE_REASON_NONE;
@@ -51,7 +78,7 @@ uint64_t gyre_group_wave_through(gyre_group_t *group, gyre_collective_t collecti
         return 0;
     if (!group->never && group->courier.size > 1) {
         if (group->warm || gyre_settings.check ||
-            is_due(group, collective, block_bytes * gyre_blocks_of(collective, group->courier.size)))
+            is_due(group, collective, bytes_at_stake(group, collective, block_bytes)))
             return 0;
         group->cold_calls[collective]++;
     }

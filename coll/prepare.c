@@ -114,6 +114,10 @@ gyre_status_t gyre_prepare(gyre_line_t *line)
     }
     line->call->algorithm = job->plan.recipe.algorithm;
     gyre_shadow_assign(line);
+    gyre_call_divert(line->call, job->plan.bytes[GYRE_SLOT_HOST]      ? GYRE_DETOUR_NO_PEER_ACCESS
+                                 : line->group->many_nodes            ? GYRE_DETOUR_NETWORK
+                                 : job->plan.bytes[GYRE_SLOT_SCRATCH] ? GYRE_DETOUR_ALGORITHM
+                                                                      : GYRE_DETOUR_NONE);
     job->fused = job->plan.fused && !job->shadows;
     bool claims = job->shadows || job->fused || line->group->many_nodes || job->plan.bytes[GYRE_SLOT_SCRATCH] ||
                   job->plan.bytes[GYRE_SLOT_HOST];

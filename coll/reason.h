@@ -16,6 +16,9 @@
     X(NEIGHBOURS, "neighbourhood collectives do not vote", "") \
     X(INTERCOMMUNICATOR, "intercommunicators do not vote", "") \
     X(SMALL_REMOTE, "small calls between nodes are quicker through host memory", "see coll_gyre_network_threshold") \
+    X(LATE, "a rank was late, or passed host memory, and a small rooted call does not wait", "see coll_gyre_eager_wait") \
+    X(GPU_BUSY, "the kernels were not loaded yet, and loading them would have waited for the program's", \
+      "make one early call while the GPU is idle") \
     X(DISABLED, "coll_gyre_native is 0", "set coll_gyre_native=1") \
     X(NO_DRIVER, "no rank has a CUDA driver", "") \
     X(OPERATION, "the kernels lack this operation or type", "use a predefined operation, on a type other than long double") \
@@ -47,5 +50,32 @@ typedef enum {
 
 extern const char *const gyre_reason_causes[GYRE_REASON_COUNT];
 extern const char *const gyre_reason_remedies[GYRE_REASON_COUNT]; /* "" where there is nothing to do */
+
+/* X(name, cause, remedy): why a native call went through scratch memory on a rank. The later one is reported. */
+/* clang-format off */
+#define GYRE_DETOURS(X) \
+    X(NONE, "it did not", "") \
+    X(ALGORITHM, "the algorithm keeps partial results there", "") \
+    X(NETWORK, "data between nodes is sent from there", "") \
+    X(IN_PLACE, "in place, the call would overwrite what other ranks have yet to read", "pass separate buffers") \
+    X(DATATYPE, "a derived datatype is packed there", "") \
+    X(FIRST_USE, "an allocation is mapped only from its second use on", "reuse buffers") \
+    X(SCATTERED, "a buffer lies in several allocations", "") \
+    X(MEMORY_KIND, "other ranks cannot map pool, VMM or managed memory", "allocate with cudaMalloc") \
+    X(SMALL, "allocations under 2 MiB are not mapped", "see coll_gyre_map_small and coll_gyre_hooks") \
+    X(BUDGET, "too many allocations or bytes are mapped already", "raise coll_gyre_mapping_budget, or use fewer allocations") \
+    X(NOT_MAPPED, "another rank could not map the buffer just then", "") \
+    X(NO_PEER_ACCESS, "some GPUs cannot use each other's memory, or coll_gyre_p2p is 0", "run gyre-info")
+/* clang-format on */
+
+typedef enum {
+#define GYRE_NAME(name, cause, remedy) GYRE_DETOUR_##name,
+    GYRE_DETOURS(GYRE_NAME)
+#undef GYRE_NAME
+        GYRE_DETOUR_COUNT
+} gyre_detour_t;
+
+extern const char *const gyre_detour_causes[GYRE_DETOUR_COUNT];
+extern const char *const gyre_detour_remedies[GYRE_DETOUR_COUNT];
 
 #endif

@@ -135,11 +135,7 @@ static int first_failed(const gyre_line_t *line)
 /* Now and then, look for reasons why this run will never end by itself. */
 static gyre_status_t look_for_trouble(gyre_line_t *line)
 {
-    gyre_job_t *job = &line->job;
-    if (!gyre_line_ticket_is_done(line, job->run.ticket) && gyre_ticket_check(job->device) != GYRE_OK) {
-        job->run.status = GYRE_ERR_CUDA;
-        job->run.stream_dead = true;
-    }
+    gyre_line_is_quiet(line); /* which notices a failed stream */
     for (int local = 0; local < line->state->local_size; local++)
         if (line->boards[local]->abandoned && count_of(line, &line->boards[local]->done) != FINISHED)
             return GYRE_ERR_PEER;
@@ -236,13 +232,13 @@ static gyre_status_t advance(gyre_line_t *line)
         bool emptied = !job->tends[GYRE_OUTPUT] || run->unpacked == run->chunks;
         bool filled = !tends_any(job) || run->ready == run->chunks;
         run->finishing = run->done == run->chunks && emptied && filled && has_landed(line);
-        if (run->finishing)
+        if (run->finishing) {
             publish(line, &line->boards[line->state->local]->done, FINISHED);
+            atomic_store_explicit(&line->boards[line->state->local]->launching, false, memory_order_release);
+        }
     }
-    if (run->polls == 1) { /* the first kernel is on its way, so this is free */
+    if (run->polls == 1) /* the first kernel is on its way, so this is free */
         gyre_exports_check_one();
-        gyre_imports_sweep();
-    }
     return run->finishing && all_done(line, FINISHED) ? conclude(line) : GYRE_PENDING;
 }
 
@@ -250,6 +246,10 @@ gyre_status_t gyre_run(gyre_line_t *line)
 {
     gyre_job_t *job = &line->job;
     gyre_run_state_t *run = &job->run;
+    line->boards[line->state->local]->launching = true;
+    for (int local = 0; local < line->state->local_size; local++)
+        if (line->boards[local]->abandoned)
+            return GYRE_ERR_PEER;
     if (++line->runs % RUNS_PER_REFRESH == 0)
         publish(line, &line->boards[line->state->local]->ready, 0);
     job->device_claim.running = job->host_claim.running = true;

@@ -5,8 +5,6 @@
 #include "base/settings.h"
 #include "coll/line.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 
 /* In seconds. */
@@ -88,7 +86,7 @@ static bool has_lost_neighbour(gyre_group_t *group, const gyre_call_t *call)
     const gyre_group_state_t *state = group->state;
     for (int local = 0; group->warm && local < state->local_size; local++) {
         int rank = state->local_ranks[local];
-        if (kill(state->segments[local]->name.process, 0) != 0 && errno == ESRCH) {
+        if (gyre_segment_owner_is_dead(state->segments[local])) {
             char cause[256];
             snprintf(cause, sizeof cause, "rank %d on %s has died", rank, group->courier.host(&group->courier, rank));
             gyre_call_complain(call, group->name(group), cause);

@@ -10,6 +10,8 @@
 #define REMEDY(name, cause, remedy) remedy,
 const char *const gyre_reason_causes[GYRE_REASON_COUNT] = {GYRE_REASONS(CAUSE)};
 const char *const gyre_reason_remedies[GYRE_REASON_COUNT] = {GYRE_REASONS(REMEDY)};
+const char *const gyre_detour_causes[GYRE_DETOUR_COUNT] = {GYRE_DETOURS(CAUSE)};
+const char *const gyre_detour_remedies[GYRE_DETOUR_COUNT] = {GYRE_DETOURS(REMEDY)};
 
 const char *gyre_call_name(const gyre_ask_t *ask, char name[GYRE_CALL_NAME_BYTES])
 {

@@ -69,7 +69,6 @@ static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_ca
         return fall_back(module, arguments, call, began);
     if (outcome == GYRE_FAILED)
         return gyre_error_from_engine(module, call);
-    gyre_engine_tidy(true);
     gyre_record_end(module, call, GYRE_PATH_NATIVE, began);
     return MPI_SUCCESS;
 }

@@ -39,6 +39,7 @@ static int open_component(void)
                                     .node_ranks = (int)opal_process_info.num_local_peers + 1,
                                     .hwloc_topology = hwloc_topology,
                                     .rule = gyre_rules_apply};
+    gyre_engine_open();
     gyre_cards_publish();
     gyre_record_open((int)OPAL_PROC_MY_NAME.vpid);
     return OMPI_SUCCESS;

@@ -83,10 +83,12 @@ static const parameter_t parameters[] = {
      "Let other ranks map this rank's GPU memory; with 0, its data goes through shared host memory"},
     {"topology_file", TEXT, 0, S(topology_file), "", .help =
      "An hwloc or NCCL XML file that overrides or completes what hwloc and NVML find"},
-    {"mapping_budget", BYTES, 0, S(mapping_budget), "4G", .most = 0x1p50, .help =
-     "Bytes of a rank's allocations that its peers keep mapped; allocations beyond it go through scratch"},
+    {"mapping_budget", BYTES, 0, S(mapping_budget), "1024T", .most = 0x1p50, .help =
+     "Bytes of a rank's allocations that its peers keep mapped, beyond which they go through scratch; by default no limit, or 4G without the hooks"},
     {"map_small", CHOICE, 0, S(map_small), "auto", CHOICES("auto", "never", "always"), .help =
-     "Whether peers map allocations under 2 MiB; auto: unless Open MPI is CUDA-aware, whose sends fail once one is freed"},
+     "Whether peers map allocations under 2 MiB; auto: yes, unless Open MPI is CUDA-aware and the hooks are missing"},
+    {"hooks", FLAG, SHARED, S(hooks), "1", .help =
+     "Hook the CUDA driver, to give freed memory back when the program needs it, and to keep clear of its kernels"},
     {"scratch_size", BYTES, SHARED, S(scratch_size), "48M", .least = 0x1p16, .most = 0x1p32, .help =
      "Bytes of device memory for scratch, allocated when a call first needs it"},
     {"host_scratch_size", BYTES, SHARED, S(host_scratch_size), "32M", .least = 0x1p16, .most = 0x1p32, .help =
@@ -114,6 +116,8 @@ static const parameter_t parameters[] = {
      "How far a NIC may be from a GPU and still use its memory directly: under one PCIe switch, on one socket, or anywhere"},
     {"check", FLAG, SHARED, S(check), "0", .help =
      "Check that the ranks agree in every call that may vote, and that the counts of v-variants match pairwise"},
+    {"eager_wait", SECONDS, 0, S(eager_wait), "0.1", .most = 1e9, .help =
+     "The most seconds that a small rooted call on device memory waits for a late rank, before it is staged"},
     {"warn_after", SECONDS, 0, S(warn_after), "60", .most = 1e9, .help =
      "Seconds after which a waiting call names the ranks that are missing; 0 for never"},
     {"timeout", SECONDS, 0, S(timeout), "0", .most = 1e9, .help =

@@ -65,9 +65,10 @@ static void tell(gyre_module_t *module, const gyre_call_t *call, gyre_path_t pat
     const char *comm = module->group.name(&module->group), *remedy = gyre_reason_remedies[call->reason];
     gyre_call_name(&call->ask, name);
     if (path == GYRE_PATH_NATIVE) {
-        gyre_log_write("%s (%s) of %zu bytes on %s: native, by the %s algorithm, since every rank has device memory",
-                       name, gyre_traits[call->ask.collective].name, bytes, comm,
-                       gyre_algorithm_names[call->algorithm]);
+        gyre_log_write(
+            "%s (%s) of %zu bytes on %s: native, by the %s algorithm, since every rank has device memory%s%s", name,
+            gyre_traits[call->ask.collective].name, bytes, comm, gyre_algorithm_names[call->algorithm],
+            call->detour ? "; through scratch, because " : "", call->detour ? gyre_detour_causes[call->detour] : "");
         return;
     }
     if (call->culprit >= 0)

@@ -151,7 +151,6 @@ static void complete(gyre_request_t *request)
         gyre_record_end(request->module, &request->call, request->path, request->began);
     if (gyre_profiled)
         gyre_record_leave(&request->call, request->range);
-    gyre_engine_tidy(false);
     gyre_ompi_set_result(&request->super.super, request->result);
     if (request->kept.arguments.receive.types && request->super.super.req_complete_cb)
         gyre_ompi_lend_types(&request->super, request->kept.arguments.send.types,

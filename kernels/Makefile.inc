@@ -3,11 +3,13 @@ libdriver_la_SOURCES = kernels/cuda_api.h kernels/driver.c kernels/driver.h
 libdriver_la_LIBADD = -ldl
 
 libkernels_la_SOURCES = \
+    kernels/activity.c kernels/activity.h \
     kernels/batch.c kernels/batch.h \
     kernels/context.c kernels/context.h \
     kernels/copy.c kernels/copy.h kernels/pinned.c \
     kernels/device.c kernels/device.h \
     kernels/graphs.c kernels/graphs.h \
+    kernels/hooks.c kernels/hooks.h \
     kernels/image.c \
     kernels/launch.c kernels/launch.h \
     kernels/layout.c kernels/layout.h \

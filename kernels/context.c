@@ -2,6 +2,7 @@
 #include "kernels/context.h"
 
 #include "base/log.h"
+#include "kernels/hooks.h"
 
 gyre_status_t gyre_cuda_check(CUresult result, int level, const char *doing)
 {
@@ -18,6 +19,7 @@ gyre_status_t gyre_context_enter(CUcontext context, gyre_visit_t *visit)
     if (visit->pushed &&
         gyre_cuda_check(gyre_cuda.cuCtxPushCurrent(context), GYRE_LOG_WARNING, "entering a buffer's context"))
         return GYRE_ERR_CUDA;
+    gyre_hooks_bypass++;
     visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     visit->relaxed = gyre_cuda.cuThreadExchangeStreamCaptureMode(&visit->capture_mode) == CUDA_SUCCESS;
     return GYRE_OK;
@@ -26,13 +28,14 @@ gyre_status_t gyre_context_enter(CUcontext context, gyre_visit_t *visit)
 void gyre_context_leave(gyre_visit_t *visit)
 {
     CUcontext context = NULL;
+    gyre_hooks_bypass--;
     if (visit->relaxed)
         gyre_cuda.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
     if (visit->pushed)
         gyre_cuda_check(gyre_cuda.cuCtxPopCurrent(&context), GYRE_LOG_WARNING, "leaving a buffer's context");
 }
 
-static CUresult query_legacy_stream(void)
+CUresult gyre_legacy_stream_query(void)
 {
     /* While a blocking stream is captured, touching the legacy stream would ruin the capture. */
     int capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -42,7 +45,7 @@ static CUresult query_legacy_stream(void)
 
 static CUresult mark(gyre_order_t *order)
 {
-    CUresult result = query_legacy_stream();
+    CUresult result = gyre_legacy_stream_query();
     if (result != CUDA_ERROR_NOT_READY)
         return result;
     order->pending = true;
@@ -76,7 +79,7 @@ gyre_status_t gyre_order_poll(gyre_order_t *order)
         order->pending = false;
         return GYRE_ERR_CUDA;
     }
-    CUresult result = order->event ? gyre_cuda.cuEventQuery(order->event) : query_legacy_stream();
+    CUresult result = order->event ? gyre_cuda.cuEventQuery(order->event) : gyre_legacy_stream_query();
     order->pending = result == CUDA_ERROR_NOT_READY;
     if (order->event && !order->pending)
         gyre_cuda.cuEventDestroy(order->event);

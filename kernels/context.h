@@ -18,6 +18,9 @@ void gyre_context_leave(gyre_visit_t *visit);
 /* Logs a failure at `level`, with what gyre was doing. */
 gyre_status_t gyre_cuda_check(CUresult result, int level, const char *doing);
 
+/* Of the current context. While a capture forbids asking, it counts as idle. */
+CUresult gyre_legacy_stream_query(void);
+
 /* The work that was on a context's legacy default stream when a call was made. Zeroed, it is complete. */
 typedef struct {
     CUcontext context;

@@ -2,17 +2,17 @@
 #include "kernels/copy.h"
 
 #include "base/log.h"
+#include "kernels/activity.h"
 
 #define MAX_PITCH INT32_MAX
 
 gyre_status_t gyre_copier_start(gyre_copier_t *copier, CUcontext context, bool to_host, bool all_device, int64_t shift)
 {
     gyre_device_t *device = gyre_device_find(context, NULL);
-    *copier = (gyre_copier_t){.stream = device ? device->copy_stream : CU_STREAM_LEGACY,
-                              .to_host = to_host,
-                              .all_device = all_device,
-                              .shift = shift};
+    *copier = (gyre_copier_t){.stream = CU_STREAM_LEGACY, .to_host = to_host, .all_device = all_device, .shift = shift};
     gyre_status_t status = gyre_context_enter(context, &copier->visit);
+    if (status == GYRE_OK && device)
+        copier->stream = gyre_device_copy_stream(device);
     /* The legacy stream waits for the program's kernels, so it is the last resort. */
     CUstream own = NULL;
     if (status == GYRE_OK && !device && gyre_cuda.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS) {

@@ -1,6 +1,7 @@
 /* Make, find and retire devices. */
 #include "kernels/device.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -17,6 +18,11 @@ static const char *const kernel_names[GYRE_KERNELS] = {GYRE_KERNEL_LIST(SYMBOL)}
 
 static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
 static gyre_device_t *_Atomic devices; /* newest first; only ever grows, so it is read without the lock */
+
+gyre_device_t *gyre_device_newest(void)
+{
+    return devices;
+}
 
 int gyre_device_attribute(const gyre_device_t *device, int attribute)
 {
@@ -43,6 +49,8 @@ static void release(gyre_device_t *device)
         gyre_cuda.cuModuleUnload(device->module);
     if (device->flags)
         gyre_cuda.cuMemFreeHost(device->flags);
+    if (device->all_work)
+        gyre_cuda.cuEventDestroy(device->all_work);
     if (device->copy_stream)
         gyre_cuda.cuStreamDestroy(device->copy_stream);
     if (device->stream)
@@ -51,7 +59,6 @@ static void release(gyre_device_t *device)
 
 static CUresult fill(gyre_device_t *device)
 {
-    int least = 0, greatest = 0;
     CUdeviceptr flags_address = 0;
     CUresult result = CUDA_SUCCESS;
     if ((result = gyre_cuda.cuCtxGetDevice(&device->gpu)) ||
@@ -59,9 +66,6 @@ static CUresult fill(gyre_device_t *device)
         (result = gyre_cuda.cuDeviceGetPCIBusId(device->bus_id, sizeof device->bus_id, device->gpu)) ||
         (result = gyre_cuda.cuDeviceGetAttribute(&device->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                                  device->gpu)) ||
-        (result = gyre_cuda.cuCtxGetStreamPriorityRange(&least, &greatest)) ||
-        (result = gyre_cuda.cuStreamCreateWithPriority(&device->stream, CU_STREAM_NON_BLOCKING, greatest)) ||
-        (result = gyre_cuda.cuStreamCreate(&device->copy_stream, CU_STREAM_NON_BLOCKING)) ||
         (result =
              gyre_cuda.cuMemHostAlloc((void **)&device->flags, sizeof *device->flags, CU_MEMHOSTALLOC_DEVICEMAP)) ||
         (result = gyre_cuda.cuMemHostGetDevicePointer(&flags_address, device->flags, 0)))
@@ -85,7 +89,8 @@ static gyre_device_t *make(CUcontext context)
         return NULL;
     }
     device->context = context;
-    if (gyre_cuda_check(fill(device), GYRE_LOG_PATHS, "making gyre's streams") == GYRE_OK) {
+    pthread_mutex_init(&device->lock, NULL);
+    if (gyre_cuda_check(fill(device), GYRE_LOG_PATHS, "making gyre's flags") == GYRE_OK) {
         gyre_log(GYRE_LOG_SETUP, "using GPU %s, %s MPS", device->bus_id, device->mps ? "with" : "without");
         device->next = devices;
         devices = device;
@@ -153,15 +158,22 @@ static CUresult clear_control(const gyre_device_t *device, CUdeviceptr address)
 {
     static char zeros[GYRE_CONTROL_BYTES]; /* never written, so it takes no memory */
     CUresult result = gyre_cuda.cuMemcpyAsync(address, (uintptr_t)zeros, sizeof zeros, device->stream);
+    if (result == CUDA_SUCCESS)
+        result = gyre_cuda.cuMemcpyAsync(address + GYRE_CONTROL_SECRET, (uintptr_t)&device->secret,
+                                         sizeof device->secret, device->stream);
     return result == CUDA_SUCCESS ? gyre_cuda.cuStreamSynchronize(device->stream) : result;
 }
 
 static CUresult allocate_control(gyre_device_t *device)
 {
+    int least = 0, greatest = 0;
     CUdeviceptr address = 0;
-    CUresult result = gyre_cuda.cuMemAlloc(&address, GYRE_CONTROL_BYTES);
-    if (result != CUDA_SUCCESS)
+    CUresult result = gyre_cuda.cuCtxGetStreamPriorityRange(&least, &greatest);
+    if (result == CUDA_SUCCESS && !device->stream)
+        result = gyre_cuda.cuStreamCreateWithPriority(&device->stream, CU_STREAM_NON_BLOCKING, greatest);
+    if (result || (result = gyre_cuda.cuMemAlloc(&address, GYRE_CONTROL_BYTES)))
         return result;
+    device->secret = gyre_hash(gyre_clock_ns(), &address, sizeof address);
     if ((result = clear_control(device, address))) {
         gyre_cuda.cuMemFree(address);
         return result;
@@ -171,7 +183,15 @@ static CUresult allocate_control(gyre_device_t *device)
     return CUDA_SUCCESS;
 }
 
-gyre_status_t gyre_device_arm(gyre_device_t *device)
+void gyre_device_make_copy_stream(gyre_device_t *device)
+{
+    CUstream stream = NULL, none = NULL;
+    if (!device->copy_stream && gyre_cuda.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS &&
+        !atomic_compare_exchange_strong(&device->copy_stream, &none, stream))
+        gyre_cuda.cuStreamDestroy(stream);
+}
+
+static gyre_status_t arm(gyre_device_t *device)
 {
     if (device->armed || device->unarmable)
         return device->armed ? GYRE_OK : GYRE_ERR_UNSUPPORTED;
@@ -191,8 +211,19 @@ gyre_status_t gyre_device_arm(gyre_device_t *device)
     }
     if (status == GYRE_OK && gyre_settings.graphs)
         gyre_graphs_make(device);
+    gyre_device_make_copy_stream(device);
     gyre_context_leave(&visit);
     device->armed = status == GYRE_OK;
+    return status;
+}
+
+gyre_status_t gyre_device_arm(gyre_device_t *device)
+{
+    if (atomic_load_explicit(&device->armed, memory_order_acquire))
+        return GYRE_OK;
+    pthread_mutex_lock(&device->lock);
+    gyre_status_t status = arm(device);
+    pthread_mutex_unlock(&device->lock);
     return status;
 }
 
@@ -209,6 +240,7 @@ void gyre_device_finalize(void)
             device->dead = true;
             gyre_graphs_free(device);
         }
+        pthread_mutex_destroy(&device->lock);
         free(device);
     }
 }

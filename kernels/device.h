@@ -1,8 +1,8 @@
 /* What gyre keeps in one of the program's contexts: streams, flags, and once it is armed, the kernels.
  *
  * A device is never freed before the end, so pointers to it stay good. When its context is reset or destroyed, all that
- * it held is gone with it; it is marked dead and a new one takes its place. Finding is safe on any thread; arming and
- * launching need the engine's lock.
+ * it held is gone with it; it is marked dead and a new one takes its place. Finding and arming are safe on any
+ * thread; launching needs the engine's lock.
  */
 #ifndef GYRE_KERNELS_DEVICE_H
 #define GYRE_KERNELS_DEVICE_H
@@ -10,6 +10,7 @@
 #include "kernels/context.h"
 #include "kernels/pointer.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. Those before the
@@ -32,13 +33,22 @@
 enum { GYRE_KERNEL_LIST(GYRE_KERNEL_NUMBER) GYRE_KERNELS };
 /* clang-format on */
 
-/* The control area is device memory that peers keep mapped. gyre's kernels count their blocks in its first line. */
-enum { GYRE_CONTROL_BYTES = 6 << 20, GYRE_CONTROL_RESERVED = 256 };
+/* The control area is device memory that peers keep mapped. gyre's kernels count their blocks in its first line. Then
+ * come a random number, and the inboxes in which peers prove that they can read that number and write here. */
+enum {
+    GYRE_CONTROL_BYTES = 6 << 20,
+    GYRE_CONTROL_SECRET = 128,
+    GYRE_CONTROL_INBOXES = 256,
+    GYRE_INBOXES = 64,
+    GYRE_INBOX_WORDS = 64,
+    GYRE_CONTROL_RESERVED = GYRE_CONTROL_INBOXES + GYRE_INBOXES * GYRE_INBOX_WORDS * 8,
+};
 
 /* Pinned host memory. */
 typedef struct {
     _Alignas(128) _Atomic uint64_t finished; /* the ticket of the last kernel that is complete */
     _Atomic uint64_t interrupted;            /* the last fused kernel ended before its program did */
+    _Alignas(128) uint64_t inboxes[GYRE_INBOXES][GYRE_INBOX_WORDS]; /* copies, for the host to read */
 } gyre_device_flags_t;
 
 typedef struct gyre_graph gyre_graph_t;
@@ -53,18 +63,25 @@ typedef struct gyre_device {
     char bus_id[16];
     int multiprocessors;
     bool mps;
-    CUstream stream;      /* kernels, in the order of their tickets */
-    CUstream copy_stream; /* staging */
+    CUstream _Atomic copy_stream; /* for staging, once it is made */
     gyre_device_flags_t *flags;
     uint64_t flags_address; /* as kernels see them */
     uint64_t flags_id;
 
-    bool armed;
-    bool unarmable;
+    pthread_mutex_t lock; /* for arming, and for what activity.c keeps here */
+    CUevent all_work;
+    bool was_busy;
+    int refills;
+    atomic_bool awaits_arming;
+
+    atomic_bool armed, unarmable;
+    CUstream stream; /* kernels, in the order of their tickets */
     CUmodule module;
     CUfunction kernels[GYRE_KERNELS];
     int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
+    uint64_t secret;
+    unsigned inboxes_used;
     uint64_t tickets;
     uint64_t graph_ticket;                 /* of the last graph */
     bool unticketed;                       /* the stream ends in work that no ticket covers */
@@ -76,11 +93,17 @@ typedef struct gyre_device {
 /* The device of a context, made if need be; NULL if that fails. `memory`, if given, is a live allocation in it. */
 gyre_device_t *gyre_device_find(CUcontext context, const gyre_memory_t *memory);
 
+/* The others follow by `next`. */
+gyre_device_t *gyre_device_newest(void);
+
 /* Asks the driver. */
 bool gyre_device_is_alive(gyre_device_t *device);
 
 /* Load the kernels, allocate the control area and make the graphs, once. It may wait for the context's kernels. */
 gyre_status_t gyre_device_arm(gyre_device_t *device);
+
+/* Unless it has one. The context is current, and this too may wait for its kernels. */
+void gyre_device_make_copy_stream(gyre_device_t *device);
 
 /* A CU_DEVICE_ATTRIBUTE, or 0 if the driver does not know it. */
 int gyre_device_attribute(const gyre_device_t *device, int attribute);

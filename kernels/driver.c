@@ -13,9 +13,14 @@ static CUresult missing(void)
     return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+void *gyre_driver_symbol(const char *symbol)
+{
+    return dlsym(library, symbol);
+}
+
 static void *find(const char *symbol)
 {
-    void *function = dlsym(library, symbol);
+    void *function = gyre_driver_symbol(symbol);
     return function ? function : (void *)missing;
 }
 

@@ -18,6 +18,9 @@ extern gyre_driver_t gyre_cuda;
 /* Is there a driver? Opens it the first time, silently, and does not initialise it. Safe on any thread. */
 bool gyre_driver_open(void);
 
+/* Of an open driver; NULL if it has none by this name. */
+void *gyre_driver_symbol(const char *symbol);
+
 const char *gyre_driver_error(CUresult result);
 
 #endif

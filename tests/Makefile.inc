@@ -12,7 +12,8 @@ libmpitest_la_SOURCES = \
     tests/mpi/support/drill.c tests/mpi/support/drill.h \
     tests/mpi/support/harness.c tests/mpi/support/harness.h \
     tests/mpi/support/levels.c tests/mpi/support/levels.h \
-    tests/mpi/support/random.h
+    tests/mpi/support/random.h \
+    tests/mpi/support/spinner.c tests/mpi/support/spinner.h
 
 check_PROGRAMS += tests/mpi/property
 tests_mpi_property_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
@@ -37,6 +38,8 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/bits.c \
     tests/mpi/scenario/contexts.c \
     tests/mpi/scenario/datatypes.c \
+    tests/mpi/scenario/eager.c \
+    tests/mpi/scenario/housekeeping.c \
     tests/mpi/scenario/host.c \
     tests/mpi/scenario/huge.c \
     tests/mpi/scenario/memory.c \
@@ -72,6 +75,7 @@ tests_mpi_faults_SOURCES = tests/mpi/scenarios.c tests/mpi/scenario/scenario.c \
     tests/mpi/fault/bounds.c \
     tests/mpi/fault/disputes.c \
     tests/mpi/fault/errors.c \
+    tests/mpi/fault/late_kernel.c \
     tests/mpi/fault/lateness.c \
     tests/mpi/fault/processes.c \
     tests/mpi/fault/shortage.c \

@@ -78,6 +78,8 @@ void gyre_counters_count(const gyre_event_t *event)
     own.waited_ns += call->waited_ns;
     if (gyre_event_fell_back(event))
         add_fallbacks(&own.fallbacks[call->reason][call->ask.collective], &(gyre_fallbacks_t){1, culprit_of(event)});
+    if (event->path == GYRE_PATH_NATIVE && call->detour)
+        add_fallbacks(&own.detours[call->detour][call->ask.collective], &(gyre_fallbacks_t){1, 0});
     pthread_mutex_unlock(&lock);
 }
 
@@ -124,6 +126,8 @@ void gyre_counters_merge(gyre_counters_t *counters, const gyre_counters_t *other
                 gyre_sums_add(&counters->sums[collective][way][size_class], &other->sums[collective][way][size_class]);
         for (int reason = 0; reason < GYRE_REASON_COUNT; reason++)
             add_fallbacks(&counters->fallbacks[reason][collective], &other->fallbacks[reason][collective]);
+        for (int detour = 0; detour < GYRE_DETOUR_COUNT; detour++)
+            add_fallbacks(&counters->detours[detour][collective], &other->detours[detour][collective]);
     }
     counters->waited_ns += other->waited_ns;
 }

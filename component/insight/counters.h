@@ -36,7 +36,8 @@ typedef struct {
 typedef struct {
     gyre_sums_t sums[GYRE_COLLECTIVES][GYRE_WAYS][GYRE_SIZE_CLASSES];
     gyre_fallbacks_t fallbacks[GYRE_REASON_COUNT][GYRE_COLLECTIVES];
-    uint64_t waited_ns; /* in votes */
+    gyre_fallbacks_t detours[GYRE_DETOUR_COUNT][GYRE_COLLECTIVES]; /* native calls through scratch */
+    uint64_t waited_ns;                                            /* in votes */
 } gyre_counters_t;
 
 void gyre_counters_count(const gyre_event_t *event);

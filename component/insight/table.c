@@ -65,26 +65,30 @@ static void print_rank(FILE *out, ompi_communicator_t *world, int rank)
     fprintf(out, " on %s", gyre_text_escape(GYRE_FOR_PEOPLE, host, escaped, sizeof escaped));
 }
 
-static void print_fallback(FILE *out, ompi_communicator_t *world, int reason, const gyre_fallbacks_t *fallbacks)
+typedef struct {
+    const char *title, *cause, *remedy;
+} finding_t;
+
+static void print_finding(FILE *out, ompi_communicator_t *world, finding_t finding, const gyre_fallbacks_t *fallbacks)
 {
     uint32_t culprit = 0;
     int listed = 0;
     for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
         if (fallbacks[collective].calls == 0)
             continue;
-        fprintf(out, "%s%" PRIu64 " %s", listed++ ? ", " : "  Fallback: ", fallbacks[collective].calls,
+        fprintf(out, "%s%" PRIu64 " %s", listed++ ? ", " : finding.title, fallbacks[collective].calls,
                 gyre_traits[collective].name);
         culprit = culprit ? culprit : fallbacks[collective].culprit;
     }
     if (listed == 0)
         return;
-    fprintf(out, "\n    reason: %s", gyre_reason_causes[reason]);
+    fprintf(out, "\n    reason: %s", finding.cause);
     if (culprit) {
         fprintf(out, " (");
         print_rank(out, world, (int)culprit - 1);
         fprintf(out, ", for one)");
     }
-    fprintf(out, "\n    remedy: %s\n", *gyre_reason_remedies[reason] ? gyre_reason_remedies[reason] : "none");
+    fprintf(out, "\n    remedy: %s\n", *finding.remedy ? finding.remedy : "none");
 }
 
 static void print_straggler(FILE *out, ompi_communicator_t *world, gyre_straggler_t straggler)
@@ -116,7 +120,12 @@ void gyre_summary_print(const gyre_summary_t *summary, ompi_communicator_t *worl
     print_title(summary->ranks, world);
     print_calls(out, &summary->counters);
     for (int reason = 0; reason < GYRE_REASON_COUNT; reason++)
-        print_fallback(out, world, reason, summary->counters.fallbacks[reason]);
+        print_finding(out, world, (finding_t){"  Fallback: ", gyre_reason_causes[reason], gyre_reason_remedies[reason]},
+                      summary->counters.fallbacks[reason]);
+    for (int detour = 0; detour < GYRE_DETOUR_COUNT; detour++)
+        print_finding(out, world,
+                      (finding_t){"  Through scratch: ", gyre_detour_causes[detour], gyre_detour_remedies[detour]},
+                      summary->counters.detours[detour]);
     print_straggler(out, world, gyre_waits_straggler(&summary->waits));
     if (memory && fclose(memory) == 0)
         fputs(text, stderr);

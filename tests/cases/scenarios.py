@@ -93,7 +93,7 @@ CASES = [
         f"{SCENARIOS} beside_a_kernel_that_waits_for_the_call",
         ranks=2,
         expect=SUMS,
-        modes=ANY_GPU,
+        modes=EVERYWHERE,
     ),
     Case("scenario/contexts", f"{SCENARIOS} {CONTEXTS}", expect=SUMS, modes=EVERYWHERE),
     Case(

@@ -87,7 +87,7 @@ def broken(name: str, peers: str, *findings: str) -> Case:
     """The mappings open, and copies to the host work."""
     lines = [*findings, " +The IOMMU or PCIe ACS", NATIVE_SUM]
     env = {"GYRE_EMULATOR_BROKEN_PEERS": peers}
-    return info(name, *lines, failures=len(findings), ranks=4, env=env, gyre={"p2p": 0}, talks=True)
+    return info(name, *lines, failures=len(findings), ranks=4, env=env, talks=True)
 
 
 LOST = "FAIL +IPC +a kernel's writes to"

@@ -36,6 +36,9 @@ MCA_DEFAULTS = {
     "mpi_yield_when_idle": "1",
 }
 
+# Paths are checked, so a rank that is late for want of a core must not change them.
+REPORTING = {"coll_gyre_report": "{tmp}/report", "coll_gyre_eager_wait": 1000}
+
 # For processes that hold Open MPI, which leaks, and whose atomic operations ThreadSanitizer cannot see.
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",
@@ -128,7 +131,7 @@ class Launcher:
             **({} if scenarios_of(case) and not case.report else WITHOUT_AVX),
             "btl": f"self,{shared_memory},tcp" if case.nodes else f"self,{shared_memory}",
             "mca_base_component_path": "{tmp}/component:SYSTEM_DEFAULT",
-            **({"coll_gyre_report": "{tmp}/report"} if case.report else {}),
+            **(REPORTING if case.report else {}),
             **case.mca,
             **{f"coll_gyre_{name}": value for name, value in case.gyre.items()},
         }

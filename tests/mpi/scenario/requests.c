@@ -1,5 +1,6 @@
 /* Order, progress and lifetimes: calls that are pending while the program does something else. */
 #include "tests/mpi/scenario/scenario.h"
+#include "tests/mpi/support/spinner.h"
 
 #include <stdlib.h>
 
@@ -47,37 +48,23 @@ SCENARIO(input_still_on_its_way, NEEDS_GPU)
     sum_destroy(&sum);
 }
 
-/* Needs a real driver, to compile the kernel. Each size is a launch that gyre has not made before. */
+/* Each size is a launch that gyre has not made before. */
 SCENARIO(beside_a_kernel_that_waits_for_the_call, NEEDS_GPU)
 {
-    static const char text[] = ".version 7.0\n.target sm_70\n.address_size 64\n"
-                               ".entry spin(.param .u64 flag) { .reg .u64 at; .reg .u32 seen; .reg .pred go;\n"
-                               "ld.param.u64 at, [flag];\n"
-                               "again: ld.volatile.u32 seen, [at]; setp.eq.u32 go, seen, 0; @go bra again; }";
-    CUmodule module;
-    CUfunction spin;
-    CUstream stream;
-    CUDA(cuModuleLoadData(&module, text));
-    CUDA(cuModuleGetFunction(&spin, module, "spin"));
-    CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    buffer_t flag = buffer_allocate(MEMORY_PINNED, sizeof(int));
+    spinner_t spinner = spinner_create();
     sum_t whole = sum_create(MPI_COMM_WORLD, MEMORY_PLAIN, 4 * (size_t)FLOATS);
     for (int i = 0; i < 2; i++)
         sum_run(&whole, BLOCKING);
-    *(volatile int *)flag.at = 0;
-    CUDA(cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){(void *)&flag.at}, NULL));
+    spinner_start(&spinner);
     for (size_t floats = 9; floats < 4 * (size_t)FLOATS; floats += 1 + floats / 64) {
         size_t offset = floats % 2 * sizeof(float), bytes = floats * sizeof(float);
         sum_t part = {whole.comm, buffer_part(&whole.input, offset, bytes), buffer_part(&whole.output, 0, bytes),
                       floats};
         sum_run(&part, NONBLOCKING);
     }
-    *(volatile int *)flag.at = 1;
-    CUDA(cuStreamSynchronize(stream));
-    CUDA(cuStreamDestroy(stream));
-    CUDA(cuModuleUnload(module));
+    spinner_stop(&spinner);
+    spinner_destroy(&spinner);
     sum_destroy(&whole);
-    buffer_free(&flag);
 }
 
 /* The sender waits inside the collective, and its message must move meanwhile. */
