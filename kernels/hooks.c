@@ -15,20 +15,21 @@
 #include <unistd.h>
 
 /* X(symbol, handler) */
-#define HOOKS(X)                                                                                                       \
-    X(cuMemAlloc_v2, allocate)                                                                                         \
-    X(cuMemAllocPitch_v2, allocate)                                                                                    \
-    X(cuMemCreate, allocate)                                                                                           \
-    X(cuMemAllocAsync, allocate) X(cuMemAllocAsync_ptsz, allocate) X(cuMemAllocFromPoolAsync, allocate)                \
-        X(cuMemAllocFromPoolAsync_ptsz, allocate) X(cuArrayCreate_v2, allocate) X(cuArray3DCreate_v2, allocate)        \
-            X(cuMipmappedArrayCreate, allocate) X(cuMemGetInfo_v2, measure) X(cuMemFree_v2, free_now)                  \
-                X(cuMemFreeAsync, free_later) X(cuMemFreeAsync_ptsz, free_later) X(cuCtxSynchronize, wait_for_all)     \
-                    X(cuCtxSynchronize_v2, wait_for_all) X(cuStreamSynchronize, wait_for_one)                          \
-                        X(cuStreamSynchronize_ptsz, wait_for_one) X(cuEventSynchronize, wait_for_one)                  \
-                            X(cuStreamBeginCapture_v2, begin_capture) X(cuStreamBeginCapture_v2_ptsz, begin_capture)   \
-                                X(cuStreamBeginCaptureToGraph, begin_capture)                                          \
-                                    X(cuStreamBeginCaptureToGraph_ptsz, begin_capture)                                 \
-                                        X(cuStreamEndCapture, end_capture) X(cuStreamEndCapture_ptsz, end_capture)
+/* clang-format off */
+#define HOOKS(X) \
+    X(cuMemAlloc_v2, allocate) X(cuMemAllocPitch_v2, allocate) X(cuMemCreate, allocate) \
+    X(cuMemAllocAsync, allocate) X(cuMemAllocAsync_ptsz, allocate) \
+    X(cuMemAllocFromPoolAsync, allocate) X(cuMemAllocFromPoolAsync_ptsz, allocate) \
+    X(cuArrayCreate_v2, allocate) X(cuArray3DCreate_v2, allocate) X(cuMipmappedArrayCreate, allocate) \
+    X(cuMemGetInfo_v2, measure) \
+    X(cuMemFree_v2, free_now) X(cuMemFreeAsync, free_later) X(cuMemFreeAsync_ptsz, free_later) \
+    X(cuCtxSynchronize, wait_for_all) X(cuCtxSynchronize_v2, wait_for_all) \
+    X(cuStreamSynchronize, wait_for_one) X(cuStreamSynchronize_ptsz, wait_for_one) \
+    X(cuEventSynchronize, wait_for_one) \
+    X(cuStreamBeginCapture_v2, begin_capture) X(cuStreamBeginCapture_v2_ptsz, begin_capture) \
+    X(cuStreamBeginCaptureToGraph, begin_capture) X(cuStreamBeginCaptureToGraph_ptsz, begin_capture) \
+    X(cuStreamEndCapture, end_capture) X(cuStreamEndCapture_ptsz, end_capture)
+/* clang-format on */
 
 /* All of those take at most six integers, which travel in registers. */
 #define PARAMETERS uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f
