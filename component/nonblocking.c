@@ -1,6 +1,5 @@
 /* A nonblocking call: straight to the previous module if gyre has no hand in it, and otherwise into a request. */
 #include "component/describe.h"
-#include "component/progress.h"
 #include "component/record.h"
 #include "component/request.h"
 

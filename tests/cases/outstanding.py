@@ -29,7 +29,14 @@ CASES = [
         expect=[ran(path="staged"), ran(path="passed")],
         modes=EVERYWHERE,
     ),
-    Case("outstanding/native", f"{SCENARIOS} {LINEAR}", ranks=2, expect=[native("allreduce")], modes=EVERYWHERE),
+    Case(
+        "outstanding/native",
+        f"{SCENARIOS} {LINEAR}",
+        ranks=2,
+        expect=[native("allreduce")],
+        modes=EVERYWHERE,
+        quick_twin=False,
+    ),
     Case(
         "outstanding/persistent",
         f"{SCENARIOS} persistent_holds_no_message persistent_in_any_order persistent_beside_host_memory",
@@ -43,6 +50,14 @@ CASES = [
         ranks=3,
         gyre={"reproducible": 1},
         expect=[native("allreduce"), never(path="staged")],
+    ),
+    Case(
+        "outstanding/persistent-staged",
+        f"{SCENARIOS} persistent_holds_no_message",
+        ranks=3,
+        gyre={"native": 0},
+        env={"MALLOC_PERTURB_": 85},
+        expect=STAGED_ONLY,
     ),
     Case("outstanding/starts-fall-back", ANY_ORDER, ranks=3, env=NO_SCRATCH, expect=STAGED_ONLY, talks=True),
     Case(

@@ -125,7 +125,8 @@ static void expect_linear(batch_t batch)
 {
     enum { LEAST_TRIES = 2, MOST_TRIES = 8, LEEWAY = 6 };
     static const char *const names[PHASES] = {"make", "start", "poll", "free", "the whole"};
-    int many = (int)scenario_size(2000, 10000), few = (int)scenario_size(100, 1000), bad = 0;
+    int many = (int)scenario_size(batch.form == PERSISTENT || batch.own_comms ? 2000 : 5000, 10000);
+    int few = (int)scenario_size(100, 1000), bad = 0;
     double of_few[PHASES] = {0}, of_many[PHASES] = {0};
     batch_open(&batch, many);
     for (int i = 0; i < LEAST_TRIES || (bad >= 0 && i < MOST_TRIES); i++) {
@@ -134,7 +135,7 @@ static void expect_linear(batch_t batch)
         batch_run(&batch, few, of_few);
         bad = -1;
         for (int phase = 0; phase < PHASES; phase++)
-            if (of_many[phase] > LEEWAY * of_few[phase] * (phase == POLL ? 2 : (double)many / few))
+            if (of_many[phase] > LEEWAY * of_few[phase] * (phase == POLL ? 1 : (double)many / few))
                 bad = phase;
         MPI_Bcast(&bad, 1, MPI_INT, 0, MPI_COMM_WORLD);
     }
