@@ -24,7 +24,7 @@ typedef struct gyre_courier gyre_courier_t;
 struct gyre_courier {
     int rank;
     int size;
-    uint32_t id; /* the same on all ranks, and unique among this process's living couriers */
+    uint64_t id; /* the same on all ranks, and unique among this process's living couriers */
     gyre_status_t (*send)(gyre_courier_t *courier, int peer, int tag, const void *data, size_t bytes,
                           gyre_letter_t **letter);
     /* `peer` may be GYRE_COURIER_ANY, and the message may be shorter than `bytes`. */

@@ -5,9 +5,9 @@
 
 typedef struct {
     gyre_roll_subject_t subject;
-    uint32_t group;
+    uint64_t group;
     int32_t rank;
-    uint64_t is_answer;
+    uint32_t is_answer;
 } note_t;
 
 typedef struct posted {

@@ -3,6 +3,7 @@ component_LTLIBRARIES = mca_coll_gyre.la
 mca_coll_gyre_la_SOURCES = \
     component/abi.c \
     component/arguments.h \
+    component/arithmetic.c \
     component/blocking.c \
     component/cards.c \
     component/chain.c component/chain.h \
@@ -17,6 +18,7 @@ mca_coll_gyre_la_SOURCES = \
     component/keep.c component/keep.h \
     component/module.c component/module.h \
     component/nonblocking.c \
+    component/overtaking.c \
     component/parameters.c component/parameters.h \
     component/persistent.c \
     component/previous.c \
@@ -29,6 +31,7 @@ mca_coll_gyre_la_SOURCES = \
     component/spread.c component/spread.h \
     component/stage.c component/stage.h \
     component/stand-in/ompi/mpi/fortran/base/fint_2_int.h \
+    component/tags.c \
     component/typemap.c component/typemap.h
 mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/stand-in $(GYRE_VERSION_FLAGS)
 # Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so. It is never

@@ -10,8 +10,9 @@
 #include "component/parameters.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
-enum { SMALL_COMMUNICATOR = 64, REMEMBERED = 256, DIFFERENCE_BYTES = 88 };
+enum { SMALL_COMMUNICATOR = 64, REMEMBERED = 256, DIFFERENCE_BYTES = 88, TRIES = 5, PAUSE_MICROSECONDS = 50000 };
 enum { NOT_MET, ALIKE, UNLIKE };
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
 
 static card_t own;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool warned;
+static bool published, warned;
 
 /* Open MPI puts a component's version in the name of what it publishes, and other versions must find this too. */
 static const mca_base_component_t key = {.mca_type_name = "coll", .mca_component_name = "gyre"};
@@ -38,18 +39,53 @@ void gyre_cards_publish(void)
     snprintf(own.version, sizeof own.version, "%d.%d.%d", about->mca_component_major_version,
              about->mca_component_minor_version, about->mca_component_release_version);
     gyre_parameters_fingerprint(own.settings);
-    if (gyre_ompi_publish(&key, &own, sizeof own) != OPAL_SUCCESS)
+    published = gyre_ompi_publish(&key, &own, sizeof own) == OPAL_SUCCESS;
+    if (!published)
         gyre_warn("cannot publish this process's card through PMIx");
 }
 
-static void compare(gyre_module_t *module, int rank, char difference[DIFFERENCE_BYTES])
+/* OPAL_SUCCESS once PMIx has the process's data, which travels in one piece. */
+static int await_data(opal_process_name_t name)
 {
-    card_t *card = NULL;
+    /* If the launcher fetches data on demand, every process publishes the name of its PML. Waiting for the card itself
+     * would then never end if there is none. */
+    static const mca_base_component_t pml = {
+        .mca_type_name = "pml", .mca_component_name = "base", .mca_component_major_version = 2};
+    void *data = NULL;
+    size_t bytes = 0;
+    int result = gyre_ompi_look_up(opal_pmix_collect_all_data ? &key : &pml, name, &data, &bytes);
+    free(data);
+    bool is_missing = result == OPAL_ERR_NOT_FOUND || result == OPAL_ERR_TIMEOUT;
+    return opal_pmix_collect_all_data && is_missing ? OPAL_SUCCESS : result;
+}
+
+/* NULL only if the process certainly has none. The other ranks may read the card that this one cannot, so no guess is
+ * safe, and the job ends. */
+static card_t *read_card(ompi_communicator_t *comm, int rank, size_t *bytes)
+{
+    opal_process_name_t name = ompi_group_get_proc_name(comm->c_local_group, rank);
+    int result = OPAL_SUCCESS;
+    for (int tries = 0; tries < TRIES; usleep(PAUSE_MICROSECONDS << tries++)) {
+        void *card = NULL;
+        if ((result = await_data(name)) != OPAL_SUCCESS)
+            continue;
+        result = gyre_ompi_fetch(&key, name, true, &card, bytes);
+        if (result == OPAL_SUCCESS || result == OPAL_ERR_NOT_FOUND)
+            return card;
+    }
+    gyre_warn("cannot read the card of rank %d (process %u) through PMIx: %s, so the job cannot go on. Try --mca "
+              "pmix_base_collect_data 1",
+              rank, (unsigned)name.vpid, opal_strerror(result));
+    ompi_mpi_abort(comm, MPI_ERR_OTHER);
+    return NULL;
+}
+
+static void compare(ompi_communicator_t *comm, int rank, char difference[DIFFERENCE_BYTES])
+{
     size_t card_bytes = 0;
-    int result = gyre_ompi_look_up(&key, ompi_group_get_proc_name(module->comm->c_local_group, rank), (void **)&card,
-                                   &card_bytes);
+    card_t *card = read_card(comm, rank, &card_bytes);
     *difference = 0;
-    if (result != OPAL_SUCCESS || !card)
+    if (!card)
         snprintf(difference, DIFFERENCE_BYTES, "runs without gyre");
     else if (card_bytes != sizeof own || memcmp(card->version, own.version, sizeof own.version) != 0)
         snprintf(difference, DIFFERENCE_BYTES, "runs another version of gyre (%.*s, not %s)",
@@ -62,14 +98,14 @@ static void compare(gyre_module_t *module, int rank, char difference[DIFFERENCE_
 }
 
 /* In words that last until the next question; NULL if the rank is like this one. */
-static const char *difference_of(gyre_module_t *module, int rank)
+static const char *difference_of(ompi_communicator_t *comm, int rank)
 {
-    if (rank == module->group.courier.rank)
-        return NULL;
-    uint64_t process = module->group.courier.process(&module->group.courier, rank);
+    if (rank == ompi_comm_rank(comm))
+        return published ? NULL : "has no card";
+    uint64_t process = gyre_ompi_process(comm, rank);
     size_t at = process % REMEMBERED;
     if (known[at].process != process + 1)
-        compare(module, rank, known[at].difference);
+        compare(comm, rank, known[at].difference);
     known[at].process = process + 1;
     return *known[at].difference ? known[at].difference : NULL;
 }
@@ -78,19 +114,20 @@ static void complain(gyre_module_t *module, int rank, const char *consequence)
 {
     gyre_group_t *group = &module->group;
     gyre_warn("rank %d on %s of %s %s, so %s. Start every rank with the same gyre and the same parameters", rank,
-              group->courier.host(&group->courier, rank), group->name(group), difference_of(module, rank), consequence);
+              group->courier.host(&group->courier, rank), group->name(group), difference_of(module->comm, rank),
+              consequence);
 }
 
 static bool all_are_alike(gyre_module_t *module)
 {
     bool lowest = true; /* of the ranks that are like this one: it speaks for them */
     for (int rank = 0; rank < module->group.courier.size; rank++) {
-        if (!difference_of(module, rank)) {
+        if (!difference_of(module->comm, rank)) {
             lowest &= rank >= module->group.courier.rank;
             continue;
         }
         for (int lower = rank + 1; lowest && lower < module->group.courier.rank; lower++)
-            lowest = difference_of(module, lower) != NULL;
+            lowest = difference_of(module->comm, lower) != NULL;
         if (lowest && !warned)
             complain(module, rank, "its collectives on device memory go through the host");
         warned = true;
@@ -104,15 +141,13 @@ static void check_partners(gyre_module_t *module)
     const gyre_courier_t *courier = &module->group.courier;
     for (int distance = 1; distance < courier->size; distance *= 2) {
         int rank = (courier->rank + distance) % courier->size;
-        if (difference_of(module, rank)) {
+        if (difference_of(module->comm, rank)) {
             complain(module, rank, "the job cannot go on");
             ompi_mpi_abort(module->comm, MPI_ERR_OTHER);
         }
     }
 }
 
-/* The tags come from the counter that nonblocking collectives draw on, so they are taken once, before the first of
- * those, and only if every rank takes them. */
 static int meet(gyre_module_t *module)
 {
     if (OMPI_COMM_IS_INTER(module->comm))
@@ -121,7 +156,7 @@ static int meet(gyre_module_t *module)
         check_partners(module);
     else if (!all_are_alike(module))
         return UNLIKE;
-    module->first_tag = ompi_coll_base_nbc_reserve_tags(module->comm, GYRE_RESERVED_TAGS);
+    gyre_tags_take(module);
     return ALIKE;
 }
 
@@ -135,4 +170,15 @@ bool gyre_cards_match(gyre_group_t *group)
         pthread_mutex_unlock(&lock);
     }
     return module->acquaintance == ALIKE;
+}
+
+/* In a large communicator a difference ends the job instead. */
+bool gyre_cards_will_match(ompi_communicator_t *comm)
+{
+    bool alike = !OMPI_COMM_IS_INTER(comm);
+    pthread_mutex_lock(&lock);
+    for (int rank = 0; alike && ompi_comm_size(comm) <= SMALL_COMMUNICATOR && rank < ompi_comm_size(comm); rank++)
+        alike = !difference_of(comm, rank);
+    pthread_mutex_unlock(&lock);
+    return alike;
 }

@@ -19,6 +19,8 @@
 #include "opal/runtime/opal_params.h"
 #include "opal/runtime/opal_progress.h"
 
+#include "base/numbers.h"
+
 #if OMPI_MAJOR_VERSION >= 5
 #include "opal/mca/accelerator/base/base.h"
 #include "opal/mca/pmix/pmix-internal.h"
@@ -84,13 +86,57 @@ static inline int gyre_ompi_publish(const mca_base_component_t *key, void *data,
     return result;
 }
 
-/* The caller frees *data. */
+/* Open MPI's own macros call every failure "not found". Here OPAL_ERR_NOT_FOUND and OPAL_ERR_TIMEOUT mean that the key
+ * is missing or the process's data has not arrived. `at_once` asks only for what has. The caller frees *data. */
+static inline int gyre_ompi_fetch(const mca_base_component_t *key, opal_process_name_t name, bool at_once, void **data,
+                                  size_t *bytes)
+{
+    char *text = mca_base_component_to_string(key);
+    if (!text)
+        return OPAL_ERR_OUT_OF_RESOURCE;
+#if OMPI_MAJOR_VERSION >= 5
+    pmix_proc_t process;
+    pmix_info_t option;
+    pmix_value_t *value = NULL;
+    OPAL_PMIX_CONVERT_NAME(&process, &name);
+    PMIX_INFO_LOAD(&option, PMIX_IMMEDIATE, &at_once, PMIX_BOOL);
+    pmix_status_t status = PMIx_Get(&process, text, at_once ? &option : NULL, at_once, &value);
+    int result = opal_pmix_convert_status(status);
+#else
+    opal_list_t *options = OBJ_NEW(opal_list_t);
+    opal_value_t *option = OBJ_NEW(opal_value_t), *value = NULL;
+    option->key = strdup(OPAL_PMIX_IMMEDIATE);
+    option->type = OPAL_BOOL;
+    option->data.flag = true;
+    opal_list_append(options, &option->super);
+    int result = opal_pmix.get(&name, text, at_once ? options : NULL, &value);
+    OPAL_LIST_RELEASE(options);
+#endif
+    free(text);
+    if (!value)
+        return result == OPAL_SUCCESS ? OPAL_ERR_NOT_FOUND : result;
+    *data = value->data.bo.bytes;
+    *bytes = (size_t)value->data.bo.size;
+    value->data.bo.bytes = NULL;
+#if OMPI_MAJOR_VERSION >= 5
+    PMIX_VALUE_RELEASE(value);
+#else
+    OBJ_RELEASE(value);
+#endif
+    return result;
+}
+
 static inline int gyre_ompi_look_up(const mca_base_component_t *key, opal_process_name_t name, void **data,
                                     size_t *bytes)
 {
-    int result = OPAL_SUCCESS;
-    OPAL_MODEX_RECV(result, key, &name, (uint8_t **)data, bytes);
-    return result;
+    return gyre_ompi_fetch(key, name, false, data, bytes);
+}
+
+/* The same number for one process on every communicator. */
+static inline uint64_t gyre_ompi_process(ompi_communicator_t *comm, int rank)
+{
+    opal_process_name_t name = ompi_group_get_proc_name(comm->c_local_group, rank);
+    return (uint64_t)name.jobid << 32 | name.vpid;
 }
 
 static inline void gyre_ompi_host_name(ompi_proc_t *process, char *name, size_t bytes)
@@ -102,13 +148,37 @@ static inline void gyre_ompi_host_name(ompi_proc_t *process, char *name, size_t 
 #endif
 }
 
-static inline uint32_t gyre_ompi_comm_id(ompi_communicator_t *comm)
+/* The same on all ranks. A communicator from a session has an index too, but each rank picks its own. */
+static inline uint64_t gyre_ompi_comm_id(ompi_communicator_t *comm)
 {
 #if OMPI_MAJOR_VERSION >= 5
-    return ompi_comm_get_local_cid(comm);
+    ompi_comm_extended_cid_t id = ompi_comm_get_extended_cid(comm);
+    return gyre_hash(GYRE_HASH_SEED, &id, sizeof id);
 #else
     return ompi_comm_get_cid(comm);
 #endif
+}
+
+/* Does pml/ob1 let the messages of collectives overtake each other too, under mpi_assert_allow_overtaking? */
+#define GYRE_OMPI_COLLECTIVES_OVERTAKE (OMPI_MAJOR_VERSION < 5)
+
+#if OMPI_MAJOR_VERSION >= 5
+typedef const char *gyre_ompi_info_text_t;
+#else
+typedef char *gyre_ompi_info_text_t;
+#endif
+
+/* Where Open MPI 4 keeps the function that hears of this hint, or NULL. No header has the list's items. */
+static inline opal_key_interest_callback_t **gyre_ompi_subscriber(ompi_communicator_t *comm, const char *hint)
+{
+    typedef struct {
+        opal_list_item_t super;
+        char *default_value;
+        opal_key_interest_callback_t *callback;
+    } item_t;
+    opal_list_t *items = NULL;
+    opal_hash_table_get_value_ptr(&comm->super.s_subscriber_table, hint, strlen(hint), (void **)&items);
+    return items ? &((item_t *)opal_list_get_first(items))->callback : NULL;
 }
 
 /* Can the modules below move contiguous device data themselves? */
@@ -129,6 +199,12 @@ static inline bool gyre_ompi_is_half(const ompi_datatype_t *type)
     (void)type;
     return false;
 #endif
+}
+
+/* MPI_Type_create_f90_integer makes its smallest kind a copy of MPI_BYTE, which differs only in having arguments. */
+static inline bool gyre_ompi_is_f90_byte(const ompi_datatype_t *type)
+{
+    return type->id == OMPI_DATATYPE_MPI_BYTE && type->args && ompi_datatype_is_predefined(type);
 }
 
 /* Open MPI 4 gives the error of a collective's request to MPI_COMM_WORLD's handler. Only for a point-to-point request

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
+#include "base/settings.h"
 #include "component/datatype.h"
 #include "component/parameters.h"
 #include "component/progress.h"
@@ -12,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool in_a_job;
+static bool in_a_job, is_set_up;
 
 static void *hwloc_topology(void)
 {
@@ -32,6 +33,7 @@ static uint64_t node_key(void)
 static int open_component(void)
 {
     in_a_job = gyre_ompi_has_pmix();
+    is_set_up = false;
     if (!in_a_job)
         return OMPI_SUCCESS;
     gyre_log_identify((int)OPAL_PROC_MY_NAME.vpid, opal_process_info.nodename);
@@ -50,6 +52,7 @@ static int close_component(void)
     if (!in_a_job)
         return OMPI_SUCCESS;
     gyre_requests_stop();
+    gyre_overtaking_allow();
     gyre_progress_stop();
     gyre_record_close((int)OPAL_PROC_MY_NAME.vpid);
     gyre_engine_finalize();
@@ -63,11 +66,32 @@ static int register_parameters(void)
     return gyre_abi_matches() ? gyre_parameters_register() : OMPI_ERR_NOT_AVAILABLE;
 }
 
+/* Open MPI caps priorities at 100, and among equals the last in its list of components gets the calls first. Open MPI
+ * is walking that list now, so it comes upon gyre once more. */
+static void win_ties(void)
+{
+    opal_list_t *components = &ompi_coll_base_framework.framework_components;
+    mca_base_component_list_item_t *item = NULL;
+    OPAL_LIST_FOREACH (item, components, mca_base_component_list_item_t)
+        if (item->cli_component == &mca_coll_gyre_component.collm_version) {
+            opal_list_remove_item(components, &item->super);
+            opal_list_append(components, &item->super);
+            return;
+        }
+}
+
 static int init_query(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads;
     (void)mpi_threads;
     gyre_process.cuda_aware_mpi = gyre_ompi_is_cuda_aware();
+    if (gyre_settings.priority < 0 || is_set_up)
+        return OMPI_SUCCESS;
+    is_set_up = true;
+    win_ties();
+    gyre_arithmetic_repair();
+    gyre_tags_divide();
+    gyre_overtaking_forbid();
     return OMPI_SUCCESS;
 }
 

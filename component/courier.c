@@ -5,11 +5,6 @@
 
 enum { MAILBOX_TAG = -5 }; /* Open MPI's own tags start at -7 */
 
-static opal_process_name_t name_of(gyre_module_t *module, int peer)
-{
-    return ompi_group_get_proc_name(module->comm->c_local_group, peer);
-}
-
 /* A program that uses only sessions has no MPI_COMM_WORLD. */
 static ompi_communicator_t *comm_of(gyre_module_t *module, int tag)
 {
@@ -36,7 +31,7 @@ static gyre_status_t send_letter(gyre_courier_t *courier, int peer, int tag, con
     gyre_module_t *module = GYRE_MODULE_OF(courier, group.courier);
     ompi_communicator_t *comm = comm_of(module, tag);
     if (comm != module->comm) {
-        opal_process_name_t name = name_of(module, peer);
+        opal_process_name_t name = ompi_group_get_proc_name(module->comm->c_local_group, peer);
         *letter = NULL;
         if (name.jobid != OPAL_PROC_MY_NAME.jobid)
             return GYRE_ERR_UNSUPPORTED;
@@ -83,8 +78,7 @@ static void cancel_letter(gyre_letter_t **letter)
 
 static uint64_t process_of(gyre_courier_t *courier, int peer)
 {
-    opal_process_name_t name = name_of(GYRE_MODULE_OF(courier, group.courier), peer);
-    return (uint64_t)name.jobid << 32 | name.vpid;
+    return gyre_ompi_process(GYRE_MODULE_OF(courier, group.courier)->comm, peer);
 }
 
 static const char *host_of(gyre_courier_t *courier, int peer)

@@ -94,7 +94,7 @@ int gyre_fallback_reserve(gyre_fallback_t *fallback, ompi_info_t *info)
     if (chained)
         fallback->tag = gyre_chain_tag(module, true);
     else if (!fallback->lasting)
-        fallback->tag = ompi_coll_base_nbc_reserve_tags(module->comm, 1);
+        fallback->tag = gyre_tags_draw_persistent(module);
     if (!fallback->lasting)
         return MPI_SUCCESS;
     gyre_status_t status = open_stage(fallback);

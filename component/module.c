@@ -6,6 +6,8 @@
 #include "component/insight/text.h"
 #include "component/record.h"
 
+enum { HIGHEST_PRIORITY = 100 };
+
 static void construct(gyre_module_t *module)
 {
     memset(&module->comm, 0, offsetof(gyre_module_t, previous) - offsetof(gyre_module_t, comm));
@@ -88,7 +90,8 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 mca_coll_base_module_t *gyre_module_query(ompi_communicator_t *comm, int *priority)
 {
     gyre_record_notice(comm);
-    *priority = gyre_settings.priority;
+    /* A module above gyre would get device pointers that it cannot read. */
+    *priority = gyre_settings.priority < 0 ? -1 : HIGHEST_PRIORITY;
     gyre_module_t *module = *priority < 0 ? NULL : OBJ_NEW(gyre_module_t);
     if (!module)
         return NULL;

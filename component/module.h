@@ -13,7 +13,8 @@ typedef struct {
     ompi_communicator_t *comm;
     gyre_group_t group;
     _Atomic int acquaintance; /* with the other ranks' cards */
-    int first_tag;
+    int first_tag;            /* of gyre's own; 0 until the ranks are known to be alike */
+    int persistent_tag;       /* the next for the previous module's persistent requests */
     bool disabled;
     bool needs_one_kind; /* of memory on all ranks, in calls to the previous modules */
     atomic_bool has_failed;
@@ -68,12 +69,41 @@ int gyre_error_from_engine(gyre_module_t *module, const gyre_call_t *call);
 /* abi.c. Is this the Open MPI that the component was built for? If not, it says so. */
 bool gyre_abi_matches(void);
 
+/* arithmetic.c. Replace those of Open MPI's functions for integers that give wrong answers. */
+void gyre_arithmetic_repair(void);
+
+/* The type, or an equal one whose minimum and maximum the previous modules get right. */
+ompi_datatype_t *gyre_arithmetic_comparable(ompi_datatype_t *type);
+
 /* courier.c */
 void gyre_courier_init(gyre_module_t *module);
+
+/* tags.c. The first is for the process, once it has its PML; the second for a communicator whose ranks are alike. */
+void gyre_tags_divide(void);
+void gyre_tags_take(gyre_module_t *module);
+
+/* Before a single call to the previous module, if the communicator's counter has passed the last tag for those. */
+void gyre_tags_start_over(gyre_module_t *module);
+extern int gyre_tags_last_single;
+
+/* The tag that libnbc would draw for a persistent request. */
+int gyre_tags_draw_persistent(gyre_module_t *module);
+
+/* Around the making of the previous module's persistent request. The second takes the first's result. An alias of the
+ * module's communicator keeps the tag that it has. */
+int gyre_tags_begin_persistent(gyre_module_t *module, ompi_communicator_t *comm);
+void gyre_tags_end_persistent(gyre_module_t *module, int single);
+
+/* overtaking.c. Between these two, new communicators keep their messages in order. */
+void gyre_overtaking_forbid(void);
+void gyre_overtaking_allow(void);
 
 /* cards.c. Do all ranks run this gyre, with these settings? If so, the courier has its tags from then on. Asked before
  * a communicator's first vote and before its first nonblocking call. */
 void gyre_cards_publish(void);
 bool gyre_cards_match(gyre_group_t *group);
+
+/* Will they match? All ranks get the same answer, and nothing is said. */
+bool gyre_cards_will_match(ompi_communicator_t *comm);
 
 #endif

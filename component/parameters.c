@@ -44,7 +44,7 @@ typedef struct {
 /* clang-format off */
 static const parameter_t parameters[] = {
     {"priority", INTEGER, SHARED, S(priority), "110", .least = -1, .most = 1000000, .help =
-     "Priority among the coll components: the default is above cuda, hcoll and a raised ucc, and -1 turns gyre off"},
+     "-1 turns gyre off; with any other value it comes before all other coll components"},
     {"verbose", INTEGER, 0, &gyre_log_level, "0", .most = 1000, .help =
      "1: print the path that each call takes, and why; 2: also devices, mappings and connections"},
     {"report", TEXT, 0, S(report), "", .help =

@@ -56,6 +56,24 @@ static int place_own_block(gyre_arguments_t *arguments)
                                 (int)gyre_count_at(receive.counts, rank), receive.type);
 }
 
+static inline const gyre_arguments_t *comparable(const gyre_arguments_t *arguments, gyre_arguments_t *copy)
+{
+    if (arguments->op != MPI_MIN && arguments->op != MPI_MAX)
+        return arguments;
+    ompi_datatype_t *type = gyre_arithmetic_comparable(arguments->receive.type);
+    if (type == arguments->receive.type)
+        return arguments;
+    *copy = *arguments;
+    copy->receive.type = type;
+    return copy;
+}
+
+static inline void keep_tags_apart(gyre_module_t *module)
+{
+    if (module->comm->c_nbc_tag < gyre_tags_last_single)
+        gyre_tags_start_over(module);
+}
+
 int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
     if (misleads_tuned(arguments)) {
@@ -80,8 +98,11 @@ int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *argume
         slots->coll_##name##_module = owner;                                                                           \
         break;                                                                                                         \
     }
+    gyre_arguments_t copy;
+    arguments = comparable(arguments, &copy);
     mca_coll_base_comm_coll_t *previous = &module->previous, *slots = module->comm->c_coll;
     int result = OMPI_ERR_NOT_SUPPORTED;
+    keep_tags_apart(module);
     gyre_previous_depth++;
     switch (arguments->collective) {
         GYRE_ENTRY_POINTS(BLOCKING)
@@ -109,19 +130,11 @@ static const gyre_arguments_t *counted(const gyre_arguments_t *arguments, gyre_a
     return copy;
 }
 
-/* Nonblocking calls take ever lower tags, which would come round onto gyre's: soonest in UCX's 24 bits. */
-static void keep_tags_apart(gyre_module_t *module)
-{
-    enum { LOWEST_TAG = -(1 << 23) };
-    if (module->first_tag && module->comm->c_nbc_tag < LOWEST_TAG)
-        module->comm->c_nbc_tag = module->first_tag - GYRE_RESERVED_TAGS;
-}
-
 int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request)
 {
 #define NONBLOCKING(name, which, signature) CALL(i##name, which, signature, arguments->comm, request)
     gyre_arguments_t copy;
-    arguments = counted(arguments, &copy);
+    arguments = comparable(counted(arguments, &copy), &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
     int result = OMPI_ERR_NOT_SUPPORTED;
     keep_tags_apart(module);
@@ -140,9 +153,9 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
 {
 #define PERSISTENT(name, which, signature) CALL(name##_init, which, signature, arguments->comm, info, request)
     gyre_arguments_t copy;
-    arguments = counted(arguments, &copy);
+    arguments = comparable(counted(arguments, &copy), &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
-    int result = OMPI_ERR_NOT_SUPPORTED;
+    int result = OMPI_ERR_NOT_SUPPORTED, single_tag = gyre_tags_begin_persistent(module, arguments->comm);
     gyre_previous_depth++;
     switch (arguments->collective) {
         GYRE_ENTRY_POINTS(PERSISTENT)
@@ -150,6 +163,7 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
         break;
     }
     gyre_previous_depth--;
+    gyre_tags_end_persistent(module, single_tag);
     return result;
 }
 

@@ -34,6 +34,8 @@ gyre_type_t gyre_type_of(const ompi_datatype_t *type)
 {
     if (!ompi_datatype_is_predefined(type) || type->id < 0 || type->id >= OMPI_DATATYPE_MPI_MAX_PREDEFINED)
         return GYRE_TYPE_NONE;
+    if (gyre_ompi_is_f90_byte(type))
+        return GYRE_TYPE_INT8;
     size_t size = type->super.size;
     switch (type->id) {
     case OMPI_DATATYPE_MPI_INT8_T:

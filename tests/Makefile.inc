@@ -42,6 +42,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/housekeeping.c \
     tests/mpi/scenario/host.c \
     tests/mpi/scenario/huge.c \
+    tests/mpi/scenario/integers.c \
     tests/mpi/scenario/memory.c \
     tests/mpi/scenario/outstanding.c \
     tests/mpi/scenario/point_to_point.c \
@@ -81,6 +82,18 @@ tests_mpi_faults_SOURCES = tests/mpi/scenarios.c tests/mpi/scenario/scenario.c \
     tests/mpi/fault/shortage.c \
     tests/mpi/fault/tour.c
 EXTRA_DIST += tests/faults/other-version tests/faults/own-shm tests/faults/sweep tests/faults/twice
+
+check_PROGRAMS += tests/mpi/matching
+tests_mpi_matching_CPPFLAGS = $(mca_coll_gyre_la_CPPFLAGS)
+tests_mpi_matching_LDFLAGS = -no-install
+tests_mpi_matching_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_matching_SOURCES = tests/mpi/scenarios.c tests/mpi/scenario/scenario.c tests/mpi/matching.c
+
+check_LTLIBRARIES += tests/site/libflaky_pmix.la
+tests_site_libflaky_pmix_la_SOURCES = tests/site/flaky_pmix.c
+tests_site_libflaky_pmix_la_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_site_libflaky_pmix_la_LIBADD = $(MPI_LIBS)
+tests_site_libflaky_pmix_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 
 check_PROGRAMS += tests/mpi/crowd
 tests_mpi_crowd_CPPFLAGS = $(MPI_TEST_CPPFLAGS)

@@ -1,8 +1,6 @@
 /* Is gyre found and selected, and do the versions match? */
 #include "contrib/info/checks.h"
 
-#include "base/numbers.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,40 +48,14 @@ static void explain_absence(void)
     free(selection);
 }
 
-/* The highest of the components that come before gyre. */
-static bool find_rival(int priority, char *rival, int *rival_priority)
-{
-    static const char *const rivals[] = {"ucc", "hcoll", "cuda", "han", "adapt", "tuned", "libnbc", "basic", "sm"};
-    *rival_priority = priority - 1;
-    for (size_t i = 0; i < GYRE_LENGTH(rivals); i++) {
-        char name[NAME_BYTES];
-        int enabled = 1, theirs = 0;
-        snprintf(name, sizeof name, "coll_%s_enable", rivals[i]);
-        gyre_info_read_number(name, &enabled);
-        snprintf(name, sizeof name, "coll_%s_priority", rivals[i]);
-        if (enabled && gyre_info_read_number(name, &theirs) && theirs > *rival_priority) {
-            *rival_priority = theirs;
-            snprintf(rival, NAME_BYTES, "%s", rivals[i]);
-        }
-    }
-    return *rival_priority >= priority;
-}
-
 static bool check_priority(int priority)
 {
-    char rival[NAME_BYTES];
-    int theirs = 0;
     if (priority < 0)
         gyre_info_find(GYRE_INFO_FAILURE, "component", "gyre is turned off by coll_gyre_priority=%d\nUnset it.",
                        priority);
-    else if (find_rival(priority, rival, &theirs))
-        gyre_info_find(GYRE_INFO_FAILURE, "component",
-                       "coll/%s has priority %d and gyre %d, so it takes calls before gyre sees them\n"
-                       "Set coll_gyre_priority above %d.",
-                       rival, theirs, priority, theirs);
     else
-        gyre_info_find(GYRE_INFO_OK, "component", "gyre is loaded and comes first, with priority %d", priority);
-    return priority >= 0 && theirs < priority;
+        gyre_info_find(GYRE_INFO_OK, "component", "gyre is loaded and comes first");
+    return priority >= 0;
 }
 
 static void check_version(const gyre_info_job_t *job)

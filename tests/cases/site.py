@@ -195,7 +195,7 @@ CASES = [
     ),
     info("left-out", r"FAIL +component .* coll=\^gyre", failures=1, mca={"coll": "^gyre"}),
     info("turned-off", "FAIL +component .* coll_gyre_priority=-1", failures=1, gyre={"priority": -1}),
-    info("outranked", "FAIL +component +coll/tuned has priority 200", failures=1, mca={"coll_tuned_priority": 200}),
+    info("outranked", "ok +component .* comes first", NATIVE_SUM, mca={"coll_tuned_priority": 200}),
     info(
         "missing-on-one-rank",
         r"FAIL +component .* \[rank 1 on ",

@@ -1,5 +1,5 @@
 /* MPI Sessions: collectives on device memory with no MPI_COMM_WORLD, in as many sessions in a row as the argument says.
- * Open MPI closes its components after each. */
+ * Open MPI closes its components after each. With a second argument, the last rank is late for one call. */
 #include "tests/mpi/scenario/scenario.h"
 
 #include <stdio.h>
@@ -7,7 +7,7 @@
 
 #if OMPI_MAJOR_VERSION >= 5
 
-enum { FLOATS = 50000 };
+enum { FLOATS = 50000, LATE_MILLISECONDS = 2000 };
 
 /* gyre keeps a derived type's layout in an attribute, whose key does not outlive the session. */
 static void broadcast_with_gaps(MPI_Comm comm)
@@ -26,7 +26,28 @@ static void broadcast_with_gaps(MPI_Comm comm)
     buffer_free(&buffer);
 }
 
-static void run_session(int number)
+/* Rank 1 has a communicator more than the others, so its index for the next one differs from theirs. */
+static void be_late(MPI_Session session, MPI_Group everyone)
+{
+    MPI_Group self;
+    MPI_Comm own = MPI_COMM_NULL, comm;
+    MPI_Group_from_session_pset(session, "mpi://SELF", &self);
+    if (test_rank == 1)
+        MPI_Comm_create_from_group(self, "gyre-test-own", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &own);
+    MPI_Comm_create_from_group(everyone, "gyre-test-late", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_set_name(comm, "late");
+    sum_t sum = sum_create(comm, MEMORY_PLAIN, FLOATS);
+    if (test_rank == test_size - 1)
+        test_sleep(LATE_MILLISECONDS);
+    sum_run(&sum, BLOCKING);
+    sum_destroy(&sum);
+    MPI_Comm_free(&comm);
+    if (own != MPI_COMM_NULL)
+        MPI_Comm_free(&own);
+    MPI_Group_free(&self);
+}
+
+static void run_session(int number, bool late)
 {
     MPI_Session session;
     MPI_Group everyone;
@@ -36,7 +57,6 @@ static void run_session(int number)
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &everyone);
     MPI_Comm_create_from_group(everyone, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    MPI_Group_free(&everyone);
     MPI_Comm_rank(comm, &test_rank);
     MPI_Comm_size(comm, &test_size);
     test_doing("session %d", number);
@@ -44,6 +64,9 @@ static void run_session(int number)
     for (form_t form = BLOCKING; form < FORMS; form++)
         sum_twice(comm, MEMORY_PLAIN, FLOATS, form);
     broadcast_with_gaps(comm);
+    if (late)
+        be_late(session, everyone);
+    MPI_Group_free(&everyone);
     MPI_Comm_free(&comm);
     MPI_Session_finalize(&session);
     if (test_rank == 0)
@@ -53,7 +76,7 @@ static void run_session(int number)
 int main(int argc, char **argv)
 {
     for (int number = 1; number <= (argc > 1 ? strtol(argv[1], NULL, 10) : 1); number++)
-        run_session(number);
+        run_session(number, argc > 2);
     return EXIT_SUCCESS;
 }
 

@@ -8,7 +8,6 @@
 
 typedef enum {
     NUMBER_INTEGER,
-    NUMBER_SMALL, /* an integer whose signedness some Open MPI gets wrong: the top bit stays clear */
     NUMBER_LOGICAL,
     NUMBER_REAL,
     NUMBER_COMPLEX, /* the two fields are its parts */

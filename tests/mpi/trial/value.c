@@ -56,8 +56,6 @@ static void draw_integer(const field_t *field, MPI_Op op, random_t *random, char
     if ((op == MPI_LAND && random_one_in(random, 5)) || (op == MPI_LOR && !random_one_in(random, 5)) ||
         (op == MPI_LXOR && random_one_in(random, 2)))
         bits = 0;
-    if (field->number == NUMBER_SMALL)
-        bits &= ~((uint64_t)1 << (8 * field->bytes - 1));
     memcpy(element + field->offset, &bits, field->bytes);
 }
 
