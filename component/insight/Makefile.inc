@@ -13,6 +13,7 @@ mca_coll_gyre_la_SOURCES += \
     component/insight/timeline.c \
     component/insight/variables.c \
     component/insight/waits.c component/insight/waits.h
+mca_coll_gyre_la_CPPFLAGS += $(NVTX_CFLAGS)
 
 check_PROGRAMS += tests/mpi/insight/program
 tests_mpi_insight_program_CPPFLAGS = $(MPI_TEST_CPPFLAGS)

@@ -1,4 +1,4 @@
-/* A profiler that prints what NVTX tells it. It is built on the toolkit's headers, which gyre does without. */
+/* A profiler that prints what NVTX tells it. */
 #include <nvtx3/nvToolsExt.h>
 
 #include <stdio.h>
