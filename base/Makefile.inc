@@ -5,4 +5,5 @@ libbase_la_SOURCES = \
     base/numbers.h \
     base/patience.h \
     base/settings.c base/settings.h \
-    base/status.c base/status.h
+    base/status.c base/status.h \
+    base/utf8.h

@@ -1,8 +1,9 @@
 /* Messages on standard error. */
 #include "base/log.h"
 
+#include "base/utf8.h"
+
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 enum { PREFIX_BYTES = 128, MESSAGE_BYTES = 3900 }; /* together under PIPE_BUF, so ranks' lines do not interleave */
@@ -19,12 +20,18 @@ void gyre_log_identify(int rank, const char *host)
 /* Messages quote what users wrote, which must neither end the line nor steer a terminal. */
 static void replace_controls(char *text)
 {
+    iconv_t decoder = gyre_utf8_open();
     char *out = text;
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool is_wide = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0; /* U+0080 to U+009F in UTF-8 */
-        *out++ = (char)(is_wide || *at < ' ' || *at == 0x7f ? '?' : *at);
-        at += is_wide;
+    while (*text) {
+        gyre_character_t character = gyre_utf8_next(decoder, text);
+        int code = character.code == GYRE_MALFORMED ? (unsigned char)*text : character.code;
+        if (code < ' ' || (code >= 0x7f && code < 0xa0))
+            *out++ = '?';
+        else
+            out = (char *)memmove(out, text, (size_t)character.bytes) + character.bytes;
+        text += character.bytes;
     }
+    iconv_close(decoder);
     *out = '\0';
 }
 

@@ -1,47 +1,23 @@
 /* Escape text for messages, JSON and Prometheus. */
 #include "component/insight/text.h"
 
+#include "base/utf8.h"
+
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-enum { MALFORMED = -1, LAST_CODE = 0x10ffff, PIECE_BYTES = 16 };
-
-typedef struct {
-    int32_t code;
-    int bytes;
-} character_t;
-
-/* Open MPI cuts long names at a byte count, so even a well-meant name may end in half a character. */
-static character_t decode(const unsigned char *at)
-{
-    static const int32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    const character_t malformed = {MALFORMED, 1};
-    if (*at < 0x80)
-        return (character_t){*at, 1};
-    if (*at < 0xc0 || *at >= 0xf8)
-        return malformed;
-    int bytes = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-    int32_t code = *at & (0x7f >> bytes);
-    for (int i = 1; i < bytes; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return malformed;
-        code = code << 6 | (at[i] & 0x3f);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code < least[bytes] || code > LAST_CODE || surrogate ? malformed : (character_t){code, bytes};
-}
+enum { PIECE_BYTES = 16 };
 
 /* With the two separators at which some readers end a line. */
-static bool is_printable(int32_t code)
+static bool is_printable(int code)
 {
     return code >= ' ' && !(code >= 0x7f && code < 0xa0) && code != 0x2028 && code != 0x2029;
 }
 
-static int spell(gyre_format_t format, const unsigned char *at, character_t character, char piece[PIECE_BYTES])
+static int spell(gyre_format_t format, const unsigned char *at, gyre_character_t character, char piece[PIECE_BYTES])
 {
     if (character.code == '\\' || (character.code == '"' && format != GYRE_FOR_PEOPLE))
         return snprintf(piece, PIECE_BYTES, "\\%c", *at);
@@ -51,7 +27,7 @@ static int spell(gyre_format_t format, const unsigned char *at, character_t char
     }
     if (character.code == '\n')
         return snprintf(piece, PIECE_BYTES, "\\n");
-    if (format == GYRE_FOR_JSON && character.code != MALFORMED)
+    if (format == GYRE_FOR_JSON && character.code != GYRE_MALFORMED)
         return snprintf(piece, PIECE_BYTES, "\\u%04x", (unsigned)character.code);
     if (format != GYRE_FOR_PEOPLE)
         return snprintf(piece, PIECE_BYTES, REPLACEMENT);
@@ -61,12 +37,14 @@ static int spell(gyre_format_t format, const unsigned char *at, character_t char
     return length;
 }
 
+/* Open MPI cuts long names at a byte count, so even a well-meant name may end in half a character. */
 char *gyre_text_escape(gyre_format_t format, const char *text, char *out, size_t room)
 {
+    iconv_t decoder = gyre_utf8_open();
     size_t used = 0;
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         char piece[PIECE_BYTES];
-        character_t character = decode(at);
+        gyre_character_t character = gyre_utf8_next(decoder, (const char *)at);
         size_t length = (size_t)spell(format, at, character, piece);
         if (used + length >= room)
             break;
@@ -74,6 +52,7 @@ char *gyre_text_escape(gyre_format_t format, const char *text, char *out, size_t
         used += length;
         at += character.bytes;
     }
+    iconv_close(decoder);
     out[used] = 0;
     return out;
 }
