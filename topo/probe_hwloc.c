@@ -1,5 +1,4 @@
-/* Ask hwloc for this machine's sockets, PCI tree and NICs. The answer comes as XML, so one reader serves both files and
- * live machines. */
+/* Ask hwloc for this machine's sockets, PCI tree and NICs. */
 #include <hwloc.h>
 #include <limits.h>
 #include <string.h>
@@ -11,7 +10,8 @@
 
 enum { RATE_TEXT_BYTES = 64, BITS_PER_BYTE = 8 };
 
-/* Open MPI may have been built with a private copy of hwloc, and usually leaves PCI devices out. */
+/* Open MPI may have been built with a private copy of hwloc, whose objects ours may walk only if the two lay them out
+ * alike. It also usually leaves PCI devices out. */
 static bool is_usable(hwloc_topology_t topology)
 {
     return topology && hwloc_topology_abi_check(topology) == 0 && hwloc_get_next_pcidev(topology, NULL) &&
@@ -55,15 +55,11 @@ static void read_nic_rate(gyre_nic_t *nic)
 
 static void read_topology(gyre_machine_t *machine, hwloc_topology_t topology)
 {
-    char *text;
-    int bytes;
-    if (hwloc_topology_export_xmlbuffer(topology, &text, &bytes, 0) != 0) {
-        gyre_log(GYRE_LOG_SETUP, "hwloc cannot describe this machine: going on without its PCI tree and NICs");
-        return;
-    }
-    if (gyre_read_text(machine, "hwloc's view of this machine", text, strnlen(text, (size_t)bytes)) != GYRE_OK)
+    static const gyre_element_t source = {.name = "object"};
+    gyre_reader_t reader = {.machine = machine, .xml.name = "hwloc's view of this machine"};
+    gyre_read_hwloc(&reader, &source, topology);
+    if (reader.xml.status != GYRE_OK)
         memset(machine, 0, sizeof *machine);
-    hwloc_free_xmlbuffer(topology, text);
     /* An idle GPU slows its link, so ranks would see different speeds. NVML knows the full one. */
     for (int gpu = 0; gpu < machine->gpu_count; gpu++)
         machine->part[machine->gpu[gpu].part].rate = 0;

@@ -14,7 +14,7 @@ gyre_status_t gyre_read_text(gyre_machine_t *machine, const char *name, const ch
         if (gyre_element_is(root, "system"))
             gyre_read_nccl(&reader);
         else if (gyre_element_is(root, "topology"))
-            gyre_read_hwloc(&reader);
+            gyre_load_hwloc(&reader);
         else
             gyre_xml_fail(&reader.xml, root->line, "expected NCCL's <system> or hwloc's <topology>, not <%.40s>",
                           root->name);
@@ -41,9 +41,8 @@ bool gyre_read_bus_id(gyre_reader_t *reader, const gyre_element_t *element, cons
     return false;
 }
 
-void gyre_read_uuid(gyre_reader_t *reader, const gyre_element_t *element, const char *attribute, int gpu)
+void gyre_read_uuid(gyre_reader_t *reader, const gyre_element_t *element, const char *text, int gpu)
 {
-    const char *text = gyre_element_get(element, attribute);
     unsigned char uuid[GYRE_UUID_BYTES];
     if (!gyre_uuid_parse(text, uuid)) {
         gyre_xml_fail(&reader->xml, element->line, "\"%.60s\" is not a GPU's UUID as nvidia-smi -L prints it", text);

@@ -106,7 +106,7 @@ static void read_gpu(nccl_t *nccl, const gyre_element_t *pci, int parent, const 
     if (!*gyre_element_get(element, "gcn")) /* an AMD GPU's "sm" is no compute capability */
         gpu->sm = (int)gyre_xml_number(&reader->xml, element, "sm", 0, MAX_SM, gpu->sm);
     if (*gyre_element_get(element, "uuid"))
-        gyre_read_uuid(reader, element, "uuid", index);
+        gyre_read_uuid(reader, element, gyre_element_get(element, "uuid"), index);
 }
 
 /* Returns the part if it is a switch, and GYRE_NONE if nothing more can be below it. */

@@ -22,11 +22,15 @@ typedef struct {
 /* A file of either format. */
 gyre_status_t gyre_read_text(gyre_machine_t *machine, const char *name, const char *text, size_t bytes);
 void gyre_read_nccl(gyre_reader_t *reader);
-void gyre_read_hwloc(gyre_reader_t *reader);
+void gyre_load_hwloc(gyre_reader_t *reader);
+
+/* hwloc's objects. A failure is reported at the line of `source`. */
+struct hwloc_topology;
+void gyre_read_hwloc(gyre_reader_t *reader, const gyre_element_t *source, struct hwloc_topology *topology);
 
 /* What both formats need. A failure is kept in reader->xml, and gives false or GYRE_NONE. */
 bool gyre_read_bus_id(gyre_reader_t *reader, const gyre_element_t *element, const char *attribute, char *bus_id);
-void gyre_read_uuid(gyre_reader_t *reader, const gyre_element_t *element, const char *attribute, int gpu);
+void gyre_read_uuid(gyre_reader_t *reader, const gyre_element_t *element, const char *text, int gpu);
 int gyre_read_gpu(gyre_reader_t *reader, const gyre_element_t *element, int parent, const char *bus_id, float rate);
 int gyre_read_nic(gyre_reader_t *reader, const gyre_element_t *element, const char *name, int part, bool verbs);
 /* Passes on the result of a gyre_model_add function, and fails if that found no room. */

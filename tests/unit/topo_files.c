@@ -86,9 +86,9 @@ static void errors_name_file_line_and_cause(void **state)
         {IN_CPU("<nic><net name='a,b'/></nic>"), "t.xml:3: <net> needs a device's name"},
         {IN_CPU("<nic><net name='a&#10;b&#x9b;&#xe9;'/></nic>"), "not \"a?b?\xc3\xa9\""},
         {"<topology/>", "t.xml:1: <topology> holds no <object>"},
-        {"<topology><object/>\n<distances2 name='NVLinkBandwidth'><indexes>1 2</indexes>\n"
-         "<u64values>1 2 3</u64values></distances2></topology>",
-         "t.xml:3: NVLinkBandwidth needs 4 numbers, and number 4 is missing"},
+        {"<topology>\n<object type='PU'/></topology>", "t.xml:2: the first <object> needs type=\"Machine\""},
+        {"<topology>\n<object type='Machine' cpuset='0x1'/></topology>", "t.xml:2: <object> needs both cpuset and"},
+        {"\n<topology version='2.0'><object type='Machine'/></topology>", "t.xml:2: hwloc cannot load this"},
         {"<!DOCTYPE system [<!ENTITY a '0'>]>\n<system><cpu numaid='&a;'/></system>",
          "t.xml:1: a DOCTYPE may not declare entities"},
         {"<system>\n&a;</system>", "t.xml:2: bad XML: undefined entity"},
@@ -139,10 +139,8 @@ static void limits_are_exact(void **state)
     assert_non_null(strstr(test_capture_stop(), "/dev/zero: a topology file may hold at most 8 MiB"));
 }
 
-static void hwloc_files_give_tree_links_and_nics(void **state)
+static void check_hwloc_machine(gyre_machine_t *machine)
 {
-    (void)state;
-    gyre_machine_t *machine = parse(test_hwloc_xml);
     assert_int_equal(gyre_machine_gpu_count(machine), 3);
     assert_int_equal(gyre_machine_gpu_id(machine, 2)->uuid[GYRE_UUID_BYTES - 1], 2);
     test_whole_fabric(machine, &fabric);
@@ -154,6 +152,43 @@ static void hwloc_files_give_tree_links_and_nics(void **state)
     assert_int_equal(machine->nic_count, 1);
     assert_string_equal(machine->nic[0].name, "ib_1");
     gyre_machine_free(machine);
+}
+
+/* test_hwloc_xml with each changes[i][0] replaced by changes[i][1]. */
+static const char *hwloc_xml_with(const char *const changes[][2], size_t count)
+{
+    static char text[4 * BUFSIZ];
+    char *out = text;
+    for (const char *at = test_hwloc_xml; *at;) {
+        size_t i = 0;
+        while (i < count && strncmp(at, changes[i][0], strlen(changes[i][0])) != 0)
+            i++;
+        out += i < count ? sprintf(out, "%s", changes[i][1]) : sprintf(out, "%c", *at);
+        at += i < count ? strlen(changes[i][0]) : 1;
+    }
+    return text;
+}
+
+static void hwloc_files_give_tree_links_and_nics(void **state)
+{
+    (void)state;
+    static const char *const edited[][2] = {
+        {"<?xml", "\xef\xbb\xbf<!-- -- -->\r\n<?xml"},
+        {"\n", "\r\n"},
+        {"</topology>", "<cpukind cpuset='0x3'/></topology>"},
+        {"type='Package' os_index='1'", "os_index='1' name='&quot;&lt;&amp;&gt;' type='Package'"},
+        {"15.753846", "15,753846"},
+        {"pci_busid='0000:", "pci_busid='"},
+        {"100000 0 100000", "\n\t100000 0\n\t100000"},
+    };
+    static const char *const format_3[][2] = {{"version='2.0'", "version='3.0'"},
+                                              {"osdev_type='3'", "osdev_type='48'"},
+                                              {"</topology>", "<info name='Backend' value='Linux'/></topology>"}};
+    static const char *const short_matrix[][2] = {{"100000 0 100000", "0"}};
+    check_hwloc_machine(parse(test_hwloc_xml));
+    check_hwloc_machine(parse(hwloc_xml_with(edited, GYRE_LENGTH(edited))));
+    check_hwloc_machine(parse(hwloc_xml_with(format_3, GYRE_LENGTH(format_3))));
+    expect_error(hwloc_xml_with(short_matrix, 1), "t.xml:3: hwloc cannot load this <topology>");
 }
 
 static void virtual_machines_and_partial_dumps_load(void **state)
