@@ -60,6 +60,18 @@ gyre_status_t gyre_machine_parse(const char *name, const char *text, size_t byte
     return hand_over(made, made ? gyre_read_text(made, name, text, bytes) : GYRE_ERR_MEMORY, machine);
 }
 
+static bool has_only_foreign_bus_ids(const gyre_machine_t *stated, const gyre_machine_t *machine)
+{
+    bool has_any = false;
+    for (const gyre_part_t *part = stated->part; part < stated->part + stated->part_count; part++) {
+        has_any |= part->bus_id[0] != '\0';
+        for (int i = 0; i < machine->part_count && part->bus_id[0]; i++)
+            if (strcmp(part->bus_id, machine->part[i].bus_id) == 0)
+                return false;
+    }
+    return has_any;
+}
+
 static gyre_status_t discover(gyre_machine_t *machine, void *hwloc_topology, const char *file,
                               const gyre_machine_t *stated)
 {
@@ -67,6 +79,9 @@ static gyre_status_t discover(gyre_machine_t *machine, void *hwloc_topology, con
     gyre_probe_hwloc(machine, hwloc_topology);
     gyre_probe_nvml(machine);
     int found = machine->gpu_count;
+    /* Where discovery finds no GPU, a file's own GPUs are all there is to know. */
+    if ((found > 0 || stated->gpu_count == 0) && has_only_foreign_bus_ids(stated, machine))
+        gyre_warn("%s: none of its bus ids is on this machine: check that the file is for this kind of node", name);
     if (!gyre_model_merge(machine, stated)) {
         gyre_warn("%s: with this machine's own, there are more than %d GPUs, %d NICs or %d parts in all", name,
                   GYRE_MACHINE_GPUS, GYRE_MACHINE_NICS, GYRE_MACHINE_PARTS);

@@ -12,13 +12,23 @@ typedef struct {
     bool placed[GYRE_MACHINE_PARTS]; /* by the machine's number. A part is moved only once, so no loop can form. */
 } merger_t;
 
+/* A file may give no more than a device's bus id, which reads as a switch with nothing below it. */
+static bool is_bare(const gyre_machine_t *file, int part)
+{
+    for (int i = 0; i < file->part_count; i++)
+        if (file->part[i].parent == part)
+            return false;
+    return file->part[part].kind == GYRE_PART_SWITCH;
+}
+
 static int place_pci_part(merger_t *merger, const gyre_part_t *stated)
 {
     gyre_machine_t *machine = merger->machine;
+    bool any_kind = is_bare(merger->file, (int)(stated - merger->file->part));
     int parent = merger->part_of[stated->parent];
     for (int i = 0; i < machine->part_count && stated->bus_id[0]; i++) {
         gyre_part_t *part = &machine->part[i];
-        if (merger->placed[i] || part->kind != stated->kind || strcmp(part->bus_id, stated->bus_id) != 0)
+        if (merger->placed[i] || (part->kind != stated->kind && !any_kind) || strcmp(part->bus_id, stated->bus_id) != 0)
             continue;
         part->parent = parent;
         if (stated->rate > 0)

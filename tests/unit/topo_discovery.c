@@ -36,8 +36,8 @@ static int reset(void **state)
     return setenv("HWLOC_SYNTHETIC", "pack:1 pu:1", 1);
 }
 
-/* Loads this machine, with `text` as the file over it, and expects silence. */
-static gyre_machine_t *load(void *topology, const char *text)
+/* Loads this machine, with `text` as the file over it, and expects that message, or silence for "". */
+static gyre_machine_t *load_saying(void *topology, const char *text, const char *message)
 {
     char path[PATH_MAX] = "";
     int file = memfd_create("topology", 0);
@@ -48,10 +48,17 @@ static gyre_machine_t *load(void *topology, const char *text)
     gyre_machine_t *machine;
     test_capture_start();
     gyre_status_t status = gyre_machine_load(topology, path, &machine);
-    assert_string_equal(test_capture_stop(), "");
+    const char *said = test_capture_stop();
+    if (*message ? !strstr(said, message) : *said != '\0')
+        fail_msg("expected \"%s\", and got: %s", message, said);
     assert_int_equal(status, GYRE_OK);
     close(file);
     return machine;
+}
+
+static gyre_machine_t *load(void *topology, const char *text)
+{
+    return load_saying(topology, text, "");
 }
 
 static void check_discovery(const char *name)
@@ -147,6 +154,33 @@ static void a_hint_file_moves_gpus_and_keeps_their_links(void **state)
     gyre_machine_free(plain);
 }
 
+static void bus_ids_alone_move_what_was_discovered(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_GPUS", "4", 1);
+    gyre_machine_t *machine = load(NULL, "<system><cpu numaid='0'><pci busid='01:00.0'/><pci busid='02:00.0'/></cpu>"
+                                         "<cpu numaid='1'><pci busid='03:00.0'/><pci busid='04:00.0'/>"
+                                         "<pci busid='77:00.0'/></cpu></system>");
+    assert_int_equal(gyre_machine_gpu_count(machine), 4);
+    for (int gpu = 0; gpu < 4; gpu++)
+        assert_int_equal(machine->part[gyre_model_above(machine, machine->gpu[gpu].part, GYRE_PART_NUMA)].number,
+                         gpu / 2);
+    gyre_machine_free(machine);
+}
+
+static void a_file_that_matches_nothing_gets_a_message(void **state)
+{
+    (void)state;
+    static const char message[] = "none of its bus ids is on this machine";
+    static const char bare[] = "<system><cpu numaid='1'><pci busid='77:00.0'/></cpu></system>";
+    gyre_machine_free(load_saying(NULL, bare, message));
+    gyre_machine_free(
+        load_saying(NULL, "<system><cpu numaid='1'><pci busid='77:00.0' class='0x03'/></cpu></system>", message));
+    gyre_machine_free(load(NULL, "<system peer_access='none'/>"));
+    setenv("GYRE_EMULATOR_NVML", "broken", 1);
+    gyre_machine_free(load_saying(NULL, bare, message));
+}
+
 static void stated_links_replace_discovered_ones(void **state)
 {
     (void)state;
@@ -200,6 +234,8 @@ int main(void)
         cmocka_unit_test_setup(nvml_and_the_driver_name_the_same_gpus, reset),
         cmocka_unit_test_setup(missing_gpus_are_no_error, reset),
         cmocka_unit_test_setup(a_hint_file_moves_gpus_and_keeps_their_links, reset),
+        cmocka_unit_test_setup(bus_ids_alone_move_what_was_discovered, reset),
+        cmocka_unit_test_setup(a_file_that_matches_nothing_gets_a_message, reset),
         cmocka_unit_test_setup(stated_links_replace_discovered_ones, reset),
         cmocka_unit_test_setup(a_given_topology_is_used_if_it_has_pci_devices, reset),
     };
