@@ -98,7 +98,7 @@ gyre_link_kind_t gyre_model_pci_kind(const gyre_machine_t *machine, int a, int b
 float gyre_model_pci_rate(const gyre_machine_t *machine, int a, int b);
 /* The best link between two GPUs, whether or not they may use it. */
 gyre_link_kind_t gyre_model_gpu_kind(const gyre_machine_t *machine, int a, int b);
-/* GB/s of a GPU's share of its own NIC; 0 if it has none. */
+/* GB/s of a GPU's share of its own NIC, or else of the fastest virtual interface; 0 if there is neither. */
 float gyre_model_nic_share(const gyre_machine_t *machine, int gpu);
 
 /* Writes a file from which gyre_machine_read makes the same machine. */

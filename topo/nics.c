@@ -47,11 +47,17 @@ static bool is_better(const gyre_machine_t *machine, int gpu, int a, int b)
     return precedes(machine, a, b);
 }
 
+/* Such as a tunnel's, which is near to no GPU. */
+static bool is_virtual(const gyre_machine_t *machine, int nic)
+{
+    return !machine->nic[nic].verbs && !machine->part[machine->nic[nic].part].bus_id[0];
+}
+
 static int best_nic(const gyre_machine_t *machine, int gpu, const bool *taken)
 {
     int best = GYRE_NONE;
     for (int nic = 0; nic < machine->nic_count; nic++)
-        if (!taken[nic] && (best == GYRE_NONE || is_better(machine, gpu, nic, best)))
+        if (!taken[nic] && !is_virtual(machine, nic) && (best == GYRE_NONE || is_better(machine, gpu, nic, best)))
             best = nic;
     return best;
 }
@@ -59,16 +65,22 @@ static int best_nic(const gyre_machine_t *machine, int gpu, const bool *taken)
 void gyre_model_assign_nics(gyre_machine_t *machine)
 {
     static const bool none_taken[GYRE_MACHINE_NICS];
-    for (int gpu = 0; gpu < machine->gpu_count && machine->nic_count > 0; gpu++) {
+    for (int gpu = 0; gpu < machine->gpu_count; gpu++) {
         machine->gpu[gpu].nic = best_nic(machine, gpu, none_taken);
-        machine->nic[machine->gpu[gpu].nic].users++;
+        if (machine->gpu[gpu].nic != GYRE_NONE)
+            machine->nic[machine->gpu[gpu].nic].users++;
     }
 }
 
 float gyre_model_nic_share(const gyre_machine_t *machine, int gpu)
 {
     int nic = machine->gpu[gpu].nic;
-    return nic == GYRE_NONE ? 0 : share(machine, gpu, nic, machine->nic[nic].users);
+    if (nic != GYRE_NONE)
+        return share(machine, gpu, nic, machine->nic[nic].users);
+    float fastest = 0;
+    for (nic = 0; nic < machine->nic_count; nic++)
+        fastest = gyre_rate_max(fastest, share(machine, gpu, nic, machine->gpu_count));
+    return fastest;
 }
 
 void gyre_machine_nearest_nics(const gyre_machine_t *machine, const gyre_gpu_id_t *gpu, char *names, size_t bytes,

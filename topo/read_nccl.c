@@ -7,6 +7,7 @@
  * attributes that it does not know are skipped, since each release of NCCL brings more.
  */
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -50,11 +51,16 @@ static int read_generation(gyre_xml_t *xml, const gyre_element_t *pci)
     return generation;
 }
 
-/* NCCL gives an interface that it drives through sockets the GUID 0. */
+/* NCCL gives an interface that it drives through sockets its index as the GUID. Files that are written by hand number
+ * verbs devices like that too, but put them on PCI and do not deny them GPUDirect. */
 static bool is_verbs(const gyre_element_t *net)
 {
-    const char *guid = gyre_element_get(net, "guid");
-    return !*guid || guid[strspn(guid, "0xX")] != '\0';
+    const char *text = gyre_element_get(net, "guid");
+    char *end;
+    unsigned long long guid = strtoull(text, &end, 16);
+    if (!*text || *end || guid >= GYRE_MACHINE_NICS)
+        return true;
+    return guid > 0 && gyre_element_is(net->parent->parent, "pci") && strcmp(gyre_element_get(net, "gdr"), "0") != 0;
 }
 
 /* NCCL names the devices that it drives as one like "mlx5_0+mlx5_1", and adds their speeds up. */

@@ -243,6 +243,36 @@ static void nics_that_nccl_merged_are_taken_apart(void **state)
     gyre_machine_free(machine);
 }
 
+#define VPN "<nic><net name='vpn0' guid='0x1' gdr='0' speed='10000'/></nic>"
+
+static void socket_interfaces_are_no_verbs_devices(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text, *own;
+        bool verbs;
+    } cases[] = {
+        {IN_CPU(GPU("1:0.0", "") VPN), "", false},
+        {IN_CPU(GPU("1:0.0", "") VPN "</cpu><cpu numaid='1'><pci busid='2:0.0'>"
+                                     "<nic><net name='eth2' guid='0x2' gdr='0' speed='1000'/></nic></pci>"),
+         "eth2", false},
+        {IN_CPU(GPU("1:0.0", "") VPN "<nic><net name='mlx5_0' guid='0x1122330000445566' gdr='0'/></nic>"), "mlx5_0",
+         true},
+    };
+    for (size_t i = 0; i < GYRE_LENGTH(cases); i++) {
+        gyre_machine_t *machines[2] = {parse(cases[i].text)};
+        machines[1] = test_replay(machines[0]);
+        for (size_t j = 0; j < GYRE_LENGTH(machines); j++) {
+            const gyre_machine_t *machine = machines[j];
+            int own = machine->gpu[0].nic;
+            assert_false(machine->nic[gyre_model_nic_named(machine, "vpn0")].verbs);
+            assert_string_equal(own == GYRE_NONE ? "" : machine->nic[own].name, cases[i].own);
+            assert_int_equal(own != GYRE_NONE && machine->nic[own].verbs, cases[i].verbs);
+            gyre_machine_free(machines[j]);
+        }
+    }
+}
+
 static void peer_access_ends_where_the_file_says(void **state)
 {
     (void)state;
@@ -308,6 +338,7 @@ int main(void)
         cmocka_unit_test(virtual_machines_and_partial_dumps_load),
         cmocka_unit_test(classes_mean_what_they_do_to_nccl),
         cmocka_unit_test(nics_that_nccl_merged_are_taken_apart),
+        cmocka_unit_test(socket_interfaces_are_no_verbs_devices),
         cmocka_unit_test(peer_access_ends_where_the_file_says),
         cmocka_unit_test(dumps_replay_their_machines),
     };
