@@ -151,7 +151,9 @@ static void print_forecasts(const gyre_survey_t *survey)
 void gyre_print_text(const gyre_survey_t *survey)
 {
     if (survey->count == 0) {
-        puts("This machine has no GPUs. To see another one, give its topology file with --input.");
+        puts(
+            "This machine has no GPUs. To see another one, give its topology file with --input.\n"
+            "A file that gives only bus ids does not say which are GPUs: give it with --override, on its own machine.");
         print_nics(survey->machine);
         return;
     }
