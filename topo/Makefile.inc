@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += libtopo.la
 libtopo_la_SOURCES = \
-    topo/fabric.c topo/fabric.h topo/ids.c topo/ids.h topo/load_hwloc.c topo/machine.c topo/machine.h topo/merge.c \
+    topo/fabric.c topo/fabric.h topo/ids.c topo/ids.h topo/machine.c topo/machine.h topo/merge.c \
     topo/model.c topo/model.h topo/nics.c topo/nvml_api.h topo/packing.c topo/packing.h \
     topo/probe_hwloc.c topo/probe_nvml.c topo/query.c topo/rates.c topo/rates.h \
     topo/read.c topo/read_hwloc.c topo/read_nccl.c topo/rings.c topo/sources.h topo/trees.c \

@@ -33,14 +33,19 @@ bool gyre_bus_id_split(const char *text, gyre_pci_address_t *address)
            take_field(&text, MAX_FUNCTION, '\0', &address->function);
 }
 
+void gyre_bus_id_format(gyre_pci_address_t address, char bus_id[GYRE_BUS_ID_BYTES])
+{
+    snprintf(bus_id, GYRE_BUS_ID_BYTES, "%04x:%02x:%02x.%x", address.domain & MAX_DOMAIN, address.bus & MAX_BYTE,
+             address.device & MAX_BYTE, address.function & MAX_FUNCTION);
+}
+
 bool gyre_bus_id_parse(const char *text, char bus_id[GYRE_BUS_ID_BYTES])
 {
     gyre_pci_address_t address;
     memset(bus_id, 0, GYRE_BUS_ID_BYTES);
     if (!gyre_bus_id_split(text, &address))
         return false;
-    snprintf(bus_id, GYRE_BUS_ID_BYTES, "%04x:%02x:%02x.%x", address.domain & MAX_DOMAIN, address.bus & MAX_BYTE,
-             address.device & MAX_BYTE, address.function & MAX_FUNCTION);
+    gyre_bus_id_format(address, bus_id);
     return true;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
 
 /* Reads [DOMAIN:]BUS:DEVICE.FUNCTION in either letter case and with any leading zeros. */
 bool gyre_bus_id_split(const char *text, gyre_pci_address_t *address);
+void gyre_bus_id_format(gyre_pci_address_t address, char bus_id[GYRE_BUS_ID_BYTES]);
 
 /* The one spelling that the model uses, padded with zero bytes. False if the text is no bus id. */
 bool gyre_bus_id_parse(const char *text, char bus_id[GYRE_BUS_ID_BYTES]);

@@ -31,6 +31,22 @@ static gyre_status_t hand_over(gyre_machine_t *made, gyre_status_t status, gyre_
     return status;
 }
 
+gyre_status_t gyre_read_text(gyre_machine_t *machine, const char *name, const char *text, size_t bytes)
+{
+    gyre_reader_t reader = {.machine = machine};
+    gyre_xml_t *xml = &reader.xml;
+    gyre_xml_parse(xml, name, text, bytes);
+    if (xml->status == GYRE_OK && gyre_element_is(xml->root, "system"))
+        gyre_read_nccl(&reader);
+    else if (xml->status == GYRE_OK && gyre_element_is(xml->root, "topology"))
+        gyre_read_hwloc(&reader);
+    else if (xml->status == GYRE_OK)
+        gyre_xml_fail(xml, xml->root->line, "expected NCCL's <system> or hwloc's <topology>, not <%.40s>",
+                      xml->root->name);
+    gyre_xml_free(xml);
+    return xml->status;
+}
+
 static gyre_status_t read_file(gyre_machine_t *machine, const char *file)
 {
     /* It may be a pipe, whose size is not known. One byte too many is enough to refuse it. */

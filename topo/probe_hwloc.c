@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "topo/rates.h"
+#include "topo/ids.h"
 #include "topo/sources.h"
 
 enum { RATE_TEXT_BYTES = 64, BITS_PER_BYTE = 8 };
@@ -53,11 +53,74 @@ static void read_nic_rate(gyre_nic_t *nic)
     fclose(file);
 }
 
+static void read_device(gyre_walk_t *walk, hwloc_obj_t object)
+{
+    const struct hwloc_pcidev_attr_s *pci = &object->attr->pcidev;
+    int gpu = gyre_walk_device(walk, pci->linkspeed, pci->class_id, pci->vendor_id, pci->device_id);
+    if (gpu != GYRE_NONE)
+        walk->reader->gpu_source[gpu] = object;
+    for (hwloc_obj_t device = object->io_first_child; device; device = device->next_sibling) {
+        const char *uuid = hwloc_obj_get_info_by_name(device, "NVIDIAUUID");
+        int ports = 0;
+        for (unsigned i = 0; i < device->infos_count; i++)
+            ports |= gyre_walk_port(device->infos[i].name, device->infos[i].value);
+        if (gpu != GYRE_NONE && uuid)
+            gyre_read_uuid(walk->reader, walk->element, uuid, gpu);
+        else if (gpu == GYRE_NONE && device->type == HWLOC_OBJ_OS_DEVICE &&
+                 device->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS)
+            gyre_walk_nic(walk, device->name ? device->name : "", ports);
+    }
+}
+
+static void read_object(gyre_walk_t walk, hwloc_topology_t topology, hwloc_obj_t object)
+{
+    bool is_port = object->type == HWLOC_OBJ_BRIDGE && object->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_PCI;
+    if (is_port || object->type == HWLOC_OBJ_PCI_DEVICE) {
+        const struct hwloc_pcidev_attr_s *pci = is_port ? &object->attr->bridge.upstream.pci : &object->attr->pcidev;
+        gyre_bus_id_format((gyre_pci_address_t){pci->domain, pci->bus, pci->dev, pci->func}, walk.bus_id);
+        if (is_port)
+            gyre_walk_bridge(&walk, pci->linkspeed);
+        else
+            read_device(&walk, object);
+    } else if (hwloc_obj_type_is_normal(object->type)) {
+        /* What hangs on several NUMA nodes or sockets counts as the first one's. */
+        hwloc_obj_t package = object;
+        if (object->type != HWLOC_OBJ_PACKAGE)
+            package = hwloc_get_next_obj_covering_cpuset_by_type(topology, object->cpuset, HWLOC_OBJ_PACKAGE, NULL);
+        if (package)
+            walk.socket = package->os_index > INT_MAX ? GYRE_NONE : (int)package->os_index;
+        if (!hwloc_bitmap_iszero(object->nodeset))
+            walk.numa = hwloc_bitmap_first(object->nodeset);
+    }
+    for (hwloc_obj_t child = NULL;
+         object->type != HWLOC_OBJ_PCI_DEVICE && (child = hwloc_get_next_child(topology, object, child));)
+        read_object(walk, topology, child);
+}
+
+static int end_of(const gyre_reader_t *reader, hwloc_obj_t object)
+{
+    if (object->type == HWLOC_OBJ_OS_DEVICE)
+        object = object->parent;
+    if (object->type != HWLOC_OBJ_PCI_DEVICE)
+        return GYRE_END_CPU;
+    return gyre_walk_end(reader, object, object->attr->pcidev.class_id, object->subtype ? object->subtype : "");
+}
+
 static void read_topology(gyre_machine_t *machine, hwloc_topology_t topology)
 {
-    static const gyre_element_t source = {.name = "object"};
+    static const gyre_element_t element = {.name = "object"};
     gyre_reader_t reader = {.machine = machine, .xml.name = "hwloc's view of this machine"};
-    gyre_read_hwloc(&reader, &source, topology);
+    gyre_walk_t walk = {.reader = &reader, .socket = GYRE_NONE, .parent = GYRE_NONE, .card = GYRE_NONE};
+    walk.element = &element;
+    read_object(walk, topology, hwloc_get_root_obj(topology));
+    struct hwloc_distances_s *matrix;
+    unsigned found = 1;
+    if (hwloc_distances_get_by_name(topology, "NVLinkBandwidth", &found, &matrix, 0) == 0 && found > 0) {
+        for (unsigned i = 0, count = matrix->nbobjs; i < count * count; i++)
+            gyre_walk_link(machine, end_of(&reader, matrix->objs[i / count]), end_of(&reader, matrix->objs[i % count]),
+                           (double)matrix->values[i]);
+        hwloc_distances_release(topology, matrix);
+    }
     if (reader.xml.status != GYRE_OK)
         memset(machine, 0, sizeof *machine);
     /* An idle GPU slows its link, so ranks would see different speeds. NVML knows the full one. */
@@ -69,15 +132,11 @@ static void read_topology(gyre_machine_t *machine, hwloc_topology_t topology)
 
 void gyre_probe_hwloc(gyre_machine_t *machine, void *hwloc_topology)
 {
-    if (is_usable(hwloc_topology)) {
-        read_topology(machine, hwloc_topology);
-        return;
-    }
-    hwloc_topology_t own = load_own();
-    if (!own) {
+    hwloc_topology_t topology = is_usable(hwloc_topology) ? hwloc_topology : load_own();
+    if (topology)
+        read_topology(machine, topology);
+    else
         gyre_log(GYRE_LOG_SETUP, "hwloc cannot examine this machine: going on without its PCI tree and NICs");
-        return;
-    }
-    read_topology(machine, own);
-    hwloc_topology_destroy(own);
+    if (topology && topology != hwloc_topology)
+        hwloc_topology_destroy(topology);
 }

@@ -1,27 +1,20 @@
-/* Tell the two file formats apart, and read what they have in common. */
+/* Add to a machine what several sources state alike.
+ *
+ * hwloc shows each port as a bridge. Counting from the host bridge, every second bridge is a switch:
+ *
+ *     host bridge ── root port ── SWITCH ── downstream port ── SWITCH ── downstream port ── device
+ */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "topo/ids.h"
+#include "topo/rates.h"
 #include "topo/sources.h"
 
-gyre_status_t gyre_read_text(gyre_machine_t *machine, const char *name, const char *text, size_t bytes)
-{
-    gyre_reader_t reader = {.machine = machine};
-    gyre_xml_parse(&reader.xml, name, text, bytes);
-    const gyre_element_t *root = reader.xml.root;
-    if (reader.xml.status == GYRE_OK) {
-        if (gyre_element_is(root, "system"))
-            gyre_read_nccl(&reader);
-        else if (gyre_element_is(root, "topology"))
-            gyre_load_hwloc(&reader);
-        else
-            gyre_xml_fail(&reader.xml, root->line, "expected NCCL's <system> or hwloc's <topology>, not <%.40s>",
-                          root->name);
-    }
-    gyre_xml_free(&reader.xml);
-    return reader.xml.status;
-}
+enum { MBYTES_PER_GBYTE = 1000 };
+
+#define IB_PORT_ACTIVE "4"
 
 int gyre_read_added(gyre_reader_t *reader, const gyre_element_t *element, int index)
 {
@@ -100,4 +93,73 @@ const char *gyre_read_decimal(const char *text, double *value)
         *value += weight * (*text - '0');
     }
     return text;
+}
+
+static int parent_at(const gyre_walk_t *walk)
+{
+    if (walk->parent != GYRE_NONE)
+        return walk->parent;
+    return gyre_read_added(walk->reader, walk->element,
+                           gyre_model_numa(walk->reader->machine, walk->numa, walk->socket));
+}
+
+static int add_part(const gyre_walk_t *walk, gyre_part_kind_t kind)
+{
+    return gyre_model_add_part(walk->reader->machine, kind, parent_at(walk), walk->bus_id, walk->rate);
+}
+
+void gyre_walk_bridge(gyre_walk_t *walk, double speed)
+{
+    walk->rate = gyre_rate_limit(gyre_pcie_rate(gyre_pcie_of_rate(speed)), walk->rate);
+    walk->below_port = !walk->below_port;
+    if (walk->below_port)
+        return;
+    walk->parent = gyre_read_added(walk->reader, walk->element, add_part(walk, GYRE_PART_SWITCH));
+    walk->rate = 0;
+}
+
+int gyre_walk_device(gyre_walk_t *walk, double speed, unsigned long class, unsigned long vendor, unsigned device)
+{
+    walk->rate = gyre_rate_limit(gyre_pcie_rate(gyre_pcie_of_rate(speed)), walk->rate);
+    if (class >> 8 != GYRE_CLASS_DISPLAY || vendor != GYRE_VENDOR_NVIDIA)
+        return GYRE_NONE;
+    int gpu = gyre_read_gpu(walk->reader, walk->element, parent_at(walk), walk->bus_id, walk->rate);
+    if (gpu != GYRE_NONE)
+        walk->reader->machine->gpu[gpu].sm = gyre_gpu_sm_of_device(device);
+    return gpu;
+}
+
+int gyre_walk_port(const char *name, const char *value)
+{
+    if (fnmatch("Port*State*", name, 0) != 0)
+        return 0;
+    return strcmp(value, IB_PORT_ACTIVE) == 0 ? GYRE_PORT_ACTIVE : GYRE_PORT_DOWN;
+}
+
+void gyre_walk_nic(gyre_walk_t *walk, const char *name, int ports)
+{
+    if (ports == GYRE_PORT_DOWN)
+        return;
+    if (walk->card == GYRE_NONE)
+        walk->card = add_part(walk, GYRE_PART_NIC);
+    gyre_read_nic(walk->reader, walk->element, name, walk->card, true);
+}
+
+int gyre_walk_end(const gyre_reader_t *reader, const void *source, unsigned long class, const char *subtype)
+{
+    for (int gpu = 0; gpu < reader->machine->gpu_count; gpu++)
+        if (reader->gpu_source[gpu] == source)
+            return gpu;
+    return class == GYRE_CLASS_NVSWITCH || strcmp(subtype, "NVSwitch") == 0 ? GYRE_END_SWITCH : GYRE_END_OTHER;
+}
+
+void gyre_walk_link(gyre_machine_t *machine, int from, int to, double mbytes)
+{
+    if (from < 0 || to == from || to == GYRE_END_OTHER || mbytes == 0)
+        return;
+    gyre_gpu_t *gpu = &machine->gpu[from];
+    double links = mbytes / MBYTES_PER_GBYTE / gyre_gpu_family(gpu->sm)->nvlink_rate + 0.5;
+    uint8_t *count = to >= 0 ? &gpu->links[to] : to == GYRE_END_SWITCH ? &gpu->switch_links : &gpu->cpu_links;
+    gyre_model_add_links(count, links < 1 ? 1 : (long)(links < GYRE_MAX_NVLINKS ? links : GYRE_MAX_NVLINKS));
+    gpu->links_stated = true;
 }

@@ -1,179 +1,191 @@
-/* Take sockets, the PCI tree, NICs and NVLinks from hwloc's objects, be they this machine's or a file's.
- *
- * hwloc shows each port as a bridge. Counting from the host bridge, every second bridge is a switch:
- *
- *     host bridge ── root port ── SWITCH ── downstream port ── SWITCH ── downstream port ── device
- */
-#include <fnmatch.h>
-#include <hwloc.h>
+/* Read hwloc's XML, of any version. hwloc's own loader is not used: it trusts its input, and names no line. */
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "topo/rates.h"
 #include "topo/sources.h"
 
-enum { MBYTES_PER_GBYTE = 1000 };
+enum {
+    OPENFABRICS = 3,      /* an OS device's type up to hwloc 2 */
+    OPENFABRICS_BIT = 32, /* and from hwloc 3 on */
+    MAX_ENDS = 512,       /* of NVLinks: GPUs, NVSwitch ports and CPUs */
+};
 
-#define PORT_ACTIVE "4"
+#define BLANKS " \t\r\n"
 
-/* Where the walk through the objects has got to. */
-typedef struct {
-    int numa, socket; /* their numbers */
-    int parent;       /* the switch above, or GYRE_NONE */
-    bool below_port;
-    float port_rate;
-} place_t;
-
-typedef struct {
-    gyre_reader_t *reader;
-    hwloc_topology_t topology;
-    const gyre_element_t *source; /* for messages: objects do not know their lines */
-    hwloc_obj_t gpu_object[GYRE_MACHINE_GPUS];
-} hwloc_t;
-
-/* Returns the rate of the link above a bridge or a device. */
-static float read_address(const struct hwloc_pcidev_attr_s *pci, const place_t *place, char *bus_id)
+static bool has(const gyre_element_t *element, const char *attribute, const char *value)
 {
-    snprintf(bus_id, GYRE_BUS_ID_BYTES, "%04x:%02x:%02x.%x", pci->domain & 0xfffffffU, pci->bus, pci->dev,
-             pci->func & 0xf);
-    return gyre_rate_limit(gyre_pcie_rate(gyre_pcie_of_rate(pci->linkspeed)), place->port_rate);
+    return strcmp(gyre_element_get(element, attribute), value) == 0;
 }
 
-static int parent_at(const hwloc_t *hwloc, const place_t *place)
+static bool is_object(const gyre_element_t *element, const char *type)
 {
-    if (place->parent != GYRE_NONE)
-        return place->parent;
-    gyre_reader_t *reader = hwloc->reader;
-    return gyre_read_added(reader, hwloc->source, gyre_model_numa(reader->machine, place->numa, place->socket));
+    return gyre_element_is(element, "object") && has(element, "type", type);
 }
 
-static void enter_port(const hwloc_t *hwloc, hwloc_obj_t bridge, place_t *place)
+static int first_number(gyre_xml_t *xml, const gyre_element_t *top, const char *type, int absent)
 {
-    char bus_id[GYRE_BUS_ID_BYTES];
-    float rate = read_address(&bridge->attr->bridge.upstream.pci, place, bus_id);
-    if (place->below_port) {
-        int part = gyre_model_add_part(hwloc->reader->machine, GYRE_PART_SWITCH, parent_at(hwloc, place), bus_id, rate);
-        place->parent = gyre_read_added(hwloc->reader, hwloc->source, part);
+    for (const gyre_element_t *at = top; at; at = gyre_element_after(at, top))
+        if (is_object(at, type))
+            return (int)gyre_xml_number(xml, at, "os_index", 0, INT_MAX, absent);
+    return absent;
+}
+
+static double read_speed(gyre_xml_t *xml, const gyre_element_t *object)
+{
+    const char *text = gyre_element_get(object, "pci_link_speed");
+    double rate = 0;
+    const char *end = *text ? gyre_read_decimal(text, &rate) : text;
+    if (!end || *end)
+        gyre_xml_fail(xml, object->line, "pci_link_speed=\"%.40s\" is not a number of GB/s", text);
+    return rate;
+}
+
+static void read_nic(gyre_walk_t *walk, const gyre_element_t *device)
+{
+    gyre_xml_t *xml = &walk->reader->xml;
+    long type = gyre_xml_number(xml, device, "osdev_type", -1, LONG_MAX, 0);
+    if (strtol(gyre_element_get(xml->root, "version"), NULL, 10) >= 3 ? !(type & OPENFABRICS_BIT) : type != OPENFABRICS)
+        return;
+    int ports = 0;
+    for (const gyre_element_t *info = device->child; info; info = info->next)
+        ports |= gyre_walk_port(gyre_element_get(info, "name"), gyre_element_get(info, "value"));
+    walk->element = device;
+    gyre_walk_nic(walk, gyre_element_get(device, "name"), ports);
+}
+
+/* pci_type reads "0302 [10de:1db8] ...": class, vendor and device. */
+static void read_device(gyre_walk_t *walk, const gyre_element_t *object, double speed)
+{
+    const char *text = gyre_element_get(object, "pci_type");
+    char *end;
+    unsigned long class = strtoul(text, &end, 16);
+    if (strncmp(end, " [", 2) != 0) {
+        gyre_xml_fail(&walk->reader->xml, object->line, "pci_type=\"%.40s\" does not start like \"0302 [10de:1db8]\"",
+                      text);
+        return;
     }
-    place->below_port = !place->below_port;
-    place->port_rate = place->below_port ? rate : 0;
-}
-
-/* A verbs device, unless it is known that all its ports are down. */
-static bool is_working_nic(hwloc_obj_t device)
-{
-    if (device->type != HWLOC_OBJ_OS_DEVICE || device->attr->osdev.type != HWLOC_OBJ_OSDEV_OPENFABRICS)
-        return false;
-    bool down = false;
-    for (unsigned i = 0; i < device->infos_count; i++) {
-        if (fnmatch("Port*State*", device->infos[i].name, 0) != 0)
-            continue;
-        if (strcmp(device->infos[i].value, PORT_ACTIVE) == 0)
-            return true;
-        down = true;
+    unsigned long vendor = strtoul(end + 2, &end, 16);
+    int gpu = gyre_walk_device(walk, speed, class, vendor, *end == ':' ? (unsigned)strtoul(end + 1, NULL, 16) : 0);
+    if (gpu != GYRE_NONE)
+        walk->reader->gpu_source[gpu] = object;
+    for (const gyre_element_t *at = object; at; at = gyre_element_after(at, object)) {
+        if (gpu != GYRE_NONE && gyre_element_is(at, "info") && has(at, "name", "NVIDIAUUID"))
+            gyre_read_uuid(walk->reader, at, gyre_element_get(at, "value"), gpu);
+        else if (gpu == GYRE_NONE && at->parent == object && is_object(at, "OSDev"))
+            read_nic(walk, at);
     }
-    return !down;
 }
 
-static void read_device(hwloc_t *hwloc, hwloc_obj_t object, const place_t *place)
+static void read_object(gyre_walk_t walk, const gyre_element_t *object)
 {
-    gyre_reader_t *reader = hwloc->reader;
-    const struct hwloc_pcidev_attr_s *pci = &object->attr->pcidev;
-    char bus_id[GYRE_BUS_ID_BYTES];
-    float rate = read_address(pci, place, bus_id);
-    if (pci->class_id >> 8 == GYRE_CLASS_DISPLAY && pci->vendor_id == GYRE_VENDOR_NVIDIA) {
-        int gpu = gyre_read_gpu(reader, hwloc->source, parent_at(hwloc, place), bus_id, rate);
-        if (gpu == GYRE_NONE)
-            return;
-        reader->machine->gpu[gpu].sm = gyre_gpu_sm_of_device(pci->device_id);
-        hwloc->gpu_object[gpu] = object;
-        for (hwloc_obj_t device = object->io_first_child; device; device = device->next_sibling) {
-            const char *uuid = hwloc_obj_get_info_by_name(device, "NVIDIAUUID");
-            if (uuid)
-                gyre_read_uuid(reader, hwloc->source, uuid, gpu);
+    gyre_xml_t *xml = &walk.reader->xml;
+    walk.element = object;
+    if (is_object(object, "PCIDev")) {
+        if (gyre_read_bus_id(walk.reader, object, "pci_busid", walk.bus_id))
+            read_device(&walk, object, read_speed(xml, object));
+        return;
+    }
+    if (!is_object(object, "Bridge")) {
+        walk.numa = first_number(xml, object, "NUMANode", walk.numa);
+        walk.socket = first_number(xml, object, "Package", walk.socket);
+    } else if (*gyre_element_get(object, "bridge_type") != '0' &&
+               gyre_read_bus_id(walk.reader, object, "pci_busid", walk.bus_id)) {
+        gyre_walk_bridge(&walk, read_speed(xml, object));
+    }
+    for (const gyre_element_t *child = object->child; child && xml->status == GYRE_OK; child = child->next)
+        if (gyre_element_is(child, "object"))
+            read_object(walk, child);
+}
+
+/* A list of words that hwloc spreads over several elements of one name. */
+typedef struct {
+    const gyre_element_t *next;
+    const char *name, *rest;
+    unsigned long line;
+} words_t;
+
+static const char *next_word(words_t *words)
+{
+    for (;; words->next = words->next->next) {
+        const char *word = words->rest + strspn(words->rest, BLANKS);
+        words->rest = word + strcspn(word, BLANKS);
+        if (*word)
+            return word;
+        if (!words->next)
+            return NULL;
+        if (gyre_element_is(words->next, words->name) && words->next->text) {
+            words->rest = words->next->text;
+            words->line = words->next->line;
         }
-        return;
-    }
-    int part = GYRE_NONE;
-    for (hwloc_obj_t device = object->io_first_child; device; device = device->next_sibling) {
-        if (!is_working_nic(device))
-            continue;
-        if (part == GYRE_NONE)
-            part = gyre_model_add_part(reader->machine, GYRE_PART_NIC, parent_at(hwloc, place), bus_id, rate);
-        gyre_read_nic(reader, hwloc->source, device->name ? device->name : "", part, true);
     }
 }
 
-/* What hangs on several NUMA nodes or sockets counts as the first one's. */
-static void enter_cpus(const hwloc_t *hwloc, hwloc_obj_t object, place_t *place)
+static int end_of(const gyre_reader_t *reader, const gyre_element_t *object)
 {
-    hwloc_obj_t package = object;
-    if (object->type != HWLOC_OBJ_PACKAGE)
-        package = hwloc_get_next_obj_covering_cpuset_by_type(hwloc->topology, object->cpuset, HWLOC_OBJ_PACKAGE, NULL);
-    if (package)
-        place->socket = (int)package->os_index < 0 ? GYRE_NONE : (int)package->os_index;
-    if (!hwloc_bitmap_iszero(object->nodeset))
-        place->numa = hwloc_bitmap_first(object->nodeset);
+    if (is_object(object, "OSDev"))
+        object = object->parent;
+    if (!is_object(object, "PCIDev"))
+        return GYRE_END_CPU;
+    unsigned long class = strtoul(gyre_element_get(object, "pci_type"), NULL, 16);
+    return gyre_walk_end(reader, object, class, gyre_element_get(object, "subtype"));
 }
 
-static void read_object(hwloc_t *hwloc, hwloc_obj_t object, place_t place)
+/* The matrix names its objects as "OSDev:802" or "802", by their gp_index. Returns how many there are. */
+static int read_ends(gyre_reader_t *reader, const gyre_element_t *matrix, int *ends)
 {
-    if (object->type == HWLOC_OBJ_PCI_DEVICE) {
-        read_device(hwloc, object, &place);
+    gyre_xml_t *xml = &reader->xml;
+    unsigned long long ids[MAX_ENDS];
+    int count = 0;
+    words_t words = {matrix->child, "indexes", "", matrix->line};
+    for (const char *word; (word = next_word(&words)); count++) {
+        if (count == MAX_ENDS) {
+            gyre_xml_fail(xml, words.line, "NVLinks may join at most %d objects", MAX_ENDS);
+            return 0;
+        }
+        const char *colon = memchr(word, ':', strcspn(word, BLANKS));
+        ids[count] = strtoull(colon ? colon + 1 : word, NULL, 10);
+        ends[count] = GYRE_END_OTHER;
+    }
+    for (const gyre_element_t *at = xml->root->child; at; at = gyre_element_after(at, xml->root)) {
+        const char *text = gyre_element_get(at, "gp_index");
+        unsigned long long id = strtoull(text, NULL, 10);
+        for (int i = 0; i < count && *text; i++)
+            if (ids[i] == id && ends[i] == GYRE_END_OTHER)
+                ends[i] = end_of(reader, at);
+    }
+    return count;
+}
+
+static void read_links(gyre_reader_t *reader, const gyre_element_t *matrix)
+{
+    int ends[MAX_ENDS];
+    int count = read_ends(reader, matrix, ends);
+    words_t words = {matrix->child, "u64values", "", matrix->line};
+    for (int i = 0; i < count * count; i++) {
+        const char *word = next_word(&words);
+        double mbytes = 0;
+        if (!word || gyre_read_decimal(word, &mbytes) != words.rest) {
+            gyre_xml_fail(&reader->xml, words.line, "NVLinkBandwidth needs %d numbers, and number %d is %s",
+                          count * count, i + 1, word ? "something else" : "missing");
+            return;
+        }
+        gyre_walk_link(reader->machine, ends[i / count], ends[i % count], mbytes);
+    }
+}
+
+void gyre_read_hwloc(gyre_reader_t *reader)
+{
+    const gyre_element_t *root = reader->xml.root;
+    const gyre_element_t *top = gyre_element_child(root, "object");
+    if (!top) {
+        gyre_xml_fail(&reader->xml, root->line, "<topology> holds no <object>");
         return;
     }
-    if (hwloc_obj_type_is_normal(object->type))
-        enter_cpus(hwloc, object, &place);
-    else if (object->type == HWLOC_OBJ_BRIDGE && object->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_PCI)
-        enter_port(hwloc, object, &place);
-    for (hwloc_obj_t child = NULL; (child = hwloc_get_next_child(hwloc->topology, object, child));)
-        read_object(hwloc, child, place);
-}
-
-static hwloc_obj_t device_of(hwloc_obj_t object)
-{
-    return object->type == HWLOC_OBJ_OS_DEVICE ? object->parent : object;
-}
-
-static int gpu_of(const hwloc_t *hwloc, hwloc_obj_t object)
-{
-    for (int gpu = 0; gpu < hwloc->reader->machine->gpu_count; gpu++)
-        if (hwloc->gpu_object[gpu] == object)
-            return gpu;
-    return GYRE_NONE;
-}
-
-static void add_bandwidth(const hwloc_t *hwloc, hwloc_obj_t from, hwloc_obj_t to, double mbytes)
-{
-    int index = gpu_of(hwloc, from);
-    int other = gpu_of(hwloc, to);
-    if (index == GYRE_NONE || index == other || mbytes == 0)
-        return;
-    gyre_gpu_t *gpu = &hwloc->reader->machine->gpu[index];
-    double links = mbytes / MBYTES_PER_GBYTE / gyre_gpu_family(gpu->sm)->nvlink_rate + 0.5;
-    long count = links < 1 ? 1 : (long)(links < GYRE_MAX_NVLINKS ? links : GYRE_MAX_NVLINKS);
-    if (other != GYRE_NONE)
-        gyre_model_add_links(&gpu->links[other], count);
-    else if (to->type != HWLOC_OBJ_PCI_DEVICE)
-        gyre_model_add_links(&gpu->cpu_links, count);
-    else if (to->attr->pcidev.class_id == GYRE_CLASS_NVSWITCH || (to->subtype && strcmp(to->subtype, "NVSwitch") == 0))
-        gyre_model_add_links(&gpu->switch_links, count);
-    else
-        return;
-    gpu->links_stated = true;
-}
-
-void gyre_read_hwloc(gyre_reader_t *reader, const gyre_element_t *source, hwloc_topology_t topology)
-{
-    hwloc_t hwloc = {.reader = reader, .topology = topology, .source = source};
-    read_object(&hwloc, hwloc_get_root_obj(topology), (place_t){.socket = GYRE_NONE, .parent = GYRE_NONE});
-
-    struct hwloc_distances_s *matrix;
-    unsigned found = 1;
-    if (hwloc_distances_get_by_name(topology, "NVLinkBandwidth", &found, &matrix, 0) != 0 || found == 0)
-        return;
-    for (unsigned from = 0; from < matrix->nbobjs; from++)
-        for (unsigned to = 0; to < matrix->nbobjs; to++)
-            add_bandwidth(&hwloc, device_of(matrix->objs[from]), device_of(matrix->objs[to]),
-                          (double)matrix->values[from * matrix->nbobjs + to]);
-    hwloc_distances_release(topology, matrix);
+    read_object((gyre_walk_t){.reader = reader, .socket = GYRE_NONE, .parent = GYRE_NONE, .card = GYRE_NONE}, top);
+    const gyre_element_t *matrix = root->child;
+    while (matrix && !has(matrix, "name", "NVLinkBandwidth"))
+        matrix = matrix->next;
+    if (matrix)
+        read_links(reader, matrix);
 }

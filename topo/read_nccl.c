@@ -18,11 +18,6 @@
 enum { MAX_CLASS = 0xffffff, MAX_ID = 0xffff, MAX_SM = 9999, MAX_WIDTH = 255 /* Linux's word for "not known" */ };
 enum { CLASS_CPU_BRIDGE = 0x068001 }; /* of POWER's NVLinks */
 
-typedef struct {
-    gyre_reader_t *reader;
-    const gyre_element_t *gpu_element[GYRE_MACHINE_GPUS]; /* links may name later GPUs, so they are read last */
-} nccl_t;
-
 /* A class in all its three bytes. NCCL compares only the leading digits, so files may say "0x0302" or "0x03". */
 static long read_class(gyre_xml_t *xml, const gyre_element_t *element, const char *attribute, long absent)
 {
@@ -96,9 +91,8 @@ static void read_nics(gyre_reader_t *reader, const gyre_element_t *card, int par
         gyre_read_added(reader, card, gyre_model_add_nic(reader->machine, part, "", false));
 }
 
-static void read_gpu(nccl_t *nccl, const gyre_element_t *pci, int parent, const char *bus_id, float rate)
+static void read_gpu(gyre_reader_t *reader, const gyre_element_t *pci, int parent, const char *bus_id, float rate)
 {
-    gyre_reader_t *reader = nccl->reader;
     int index = gyre_read_gpu(reader, pci, parent, bus_id, rate);
     if (index == GYRE_NONE)
         return;
@@ -106,7 +100,7 @@ static void read_gpu(nccl_t *nccl, const gyre_element_t *pci, int parent, const 
     if (gyre_xml_number(&reader->xml, pci, "vendor", 0, MAX_ID, 0) == GYRE_VENDOR_NVIDIA)
         gpu->sm = gyre_gpu_sm_of_device((unsigned)gyre_xml_number(&reader->xml, pci, "device", 0, MAX_ID, 0));
     const gyre_element_t *element = gyre_element_child(pci, "gpu");
-    nccl->gpu_element[index] = element;
+    reader->gpu_source[index] = element; /* links may name later GPUs, so they are read last */
     if (!element)
         return;
     if (!*gyre_element_get(element, "gcn")) /* an AMD GPU's "sm" is no compute capability */
@@ -116,9 +110,8 @@ static void read_gpu(nccl_t *nccl, const gyre_element_t *pci, int parent, const 
 }
 
 /* Returns the part if it is a switch, and GYRE_NONE if nothing more can be below it. */
-static int read_pci(nccl_t *nccl, const gyre_element_t *pci, int parent)
+static int read_pci(gyre_reader_t *reader, const gyre_element_t *pci, int parent)
 {
-    gyre_reader_t *reader = nccl->reader;
     char bus_id[GYRE_BUS_ID_BYTES];
     if (!gyre_read_bus_id(reader, pci, "busid", bus_id))
         return GYRE_NONE;
@@ -131,7 +124,7 @@ static int read_pci(nccl_t *nccl, const gyre_element_t *pci, int parent)
     if (gyre_element_child(pci, "gpu") || class >> 8 == GYRE_CLASS_DISPLAY) {
         if (!is_leaf)
             gyre_xml_fail(&reader->xml, pci->line, "the GPU %s has a <pci> inside it", bus_id);
-        read_gpu(nccl, pci, parent, bus_id, rate);
+        read_gpu(reader, pci, parent, bus_id, rate);
         return GYRE_NONE;
     }
     if (is_leaf &&
@@ -142,28 +135,26 @@ static int read_pci(nccl_t *nccl, const gyre_element_t *pci, int parent)
     return gyre_read_added(reader, pci, gyre_model_add_part(reader->machine, GYRE_PART_SWITCH, parent, bus_id, rate));
 }
 
-static void read_below(nccl_t *nccl, const gyre_element_t *element, int part)
+static void read_below(gyre_reader_t *reader, const gyre_element_t *element, int part)
 {
-    gyre_reader_t *reader = nccl->reader;
     for (const gyre_element_t *child = element->child; child && reader->xml.status == GYRE_OK; child = child->next) {
         if (gyre_element_is(child, "nic")) {
             read_nics(reader, child, part, "", 0);
         } else if (gyre_element_is(child, "pci")) {
-            int below = read_pci(nccl, child, part);
+            int below = read_pci(reader, child, part);
             if (below != GYRE_NONE)
-                read_below(nccl, child, below);
+                read_below(reader, child, below);
         }
     }
 }
 
-static void read_cpu(nccl_t *nccl, const gyre_element_t *cpu)
+static void read_cpu(gyre_reader_t *reader, const gyre_element_t *cpu)
 {
-    gyre_reader_t *reader = nccl->reader;
     if (!*gyre_element_get(cpu, "numaid"))
         gyre_xml_fail(&reader->xml, cpu->line, "<cpu> needs a NUMA node's number, such as numaid=\"0\"");
     int number = (int)gyre_xml_number(&reader->xml, cpu, "numaid", -1, INT_MAX, 0);
     int socket = (int)gyre_xml_number(&reader->xml, cpu, "socket", 0, INT_MAX, GYRE_NONE);
-    read_below(nccl, cpu, gyre_read_added(reader, cpu, gyre_model_numa(reader->machine, number, socket)));
+    read_below(reader, cpu, gyre_read_added(reader, cpu, gyre_model_numa(reader->machine, number, socket)));
 }
 
 static void read_link(gyre_reader_t *reader, const gyre_element_t *link, int index)
@@ -229,15 +220,14 @@ static void check_places(gyre_xml_t *xml)
 
 void gyre_read_nccl(gyre_reader_t *reader)
 {
-    nccl_t nccl = {.reader = reader};
     check_places(&reader->xml);
     read_peers(reader, reader->xml.root);
     for (const gyre_element_t *cpu = reader->xml.root->child; cpu; cpu = cpu->next)
         if (gyre_element_is(cpu, "cpu"))
-            read_cpu(&nccl, cpu);
+            read_cpu(reader, cpu);
     for (int gpu = 0; gpu < reader->machine->gpu_count; gpu++) {
-        const gyre_element_t *child = nccl.gpu_element[gpu] ? nccl.gpu_element[gpu]->child : NULL;
-        for (; child; child = child->next) {
+        const gyre_element_t *element = reader->gpu_source[gpu];
+        for (const gyre_element_t *child = element ? element->child : NULL; child; child = child->next) {
             if (gyre_element_is(child, "nvlink") || gyre_element_is(child, "xgmi"))
                 read_link(reader, child, gpu);
             else if (gyre_element_is(child, "nopeer"))

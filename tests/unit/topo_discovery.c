@@ -221,6 +221,28 @@ static void a_given_topology_is_used_if_it_has_pci_devices(void **state)
     }
 }
 
+static void hwlocs_objects_give_the_machine_that_its_file_gives(void **state)
+{
+    (void)state;
+    setenv("GYRE_EMULATOR_NVML", "broken", 1);
+    hwloc_topology_t topology;
+    hwloc_topology_init(&topology);
+    assert_int_equal(hwloc_topology_set_xmlbuffer(topology, test_hwloc_xml, (int)strlen(test_hwloc_xml) + 1), 0);
+    hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+    assert_int_equal(hwloc_topology_load(topology), 0);
+    gyre_machine_t *machine = load(topology, NULL);
+    gyre_machine_t *described;
+    assert_int_equal(gyre_machine_parse("t.xml", test_hwloc_xml, strlen(test_hwloc_xml), &described), GYRE_OK);
+    assert_int_equal(machine->part_count, described->part_count);
+    for (int i = 0; i < machine->part_count; i++) /* but for the rates: those of GPUs are left to NVML */
+        assert_memory_equal(&machine->part[i], &described->part[i], offsetof(gyre_part_t, rate));
+    assert_memory_equal(machine->gpu, described->gpu, sizeof machine->gpu);
+    assert_memory_equal(machine->nic, described->nic, sizeof machine->nic);
+    gyre_machine_free(described);
+    gyre_machine_free(machine);
+    hwloc_topology_destroy(topology);
+}
+
 int main(void)
 {
     /* Once it is loaded, its name finds it and not a real one. */
@@ -238,6 +260,7 @@ int main(void)
         cmocka_unit_test_setup(a_file_that_matches_nothing_gets_a_message, reset),
         cmocka_unit_test_setup(stated_links_replace_discovered_ones, reset),
         cmocka_unit_test_setup(a_given_topology_is_used_if_it_has_pci_devices, reset),
+        cmocka_unit_test_setup(hwlocs_objects_give_the_machine_that_its_file_gives, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -86,9 +86,14 @@ static void errors_name_file_line_and_cause(void **state)
         {IN_CPU("<nic><net name='a,b'/></nic>"), "t.xml:3: <net> needs a device's name"},
         {IN_CPU("<nic><net name='a&#10;b&#x9b;&#xe9;'/></nic>"), "not \"a?b?\xc3\xa9\""},
         {"<topology/>", "t.xml:1: <topology> holds no <object>"},
-        {"<topology>\n<object type='PU'/></topology>", "t.xml:2: the first <object> needs type=\"Machine\""},
-        {"<topology>\n<object type='Machine' cpuset='0x1'/></topology>", "t.xml:2: <object> needs both cpuset and"},
-        {"\n<topology version='2.0'><object type='Machine'/></topology>", "t.xml:2: hwloc cannot load this"},
+        {"<topology><object/>\n<distances2 name='NVLinkBandwidth'><indexes>1 2</indexes>\n"
+         "<u64values>1 2 3</u64values></distances2></topology>",
+         "t.xml:3: NVLinkBandwidth needs 4 numbers, and number 4 is missing"},
+        {"<topology><object>\n<object type='NUMANode' os_index='x'/></object></topology>",
+         "t.xml:2: os_index=\"x\" is not"},
+        {"<topology>\n<object type='PCIDev' pci_busid='1:0.0'/></topology>", "t.xml:2: pci_type=\"\" does not start"},
+        {"<topology>\n<object type='Bridge' pci_busid='1:0.0' pci_link_speed='x'/></topology>",
+         "t.xml:2: pci_link_speed=\"x\" is not"},
         {"<!DOCTYPE system [<!ENTITY a '0'>]>\n<system><cpu numaid='&a;'/></system>",
          "t.xml:1: a DOCTYPE may not declare entities"},
         {"<system>\n&a;</system>", "t.xml:2: bad XML: undefined entity"},
@@ -184,11 +189,20 @@ static void hwloc_files_give_tree_links_and_nics(void **state)
     static const char *const format_3[][2] = {{"version='2.0'", "version='3.0'"},
                                               {"osdev_type='3'", "osdev_type='48'"},
                                               {"</topology>", "<info name='Backend' value='Linux'/></topology>"}};
-    static const char *const short_matrix[][2] = {{"100000 0 100000", "0"}};
+    static const char *const trimmed[][2] = {
+        {"cpuset='0x1' complete_cpuset='0x1' nodeset='0x1' complete_nodeset='0x1'", ""},
+        {"cpuset='0x2' complete_cpuset='0x2' nodeset='0x2' complete_nodeset='0x2'", ""},
+        {"cpuset='0x3' complete_cpuset='0x3' nodeset='0x3' complete_nodeset='0x3'", ""},
+        {"allowed_cpuset='0x3' allowed_nodeset='0x3'", ""},
+        {"type='Machine'", ""},
+        {"pci_type='0604 [10b5:9781] [0000:0000] 00'", ""},
+        {" [0000:0000] a1", ""},
+        {"nbobjs='3' kind='25'", ""},
+    };
     check_hwloc_machine(parse(test_hwloc_xml));
     check_hwloc_machine(parse(hwloc_xml_with(edited, GYRE_LENGTH(edited))));
     check_hwloc_machine(parse(hwloc_xml_with(format_3, GYRE_LENGTH(format_3))));
-    expect_error(hwloc_xml_with(short_matrix, 1), "t.xml:3: hwloc cannot load this <topology>");
+    check_hwloc_machine(parse(hwloc_xml_with(trimmed, GYRE_LENGTH(trimmed))));
 }
 
 static void virtual_machines_and_partial_dumps_load(void **state)
@@ -293,29 +307,34 @@ static void peer_access_ends_where_the_file_says(void **state)
     }
 }
 
-static void check_replay(const char *path)
+/* Returns the number of GPUs. */
+static int check_replay(const char *path)
 {
     gyre_machine_t *machine;
     assert_int_equal(gyre_machine_read(path, &machine), GYRE_OK);
-    assert_true(machine->gpu_count > 0);
     gyre_machine_t *replayed = test_replay(machine);
     assert_non_null(replayed);
-    for (int gpu = 0; gpu < machine->gpu_count; gpu++)
+    int count = machine->gpu_count;
+    assert_int_equal(replayed->gpu_count, count);
+    for (int gpu = 0; gpu < count; gpu++)
         assert_memory_equal(&machine->gpu[gpu].id, &replayed->gpu[gpu].id, sizeof(gyre_gpu_id_t));
-    test_whole_fabric(machine, &fabric);
-    test_whole_fabric(replayed, &other_fabric);
-    assert_null(test_fabric_fault(&fabric));
-    assert_memory_equal(&fabric, &other_fabric, sizeof fabric);
+    if (count > 0) {
+        test_whole_fabric(machine, &fabric);
+        test_whole_fabric(replayed, &other_fabric);
+        assert_null(test_fabric_fault(&fabric));
+        assert_memory_equal(&fabric, &other_fabric, sizeof fabric);
+    }
     gyre_machine_free(replayed);
     gyre_machine_free(machine);
+    return count;
 }
 
-/* GYRE_TOPOLOGY_SAMPLES may name a folder of further files. */
+/* GYRE_TOPOLOGY_SAMPLES may name a folder of further files. Some may give only bus ids, and so no GPU. */
 static void dumps_replay_their_machines(void **state)
 {
     (void)state;
     for (int i = 0; i < TEST_MACHINES; i++)
-        check_replay(test_machine_path(test_machine_names[i]));
+        assert_true(check_replay(test_machine_path(test_machine_names[i])) > 0);
     const char *folder = getenv("GYRE_TOPOLOGY_SAMPLES");
     if (!folder || !*folder)
         return;
@@ -323,8 +342,10 @@ static void dumps_replay_their_machines(void **state)
     snprintf(pattern, sizeof pattern, "%s/*.xml", folder);
     glob_t found;
     assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    int gpus = 0;
     for (size_t i = 0; i < found.gl_pathc; i++)
-        check_replay(found.gl_pathv[i]);
+        gpus += check_replay(found.gl_pathv[i]);
+    assert_true(gpus > 0);
     globfree(&found);
 }
 

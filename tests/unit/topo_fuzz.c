@@ -55,7 +55,6 @@ static const char *merging_fault(const char *text, size_t bytes)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    setenv("HWLOC_HIDE_ERRORS", "2", 1); /* the messages to judge are gyre's */
     gyre_machine_t *machine;
     test_capture_start();
     gyre_status_t status = gyre_machine_parse("fuzz", (const char *)data, bytes, &machine);
