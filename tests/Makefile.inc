@@ -112,7 +112,7 @@ tests_mpi_from_fortran_DEPENDENCIES = libmpitest.la $(FORTRAN_TEST)
 tests_mpi_from_fortran_LINK = $(MPIFORT) -pthread $(LDFLAGS) -o $@ $(srcdir)/tests/mpi/fortran/bindings.f90
 endif
 
-EXTRA_DIST += $(FORTRAN_TEST) tests/mpi/from_python.py tests/unit/judging.py
+EXTRA_DIST += $(FORTRAN_TEST) tests/mpi/from_python.py tests/unit/judging.py tests/unit/layers.py
 EXTRA_DIST += tests/races.supp tests/run tests/testbeds/fake-nodes tests/testbeds/open-mpi-5 $(wildcard $(srcdir)/tests/runner/*.py $(srcdir)/tests/cases/*.py)
 
 # tests/run reads this list, so that it needs no make where the tests run.

@@ -22,18 +22,6 @@ static const char *const types[] = {"float", "double", "complex", "int8", NULL};
 static const char *const kinds[] = {"plain", "pool", "vmm", "managed", "pinned", "host", NULL};
 static const char *const alignments[] = {"aligned", "misaligned", "skewed", NULL};
 
-size_t gyre_bench_scalar_size(gyre_bench_type_t type)
-{
-    if (type == GYRE_BENCH_INT8)
-        return 1;
-    return type == GYRE_BENCH_DOUBLE ? sizeof(double) : sizeof(float);
-}
-
-size_t gyre_bench_element_size(gyre_bench_type_t type)
-{
-    return gyre_bench_scalar_size(type) * (type == GYRE_BENCH_COMPLEX ? 2 : 1);
-}
-
 gyre_collective_t gyre_bench_collective_named(const char *name)
 {
     for (gyre_collective_t collective = 0; collective <= GYRE_SCATTERV; collective++)

@@ -43,8 +43,17 @@ bool gyre_bench_contender_needs_gpu(const gyre_bench_contender_t *contender);
 /* GYRE_COLLECTIVES if the benchmark has none of that name. */
 gyre_collective_t gyre_bench_collective_named(const char *name);
 
-/* Bytes of one element, and of one of the scalars that it consists of. */
-size_t gyre_bench_element_size(gyre_bench_type_t type);
-size_t gyre_bench_scalar_size(gyre_bench_type_t type);
+/* Bytes of one of the scalars that an element consists of. */
+static inline size_t gyre_bench_scalar_size(gyre_bench_type_t type)
+{
+    if (type == GYRE_BENCH_INT8)
+        return 1;
+    return type == GYRE_BENCH_DOUBLE ? sizeof(double) : sizeof(float);
+}
+
+static inline size_t gyre_bench_element_size(gyre_bench_type_t type)
+{
+    return gyre_bench_scalar_size(type) * (type == GYRE_BENCH_COMPLEX ? 2 : 1);
+}
 
 #endif
