@@ -45,3 +45,29 @@ include contrib/topo/Makefile.inc
 include contrib/examples/Makefile.inc
 
 include contrib/Makefile.inc
+
+# The core. Its file and its symbols carry the release, since it fits only the component that was built with it. It is
+# never unloaded, since the CUDA driver keeps its hooks.
+lib_LTLIBRARIES = libgyre.la
+libgyre_la_SOURCES =
+libgyre_la_LIBADD = libbtl.la libnet.la libkernels.la libdriver.la libtopo.la libbase.la
+libgyre_la_LDFLAGS = -release $(VERSION) -Wl,--version-script=libgyre.map -Wl,-Bsymbolic -Wl,-z,nodelete
+EXTRA_libgyre_la_DEPENDENCIES = libgyre.map
+CLEANFILES += libgyre.map
+libgyre.map: Makefile
+	$(AM_V_GEN)echo 'GYRE_$(VERSION) { global: gyre_*; local: *; };' >$@
+
+core_objects = $(foreach library,$(libgyre_la_LIBADD:.la=),$($(library)_la_OBJECTS))
+$(core_objects): $(srcdir)/Makefile.am
+$(core_objects): AM_CFLAGS += -fvisibility=default -fno-semantic-interposition
+
+# Whatever holds a static copy of the core's parts must hide it, or the component would bind to that copy.
+static_copies = $(subst .la ,.a:,$(libgyre_la_LIBADD) libmpitest.a)
+holders_of_copies = $(bin_PROGRAMS) $(check_PROGRAMS) $(emulator_LTLIBRARIES) $(nvml_LTLIBRARIES)
+$(holders_of_copies): override LDFLAGS += -Wl,--exclude-libs,$(static_copies)
+
+# The component looks for the core beside itself, in an installation that has moved, and where it was installed. The
+# link bypasses libtool, which would put its own folder first and link again at installation.
+CORE_RPATH = -Wl,-rpath,'$$ORIGIN:$$ORIGIN/..:$(libdir)'
+LINK_CORE = -Wl,.libs/libgyre.so $(CORE_RPATH)
+EXTRA_mca_coll_gyre_la_DEPENDENCIES = libgyre.la

@@ -34,8 +34,6 @@ mca_coll_gyre_la_SOURCES = \
     component/tags.c \
     component/typemap.c component/typemap.h
 mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/stand-in $(GYRE_VERSION_FLAGS)
-# Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so. It is never
-# unloaded, since the CUDA driver keeps its hooks.
-mca_coll_gyre_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy -Wl,-z,nodelete
-mca_coll_gyre_la_LIBADD = \
-    libengine.la libalgorithms.la libbtl.la libnet.la libkernels.la libdriver.la libtopo.la libbase.la $(OMPI_LIBS)
+# Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so.
+mca_coll_gyre_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy $(LINK_CORE)
+mca_coll_gyre_la_LIBADD = libengine.la libalgorithms.la $(OMPI_LIBS)

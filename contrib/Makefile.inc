@@ -36,7 +36,7 @@ uninstall-modulefiles:
 check_LTLIBRARIES += tests/site/libcuda_extras.la
 tests_site_libcuda_extras_la_SOURCES = tests/site/cuda_extras.c
 tests_site_libcuda_extras_la_LDFLAGS = -module -avoid-version -rpath /nowhere
-EXTRA_DIST += tests/site/modules
+EXTRA_DIST += tests/site/installation tests/site/modules
 
 check_LTLIBRARIES += tests/site/libother_abi.la
 tests_site_libother_abi_la_SOURCES = tests/site/other_abi.c

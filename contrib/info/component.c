@@ -43,8 +43,9 @@ static void explain_absence(void)
         gyre_info_find(GYRE_INFO_FAILURE, "component",
                        "Open MPI has not loaded gyre\n"
                        "Load gyre's module, or set OMPI_MCA_mca_base_component_path=%s:SYSTEM_DEFAULT\n"
-                       "If that is done, OMPI_MCA_mca_base_component_show_load_errors=1 shows why it does not load.",
-                       GYRE_COMPONENT_FOLDER);
+                       "If that is done, OMPI_MCA_mca_base_component_show_load_errors=1 shows why it does not load.\n"
+                       "A copy of the component needs libgyre-%s.so where it was installed, or beside it.",
+                       GYRE_COMPONENT_FOLDER, GYRE_VERSION);
     free(selection);
 }
 

@@ -31,11 +31,11 @@ host memory, Open MPI works as before.
 
 %build
 %configure --docdir=%{_docdir}/gyre --with-ompi=%{ompi_prefix} --with-cuda %{?gyre_configure}
-%make_build componentdir=%{component_dir}
+%make_build componentdir=%{component_dir} CORE_RPATH=
 
 %install
-# Open MPI finds the component in its own folder, so no module is needed.
-%make_install componentdir=%{component_dir}
+# Open MPI finds the component in its own folder, so no module is needed. The loader finds the core unaided.
+%make_install componentdir=%{component_dir} CORE_RPATH=
 find %{buildroot} -name '*.la' -delete
 rm -r %{buildroot}%{_datadir}/modulefiles %{buildroot}%{_libdir}/gyre/empty
 
@@ -44,5 +44,6 @@ rm -r %{buildroot}%{_datadir}/modulefiles %{buildroot}%{_libdir}/gyre/empty
 %{component_dir}/mca_coll_gyre.so
 %{_bindir}/gyre-*
 %{_libdir}/gyre
+%{_libdir}/libgyre*.so
 %{_docdir}/gyre
 %{_mandir}/man?/gyre*

@@ -110,12 +110,25 @@ CASES = [
         SENDS,
         native("allreduce"),
         never(path="staged"),
-        maps_small_allocations(False),
+        maps_small_allocations(True),
         gyre={"verbose": 2},
         talks=True,
     ),
     *beside_cuda_aware_mpi(
-        "map-small", SENDS, maps_small_allocations(True), gyre={"verbose": 2, "map_small": "always"}, talks=True
+        "no-hooks",
+        SENDS,
+        native("allreduce"),
+        never(path="staged"),
+        maps_small_allocations(False),
+        gyre={"verbose": 2, "hooks": 0},
+        talks=True,
+    ),
+    *beside_cuda_aware_mpi(
+        "map-small",
+        SENDS,
+        maps_small_allocations(True),
+        gyre={"verbose": 2, "hooks": 0, "map_small": "always"},
+        talks=True,
     ),
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 6 --cases 400 --max-bytes 64K", native(*REGULAR), ran(path="passed")
@@ -153,6 +166,13 @@ CASES = [
     *(
         Case(f"site/{system}", f"{{source}}/tests/site/modules {system} {{tmp}}", ranks=0, expect=[prints("^ok ", 5)])
         for system in ("modules", "lmod")
+    ),
+    Case(
+        "site/installation",
+        "{source}/tests/site/installation {tmp}",
+        ranks=0,
+        needs="ls {build}/Makefile",
+        expect=[prints("^ok ", 8)],
     ),
     Case("site/parameters", PARAMETERS, ranks=0, needs=HAS_DOCS, expect=[equals_the_reference]),
     Case("site/parameters-in-pages", PARAMETERS, ranks=0, expect=[pages_name_only_what_exists]),

@@ -14,6 +14,7 @@ from runner.case import SOURCE
 MANIFEST = Path("tests/manifest")
 EMULATOR = Path("tests/emulator/.libs")
 COMPONENT = "mca_coll_gyre.so"
+CORE = "libgyre-*.so"
 
 
 class SetupError(Exception):
@@ -45,7 +46,7 @@ class OpenMpi:
 @dataclass
 class Build:
     folder: Path
-    prefix: Path | None = None  # the component and the emulator come from this installation
+    prefix: Path | None = None  # the component, the core and the emulator come from this installation
 
     @cached_property
     def manifest(self) -> dict[str, list[str]]:
@@ -66,6 +67,11 @@ class Build:
         return (self.prefix / "lib/openmpi" if self.prefix else self.folder / ".libs") / COMPONENT
 
     @cached_property
+    def product(self) -> list[Path]:
+        """The component and the core, which it finds if the two are put in one folder."""
+        return [self.component, *(self.prefix / "lib" if self.prefix else self.folder / ".libs").glob(CORE)]
+
+    @cached_property
     def emulator(self) -> Path:
         folder = self.prefix / "lib/gyre/emulator" if self.prefix else self.folder / EMULATOR
         if not (folder / "libcuda.so.1").exists():
@@ -83,7 +89,7 @@ class Build:
         shutil.copytree(SOURCE / "tests", target / "tests", ignore=junk, dirs_exist_ok=True)
         build = target / "build"
         copies = {build / name: self.folder / name for name in programs if (self.folder / name).exists()}
-        copies[build / ".libs" / COMPONENT] = self.component
+        copies |= {build / ".libs" / path.name: path for path in self.product}
         copies |= {build / EMULATOR / path.name: path for path in self.emulator.glob("*.so.1")}
         for original in list(copies.values()):
             copies |= {build / "lib" / Path(path).name: Path(path) for path in libraries_of(original, "libcmocka")}

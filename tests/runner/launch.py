@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from runner.build import COMPONENT, Build
+from runner.build import Build
 from runner.case import SOURCE, Case, Expectation, Failure, Outcome, Settings, Unreported
 from runner.expect import no_report, prints, require, struck
-from runner.paths import COUNTS, check_scenarios, is_counted, scenarios_of
+from runner.paths import COUNTS, check_scenarios, is_counted
 
 EXIT_SKIPPED = 77
 SECONDS_TO_DIE = 5
@@ -25,9 +25,6 @@ FAKE_NODES = SOURCE / "tests/testbeds/fake-nodes"
 
 # Not even a case that must fail may do so through a test's own check, a crash, a hang or a sanitizer.
 NEVER_EXPECTED = r"FAILED(?:: | on rank )|(?:ERROR|WARNING): \w+Sanitizer|: runtime error: "
-
-# It saturates 8-bit and 16-bit sums, and Open MPI's results are the reference. A scenario knows its own results.
-WITHOUT_AVX = {"op": "^avx"}
 
 MCA_DEFAULTS = {
     "pml": "ob1",  # looking for other networks would take most of a short test's time
@@ -43,8 +40,8 @@ REPORTING = {"coll_gyre_report": "{tmp}/report", "coll_gyre_eager_wait": 1000}
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",
     # A suppression matches only while the other thread's stack is still in the history.
-    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=0:history_size=7:"
-    "suppressions={source}/tests/races.supp",
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:detect_deadlocks=1:second_deadlock_stack=1:"
+    "history_size=7:suppressions={source}/tests/races.supp",
 }
 
 MPIRUN_ENVIRONMENT = {
@@ -128,7 +125,6 @@ class Launcher:
         libraries += filter(None, [os.environ.get("LD_LIBRARY_PATH")])
         mca = {
             **MCA_DEFAULTS,
-            **({} if scenarios_of(case) and not case.report else WITHOUT_AVX),
             "btl": f"self,{shared_memory},tcp" if case.nodes else f"self,{shared_memory}",
             "mca_base_component_path": "{tmp}/component:SYSTEM_DEFAULT",
             **(REPORTING if case.report else {}),
@@ -175,8 +171,8 @@ class Launcher:
         """The exit status, which is None after a time-out, and the output."""
         (folder / "report").mkdir()
         (folder / "component").mkdir()
-        if self.build.component.exists():
-            (folder / "component" / COMPONENT).symlink_to(self.build.component)
+        for path in filter(Path.exists, self.build.product):
+            (folder / "component" / path.name).symlink_to(path)
         environment = {**os.environ, **MPIRUN_ENVIRONMENT, "TMPDIR": str(folder), "srcdir": str(SOURCE)}
         with (folder / "output").open("wb") as log:
             process = subprocess.Popen(

@@ -33,6 +33,8 @@ class Gyre(AutotoolsPackage, CudaPackage):
     depends_on("cuda@11:", when="+cuda")
     depends_on("rdma-core@34:", when="+verbs")
 
+    sanity_check_is_file = ("lib/libgyre.so", "lib/openmpi/mca_coll_gyre.so")
+
     @property
     def ompi_source(self) -> str:
         return join_path(self.stage.path, "open-mpi")

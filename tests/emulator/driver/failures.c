@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define COMPONENT "mca_coll_gyre"
+#define CORE "libgyre"
 #define GYRE_PREFIX "gyre."
 
 enum { MOST_RULES = 16, MOST_FUNCTIONS = 256, NAME_BYTES = 64, EVERY_RANK = -1 };
@@ -90,7 +91,10 @@ static void read_settings(void)
 static bool is_gyre(const void *caller)
 {
     Dl_info where;
-    return dladdr(caller, &where) && where.dli_fname && strstr(where.dli_fname, COMPONENT);
+    if (!dladdr(caller, &where) || !where.dli_fname)
+        return false;
+    const char *file = basename(where.dli_fname);
+    return strstr(file, COMPONENT) || strstr(file, CORE);
 }
 
 static void count_call(const char *function)
