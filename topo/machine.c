@@ -88,11 +88,9 @@ static bool has_only_foreign_bus_ids(const gyre_machine_t *stated, const gyre_ma
     return has_any;
 }
 
-static gyre_status_t discover(gyre_machine_t *machine, void *hwloc_topology, const char *file,
-                              const gyre_machine_t *stated)
+static gyre_status_t discover(gyre_machine_t *machine, void *topology, const char *name, const gyre_machine_t *stated)
 {
-    const char *name = file ? file : "";
-    gyre_probe_hwloc(machine, hwloc_topology);
+    gyre_probe_hwloc(machine, topology);
     gyre_probe_nvml(machine);
     int found = machine->gpu_count;
     /* Where discovery finds no GPU, a file's own GPUs are all there is to know. */
@@ -118,7 +116,7 @@ gyre_status_t gyre_machine_load(void *hwloc_topology, const char *file, gyre_mac
     if (status == GYRE_OK && file && *file)
         status = read_file(stated, file);
     if (status == GYRE_OK)
-        status = discover(made, hwloc_topology, file, stated);
+        status = discover(made, hwloc_topology, file ? file : "", stated);
     gyre_machine_free(stated);
     return hand_over(made, status, machine);
 }

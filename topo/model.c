@@ -127,25 +127,20 @@ static void assume_rates(gyre_machine_t *machine)
     }
 }
 
-/* A link has two ends, but a source may see only one of them. */
-static void pair_links(gyre_machine_t *machine)
-{
-    for (int a = 0; a < machine->gpu_count; a++)
-        for (int b = 0; b < machine->gpu_count; b++)
-            machine->gpu[a].links[b] = (uint8_t)gyre_max(machine->gpu[a].links[b], machine->gpu[b].links[a]);
-}
-
-static void refuse_distant_peers(gyre_machine_t *machine)
+/* Gives each link both its ends, since a source may see only one, and refuses peers that are too far apart. */
+static void pair_gpus(gyre_machine_t *machine)
 {
     static const gyre_link_kind_t farthest[GYRE_PEERS_LEVELS] = {
         [GYRE_PEERS_ALL] = GYRE_LINK_SYSTEM,         [GYRE_PEERS_SOCKET] = GYRE_LINK_PCIE_HOST,
         [GYRE_PEERS_SWITCH] = GYRE_LINK_PCIE_SWITCH, [GYRE_PEERS_NVLINK] = GYRE_LINK_NVLINK,
         [GYRE_PEERS_NONE] = GYRE_LINK_SAME_GPU,
     };
-    for (int a = 0; a < machine->gpu_count; a++)
-        for (int b = 0; b < machine->gpu_count; b++)
-            if (gyre_model_gpu_kind(machine, a, b) > farthest[machine->peers])
-                machine->gpu[a].refuses[b] = true;
+    for (int a = 0; a < machine->gpu_count; a++) {
+        for (int b = 0; b < machine->gpu_count; b++) {
+            machine->gpu[a].links[b] = (uint8_t)gyre_max(machine->gpu[a].links[b], machine->gpu[b].links[a]);
+            machine->gpu[a].refuses[b] |= gyre_model_gpu_kind(machine, a, b) > farthest[machine->peers];
+        }
+    }
 }
 
 void gyre_model_finish(gyre_machine_t *machine)
@@ -155,7 +150,6 @@ void gyre_model_finish(gyre_machine_t *machine)
         if (!gyre_uuid_is_set(machine->gpu[i].id.uuid))
             gyre_uuid_invent(&machine->gpu[i].id);
     assume_rates(machine);
-    pair_links(machine);
-    refuse_distant_peers(machine);
+    pair_gpus(machine);
     gyre_model_assign_nics(machine);
 }

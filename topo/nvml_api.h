@@ -11,34 +11,21 @@ typedef struct {
     char bus_id[32]; /* "00000000:3B:00.0" */
 } gyre_nvml_pci_t;
 
-enum {
-    GYRE_NVML_SUCCESS = 0,
-    GYRE_NVML_UNINITIALIZED = 1,
-    GYRE_NVML_INVALID_ARGUMENT = 2,
-    GYRE_NVML_NOT_SUPPORTED = 3,
-    GYRE_NVML_NO_PERMISSION = 4,
-    GYRE_NVML_INSUFFICIENT_SIZE = 7,
-    GYRE_NVML_DRIVER_NOT_LOADED = 9,
-};
+enum { GYRE_NVML_SUCCESS = 0, GYRE_NVML_NOT_SUPPORTED = 3 };
 
 /* Common ancestors. */
-enum {
-    GYRE_NVML_ONE_SWITCH = 10,
-    GYRE_NVML_SWITCHES = 20,
-    GYRE_NVML_NUMA_NODE = 40,
-    GYRE_NVML_SYSTEM = 50,
-};
+enum { GYRE_NVML_ONE_SWITCH = 10, GYRE_NVML_SWITCHES = 20, GYRE_NVML_NUMA_NODE = 40 };
 
 /* What is at the far end of an NVLink. */
 enum { GYRE_NVML_END_GPU = 0, GYRE_NVML_END_CPU = 1, GYRE_NVML_END_SWITCH = 2, GYRE_NVML_END_UNKNOWN = 0xff };
 
 /* Questions about peer access, and their answers. Any other answer is a reason for "no". */
 enum { GYRE_NVML_P2P_READ = 0, GYRE_NVML_P2P_WRITE = 1, GYRE_NVML_P2P_NVLINK = 2 };
-enum { GYRE_NVML_P2P_OK = 0, GYRE_NVML_P2P_NOT_SUPPORTED = 5, GYRE_NVML_P2P_UNKNOWN = 6 };
+enum { GYRE_NVML_P2P_OK = 0, GYRE_NVML_P2P_UNKNOWN = 6 };
 
 enum { GYRE_NVML_SCOPE_NODE = 0, GYRE_NVML_UUID_BYTES = 96 };
 
-/* X(name, parameters). Each returns one of the results above. */
+/* X(name, parameters). Each returns GYRE_NVML_SUCCESS or the number of an error. */
 #define GYRE_NVML_NEEDED_CALLS(X)                                                                                      \
     X(nvmlInit_v2, (void))                                                                                             \
     X(nvmlShutdown, (void))                                                                                            \

@@ -212,7 +212,7 @@ static void examine(nvml_t *nvml)
 void gyre_probe_nvml(gyre_machine_t *machine)
 {
     /* It stays loaded: NVML is not known to survive being unloaded, and the program may use it too. */
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
         gyre_log(GYRE_LOG_SETUP, "going on without NVML: %s", dlerror());
         return;
@@ -225,5 +225,4 @@ void gyre_probe_nvml(gyre_machine_t *machine)
     } else {
         gyre_log(GYRE_LOG_SETUP, "going on without NVML: it does not start (error %d)", result);
     }
-    dlclose(library);
 }

@@ -76,14 +76,10 @@ int gyre_model_depth(const gyre_machine_t *machine, int part)
 
 int gyre_model_common_ancestor(const gyre_machine_t *machine, int a, int b)
 {
-    int deeper = gyre_model_depth(machine, a) - gyre_model_depth(machine, b);
-    for (; deeper > 0; deeper--)
-        a = machine->part[a].parent;
-    for (; deeper < 0; deeper++)
-        b = machine->part[b].parent;
-    while (a != b) {
-        a = machine->part[a].parent;
-        b = machine->part[b].parent;
+    for (int deeper = gyre_model_depth(machine, a) - gyre_model_depth(machine, b); a != b;) {
+        int *lower = deeper > 0 ? &a : &b;
+        *lower = machine->part[*lower].parent;
+        deeper += deeper > 0 ? -1 : 1;
     }
     return a;
 }

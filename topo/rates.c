@@ -1,6 +1,8 @@
 /* Nominal speeds of hardware, from the makers' data sheets. */
 #include "topo/rates.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 
 enum { TYPICAL_SM = 80, USUAL_WIDTH = 16 };
@@ -15,17 +17,9 @@ static const gyre_gpu_family_t families[] = {
     {120, 50, 850, 5},  /* RTX 5090 */
 };
 
-static const struct {
-    double transfers, rate;
-} lanes[GYRE_PCIE_GENERATIONS + 1] = {
-    {0, 0},
-    {2.5, 0.25},
-    {5, 0.5},
-    {8, 128.0 / 130},
-    {16, 2 * 128.0 / 130},
-    {32, 4 * 128.0 / 130},
-    {64, 8 * 242.0 / 256},
-};
+/* Of one lane, by generation: GB/s after encoding, and GT/s. */
+static const double lane_rates[] = {0, 0.25, 0.5, 128.0 / 130, 2 * 128.0 / 130, 4 * 128.0 / 130, 8 * 242.0 / 256};
+const double gyre_pcie_transfers[GYRE_PCIE_GENERATIONS + 1] = {0, 2.5, 5, 8, 16, 32, 64};
 
 const gyre_gpu_family_t *gyre_gpu_family(int sm)
 {
@@ -59,13 +53,7 @@ float gyre_pcie_rate(gyre_pcie_t link)
 {
     if (link.generation < 1 || link.width < 1 || link.width > GYRE_PCIE_MAX_WIDTH)
         return 0;
-    return (float)(lanes[gyre_min((size_t)link.generation, GYRE_PCIE_GENERATIONS)].rate * link.width);
-}
-
-static double mismatch(gyre_pcie_t link, double rate)
-{
-    double difference = gyre_pcie_rate(link) - rate;
-    return difference < 0 ? -difference : difference;
+    return (float)(lane_rates[gyre_min((size_t)link.generation, GYRE_PCIE_GENERATIONS)] * link.width);
 }
 
 gyre_pcie_t gyre_pcie_of_rate(double rate)
@@ -75,13 +63,8 @@ gyre_pcie_t gyre_pcie_of_rate(double rate)
         /* Several links have the same rate: the usual width is tried first, and then narrower ones. */
         int width = i < USUAL_WIDTH ? USUAL_WIDTH - i : i + 1;
         for (int generation = 1; generation <= GYRE_PCIE_GENERATIONS; generation++)
-            if (mismatch((gyre_pcie_t){generation, width}, rate) < mismatch(best, rate))
+            if (fabs(gyre_pcie_rate((gyre_pcie_t){generation, width}) - rate) < fabs(gyre_pcie_rate(best) - rate))
                 best = (gyre_pcie_t){generation, width};
     }
     return best;
-}
-
-double gyre_pcie_transfers(int generation)
-{
-    return lanes[generation].transfers;
 }

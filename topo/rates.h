@@ -33,8 +33,8 @@ float gyre_pcie_rate(gyre_pcie_t link);
 /* The link whose rate is nearest. */
 gyre_pcie_t gyre_pcie_of_rate(double rate);
 
-/* GT/s of one lane. */
-double gyre_pcie_transfers(int generation);
+/* GT/s of one lane, by generation. */
+extern const double gyre_pcie_transfers[GYRE_PCIE_GENERATIONS + 1];
 
 static inline float gyre_rate_min(float a, float b)
 {

@@ -36,12 +36,10 @@ static int read_generation(gyre_xml_t *xml, const gyre_element_t *pci)
     const char *unit = gyre_read_decimal(text, &transfers);
     if (unit)
         unit += strspn(unit, " ");
-    if (!unit || (*unit && strncasecmp(unit, "GT/s", strlen("GT/s")) != 0)) {
+    if (!unit || (*unit && strncasecmp(unit, "GT/s", strlen("GT/s")) != 0))
         gyre_xml_fail(xml, pci->line, "link_speed=\"%.40s\" is not a PCIe speed such as \"16.0 GT/s PCIe\"", text);
-        return 0;
-    }
     int generation = GYRE_PCIE_GENERATIONS;
-    while (gyre_pcie_transfers(generation) > transfers)
+    while (gyre_pcie_transfers[generation] > transfers)
         generation--;
     return generation;
 }
@@ -138,13 +136,11 @@ static int read_pci(gyre_reader_t *reader, const gyre_element_t *pci, int parent
 static void read_below(gyre_reader_t *reader, const gyre_element_t *element, int part)
 {
     for (const gyre_element_t *child = element->child; child && reader->xml.status == GYRE_OK; child = child->next) {
-        if (gyre_element_is(child, "nic")) {
+        int below = gyre_element_is(child, "pci") ? read_pci(reader, child, part) : GYRE_NONE;
+        if (below != GYRE_NONE)
+            read_below(reader, child, below);
+        else if (gyre_element_is(child, "nic"))
             read_nics(reader, child, part, "", 0);
-        } else if (gyre_element_is(child, "pci")) {
-            int below = read_pci(reader, child, part);
-            if (below != GYRE_NONE)
-                read_below(reader, child, below);
-        }
     }
 }
 

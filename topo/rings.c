@@ -31,8 +31,7 @@ typedef struct {
 static merit_t adopt(const gyre_wiring_t *wiring, const tours_t *tours)
 {
     gyre_fabric_t *fabric = wiring->fabric;
-    gyre_traffic_t traffic;
-    gyre_traffic_clear(&traffic);
+    gyre_traffic_t traffic = {.rate = FLT_MAX};
     memset(fabric->ring, 0, sizeof fabric->ring);
     fabric->ring_count = tours->count;
     for (int r = 0; r < tours->count; r++) {
@@ -55,12 +54,7 @@ static merit_t adopt(const gyre_wiring_t *wiring, const tours_t *tours)
 
 static int common_divisor(int a, int b)
 {
-    while (b) {
-        int rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
+    return b ? common_divisor(b, a % b) : a;
 }
 
 /* The NVLinks that all members of two sites may use, counted in the largest bundles that divide them all. */

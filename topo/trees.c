@@ -42,8 +42,7 @@ static int depth_of(const int8_t *parent, int member)
 static void offer(const gyre_wiring_t *wiring, const pair_t *pair, merit_t *best)
 {
     gyre_fabric_t *fabric = wiring->fabric;
-    gyre_traffic_t traffic;
-    gyre_traffic_clear(&traffic);
+    gyre_traffic_t traffic = {.rate = FLT_MAX};
     int height = 0;
     for (int tree = 0; tree < TREES; tree++) {
         for (int member = 0; member < fabric->size; member++) {

@@ -1,7 +1,6 @@
 /* Follow transfers along the wires of a machine. */
 #include "topo/wiring.h"
 
-#include <float.h>
 #include <string.h>
 
 #include "topo/rates.h"
@@ -62,12 +61,6 @@ static void travel(trip_t *trip, const gyre_wiring_t *wiring, int from, int to)
         climb(trip, wiring, a, top, OUT);
         climb(trip, wiring, b, top, IN);
     }
-}
-
-void gyre_traffic_clear(gyre_traffic_t *traffic)
-{
-    memset(traffic, 0, sizeof *traffic);
-    traffic->rate = FLT_MAX;
 }
 
 /* Loads only grow, so the least rate that any transfer has seen is the least that the final loads allow. */

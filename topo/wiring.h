@@ -2,6 +2,8 @@
 #ifndef GYRE_TOPO_WIRING_H
 #define GYRE_TOPO_WIRING_H
 
+#include <float.h>
+
 #include "topo/model.h"
 
 /* Costs within this factor of each other are equal but for rounding. */
@@ -31,7 +33,7 @@ typedef struct {
 typedef struct {
     float port[GYRE_FABRIC_MEMBERS][2], switch_port[GYRE_FABRIC_MEMBERS][2], part[GYRE_MACHINE_PARTS][2];
     float nvlink[GYRE_FABRIC_MEMBERS][GYRE_FABRIC_MEMBERS];
-    float rate;   /* GB/s that a transfer of weight 1 gets, as the fullest wire allows */
+    float rate;   /* GB/s that a transfer of weight 1 gets, as the fullest wire allows; starts as FLT_MAX */
     int detours;  /* transfers through host memory */
     bool has_pci; /* some transfer is neither within a GPU nor on NVLinks */
 } gyre_traffic_t;
@@ -43,7 +45,6 @@ void gyre_wiring_make(gyre_wiring_t *wiring, const gyre_machine_t *machine, cons
 /* GB/s between a site and the memory of its NUMA node. */
 float gyre_wiring_host_rate(const gyre_wiring_t *wiring, const gyre_site_t *site);
 
-void gyre_traffic_clear(gyre_traffic_t *traffic);
 void gyre_traffic_add(gyre_traffic_t *traffic, const gyre_wiring_t *wiring, int from, int to, float weight);
 
 /* Each fills in its part of the fabric. The trees need the rings. */

@@ -52,7 +52,7 @@ static void open_pci(const gyre_part_t *part, int index, FILE *stream, int inden
     fprintf(stream, " class=\"%s\"", classes[part->kind]);
     gyre_pcie_t link = gyre_pcie_of_rate(part->rate);
     if (link.generation)
-        fprintf(stream, " link_speed=\"%.1f GT/s PCIe\" link_width=\"%d\"", gyre_pcie_transfers(link.generation),
+        fprintf(stream, " link_speed=\"%.1f GT/s PCIe\" link_width=\"%d\"", gyre_pcie_transfers[link.generation],
                 link.width);
     fputs(">\n", stream);
 }

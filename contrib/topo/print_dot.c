@@ -3,29 +3,20 @@
 
 static void print_label(const gyre_machine_t *machine, int index)
 {
+    static const char *const names[] = {[GYRE_PART_SOCKET] = "socket",
+                                        [GYRE_PART_NUMA] = "NUMA",
+                                        [GYRE_PART_SWITCH] = "PCIe switch",
+                                        [GYRE_PART_GPU] = "GPU",
+                                        [GYRE_PART_NIC] = "NIC"};
     const gyre_part_t *part = &machine->part[index];
-    switch (part->kind) {
-    case GYRE_PART_SOCKET:
-        printf("socket");
-        if (part->number != GYRE_NONE)
-            printf(" %d", part->number);
-        break;
-    case GYRE_PART_NUMA:
-        printf("NUMA %d", part->number);
-        break;
-    case GYRE_PART_SWITCH:
-        printf("PCIe switch");
-        break;
-    case GYRE_PART_GPU:
-        printf("GPU%d", gyre_model_gpu_at(machine, part->bus_id));
-        break;
-    case GYRE_PART_NIC:
-        printf("NIC");
-        for (int nic = 0; nic < machine->nic_count; nic++)
-            if (machine->nic[nic].part == index && machine->nic[nic].name[0])
-                printf("\\n%s", machine->nic[nic].name);
-        break;
-    }
+    fputs(names[part->kind], stdout);
+    if (part->kind == GYRE_PART_NUMA || part->number != GYRE_NONE)
+        printf(" %d", part->number);
+    if (part->kind == GYRE_PART_GPU)
+        printf("%d", gyre_model_gpu_at(machine, part->bus_id));
+    for (int nic = 0; nic < machine->nic_count && part->kind == GYRE_PART_NIC; nic++)
+        if (machine->nic[nic].part == index && machine->nic[nic].name[0])
+            printf("\\n%s", machine->nic[nic].name);
     if (part->bus_id[0])
         printf("\\n%s", part->bus_id);
 }

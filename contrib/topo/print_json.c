@@ -5,11 +5,6 @@
 #include "contrib/topo/survey.h"
 #include "topo/ids.h"
 
-static void start_item(int index)
-{
-    fputs(index ? ",\n    " : "\n    ", stdout);
-}
-
 static const char *comma(int index)
 {
     return index ? ", " : "";
@@ -115,7 +110,7 @@ void gyre_print_json(const gyre_survey_t *survey)
     for (size_t list = 0; list < GYRE_LENGTH(lists); list++) {
         printf("%s\n  \"%s\": [", list ? "," : "{", lists[list].name);
         for (int i = 0; i < lists[list].count; i++) {
-            start_item(i);
+            fputs(i ? ",\n    " : "\n    ", stdout);
             lists[list].print(survey, i);
         }
         fputs(lists[list].count ? "\n  ]" : "]", stdout);

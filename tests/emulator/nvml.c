@@ -23,6 +23,16 @@ GYRE_NVML_OPTIONAL_CALLS(EXPORT)
 
 enum { H100_SM = 90, H100_LINKS = 18, NVIDIA = 0x10de, NO_ADDRESS = 0xff };
 
+/* NVML's answers that gyre has no need to tell apart. */
+enum {
+    GYRE_NVML_UNINITIALIZED = 1,
+    GYRE_NVML_INVALID_ARGUMENT = 2,
+    GYRE_NVML_NO_PERMISSION = 4,
+    GYRE_NVML_INSUFFICIENT_SIZE = 7,
+    GYRE_NVML_DRIVER_NOT_LOADED = 9,
+};
+enum { GYRE_NVML_SYSTEM = 50, GYRE_NVML_P2P_NOT_SUPPORTED = 5 };
+
 typedef enum { MODE_PLAIN, MODE_VM, MODE_ISOLATED, MODE_BROKEN, MODES } mode_kind_t;
 
 struct gyre_nvml_device {
