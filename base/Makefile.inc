@@ -4,6 +4,8 @@ libbase_la_SOURCES = \
     base/log.c base/log.h \
     base/numbers.h \
     base/patience.h \
+    base/progress.c base/progress.h \
     base/settings.c base/settings.h \
+    base/stats.h \
     base/status.c base/status.h \
     base/utf8.h

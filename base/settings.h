@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { GYRE_DRIVER_AUTO, GYRE_DRIVER_STEPPED, GYRE_DRIVER_FUSED };
 enum { GYRE_PROTOCOL_AUTO, GYRE_PROTOCOL_SIMPLE, GYRE_PROTOCOL_LL };
@@ -53,6 +54,15 @@ typedef struct {
     _Atomic bool timed; /* someone wants to know how long calls take; an MPI_T tool may come at any time */
 } gyre_settings_t;
 
+/* What the component knows about this process. */
+typedef struct {
+    uint64_t node; /* the same for the processes of one node */
+    int node_ranks;
+    bool cuda_aware_mpi;
+    void *(*hwloc_topology)(void);
+} gyre_process_t;
+
 extern gyre_settings_t gyre_settings;
+extern gyre_process_t gyre_process;
 
 #endif

@@ -17,6 +17,7 @@ const char *gyre_status_text(gyre_status_t status)
         [GYRE_ERR_TIMEOUT] = "timed out",
         [GYRE_ERR_PEER] = "another rank failed",
         [GYRE_ERR_LOST] = "another rank has died",
+        [GYRE_FALLBACK] = "not possible this way",
     };
     return texts[status];
 }

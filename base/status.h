@@ -16,6 +16,7 @@ typedef enum {
     GYRE_ERR_TIMEOUT,
     GYRE_ERR_PEER, /* another rank failed */
     GYRE_ERR_LOST, /* another rank's process is gone */
+    GYRE_FALLBACK, /* no error, and it ends a call as early as one: take another way */
 } gyre_status_t;
 
 const char *gyre_status_text(gyre_status_t status);

@@ -1,7 +1,10 @@
 noinst_LTLIBRARIES += libbtl.la
 libbtl_la_SOURCES = \
-    btl/courier.h \
+    btl/core.c btl/core.h \
     btl/exports.c btl/exports.h \
     btl/imports.c btl/imports.h \
+    btl/peer.c btl/peer.h \
+    btl/progress_thread.c btl/progress_thread.h \
+    btl/reclaim.c btl/reclaim.h \
     btl/scratch.c btl/scratch.h \
-    btl/segment.c btl/segment.h
+    btl/shm.c btl/shm.h

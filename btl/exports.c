@@ -19,26 +19,26 @@
 /* Without the hooks, freed memory comes back only when the peers next look, so by default there is a limit to it. */
 #define BUDGET_WITHOUT_HOOKS (4 * GYRE_GIB)
 
-/* A full table or budget evicts only what has not been used for this many offers. Otherwise a program that cycles
+/* A full table or budget evicts only what has not been used for this many uses. Otherwise a program that cycles
  * through more than fits would map and unmap in every call. */
-enum { STALE_OFFERS = 4 * GYRE_EXPORTS, STAMPS = 8, SIGHTINGS = 1024, TRUST = 4, LONGEST_PAUSE = 1024 };
+enum { STALE_USES = 4 * GYRE_EXPORTS, PEER_SETS = 8, SIGHTINGS = 1024, TRUST = 4, LONGEST_PAUSE = 1024 };
 
 typedef struct {
     uint64_t id, base;
     size_t bytes; /* against the budget; 0 for gyre's own */
     uint64_t serial;
-    uint64_t last_offer;
+    uint64_t last_use;
     uint64_t trusted_in; /* the call that mapped it on trust, until another uses it */
     int users;
-    unsigned pause, paused; /* offers to skip after a peer's failure, and how many are left */
-    unsigned stamp_count;
-    uint64_t stamps[STAMPS];
+    unsigned pause, paused; /* uses to skip after a peer's failure, and how many are left */
+    unsigned mapped_by_count;
+    uint64_t mapped_by[PEER_SETS];
 } entry_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry_t entries[GYRE_EXPORTS];
 static int top; /* no entry from here on is in use */
-static uint64_t serials, offers;
+static uint64_t serials, uses;
 static _Atomic size_t budget_used;
 static int trust_spent;
 
@@ -49,12 +49,12 @@ static struct {
 
 static gyre_export_t export_of(const entry_t *entry)
 {
-    return entry ? (gyre_export_t){.serial = entry->serial, .slot = (uint64_t)(entry - entries)} : (gyre_export_t){0};
+    return entry ? (gyre_export_t){.serial = entry->serial, .index = (uint64_t)(entry - entries)} : (gyre_export_t){0};
 }
 
 static entry_t *entry_of(gyre_export_t export)
 {
-    return export.serial && entries[export.slot].serial == export.serial ? &entries[export.slot] : NULL;
+    return export.serial && entries[export.index].serial == export.serial ? &entries[export.index] : NULL;
 }
 
 static entry_t *find(uint64_t id)
@@ -65,17 +65,17 @@ static entry_t *find(uint64_t id)
     return NULL;
 }
 
-static gyre_export_slot_t *slot_of(const entry_t *entry)
+static gyre_export_entry_t *shared_entry(const entry_t *entry)
 {
-    return &gyre_segment_own()->head->exports[entry - entries];
+    return &gyre_peer_self()->head->exports[entry - entries];
 }
 
 /* With the hooks, peers close their mappings when their own programs next wait for the GPU, which is safer. */
 static void withdraw(entry_t *entry)
 {
-    slot_of(entry)->serial = 0;
-    if (slot_of(entry)->importers > 0)
-        gyre_segments_post(GYRE_MAIL_STALE, !gyre_hooks_are_placed());
+    shared_entry(entry)->serial = 0;
+    if (shared_entry(entry)->importers > 0)
+        gyre_peers_post(GYRE_MAIL_STALE, !gyre_hooks_are_placed());
     budget_used -= entry->bytes;
     *entry = (entry_t){0};
     while (top > 0 && !entries[top - 1].serial)
@@ -97,7 +97,7 @@ static void check_all(void)
 static entry_t *vacancy(void)
 {
     for (entry_t *entry = entries; entry < entries + GYRE_EXPORTS; entry++)
-        if (!entry->serial && slot_of(entry)->importers == 0)
+        if (!entry->serial && shared_entry(entry)->importers == 0)
             return entry;
     return NULL;
 }
@@ -112,36 +112,36 @@ static bool evict(uint64_t unused_for)
 {
     entry_t *oldest = NULL;
     for (entry_t *entry = entries; entry < entries + top; entry++)
-        if (entry->bytes && !entry->users && offers - entry->last_offer >= unused_for &&
-            (!oldest || entry->last_offer < oldest->last_offer))
+        if (entry->bytes && !entry->users && uses - entry->last_use >= unused_for &&
+            (!oldest || entry->last_use < oldest->last_use))
             oldest = entry;
     if (oldest)
         withdraw(oldest);
     return oldest != NULL;
 }
 
-/* A slot that is given up is free only once the peers have closed it, so it serves a later offer. gyre's own memory
- * cannot wait for that, and has a few slots to itself. */
+/* An entry that is given up is free only once the peers have closed it, so it serves a later use. gyre's own memory
+ * cannot wait for that, and has a few entries to itself. */
 static entry_t *make_room(size_t charge)
 {
-    enum { OWN_SLOTS = 8 };
+    enum { OWN_ENTRIES = 8 };
     check_all();
     while (budget_used + charge > budget())
-        if (!evict(STALE_OFFERS))
+        if (!evict(STALE_USES))
             return NULL;
     entry_t *entry = vacancy();
-    if (!charge || (entry && entry < entries + GYRE_EXPORTS - OWN_SLOTS))
+    if (!charge || (entry && entry < entries + GYRE_EXPORTS - OWN_ENTRIES))
         return entry;
-    evict(STALE_OFFERS);
+    evict(STALE_USES);
     return NULL;
 }
 
 static bool fill(entry_t *entry, gyre_device_t *device, const gyre_memory_t *memory, size_t charge)
 {
-    if (gyre_memory_export(device, memory->base, &slot_of(entry)->handle) != GYRE_OK)
+    if (gyre_memory_export(device, memory->base, &shared_entry(entry)->handle) != GYRE_OK)
         return false;
     *entry = (entry_t){.id = memory->id, .base = memory->base, .bytes = charge, .serial = ++serials};
-    slot_of(entry)->serial = entry->serial;
+    shared_entry(entry)->serial = entry->serial;
     budget_used += charge;
     top = (int)gyre_max((size_t)top, (size_t)(entry - entries) + 1);
     gyre_log(GYRE_LOG_SETUP, "offering an allocation of %zu bytes to the node's ranks", memory->bytes);
@@ -158,57 +158,57 @@ static bool seen_before(uint64_t id, uint64_t call)
     return false;
 }
 
-static gyre_offer_t add(const gyre_use_t *use, entry_t **added)
+static gyre_export_status_t add(const gyre_use_t *use, entry_t **added)
 {
     const gyre_memory_t *memory = use->memory;
     if (memory->bytes > budget())
-        return GYRE_OFFER_OVER_BUDGET;
+        return GYRE_EXPORT_OVER_BUDGET;
     bool pays = use->bytes >= MAP_AT_ONCE_BYTES || seen_before(memory->id, use->call);
     if (use->only_mapped || (!pays && trust_spent >= TRUST))
-        return GYRE_OFFER_TOO_EARLY;
+        return GYRE_EXPORT_TOO_EARLY;
     entry_t *entry = *added = make_room(memory->bytes);
     if (!entry || !fill(entry, use->device, memory, memory->bytes))
-        return entry ? GYRE_OFFER_FAILED : GYRE_OFFER_OVER_BUDGET;
+        return entry ? GYRE_EXPORT_FAILED : GYRE_EXPORT_OVER_BUDGET;
     entry->trusted_in = pays ? 0 : use->call;
     trust_spent += !pays;
-    return GYRE_OFFER_FRESH;
+    return GYRE_EXPORT_FRESH;
 }
 
-static bool is_stamped(const entry_t *entry, uint64_t stamp)
+static bool is_mapped_by(const entry_t *entry, uint64_t peers)
 {
-    for (int i = 0; entry && stamp && i < STAMPS; i++)
-        if (entry->stamps[i] == stamp)
+    for (int i = 0; entry && peers && i < PEER_SETS; i++)
+        if (entry->mapped_by[i] == peers)
             return true;
     return false;
 }
 
-static gyre_offer_t use_again(const gyre_use_t *use, entry_t *entry)
+static gyre_export_status_t use_again(const gyre_use_t *use, entry_t *entry)
 {
     if (entry->trusted_in && entry->trusted_in != use->call) {
         entry->trusted_in = 0;
         trust_spent--;
     }
-    if (is_stamped(entry, use->stamp))
-        return GYRE_OFFER_MAPPED;
+    if (is_mapped_by(entry, use->peers))
+        return GYRE_EXPORT_MAPPED;
     if (!use->only_mapped && entry->paused == 0)
-        return GYRE_OFFER_FRESH;
+        return GYRE_EXPORT_FRESH;
     entry->paused -= entry->paused > 0;
-    return GYRE_OFFER_FAILED;
+    return GYRE_EXPORT_FAILED;
 }
 
-gyre_offer_t gyre_export_offer(const gyre_use_t *use, gyre_export_t *export)
+gyre_export_status_t gyre_export_acquire(const gyre_use_t *use, gyre_export_t *export)
 {
     pthread_mutex_lock(&lock);
-    offers++;
+    uses++;
     entry_t *entry = find(use->memory->id);
-    gyre_offer_t offer = entry ? use_again(use, entry) : add(use, &entry);
-    *export = export_of(offer <= GYRE_OFFER_FRESH ? entry : NULL);
-    if (offer <= GYRE_OFFER_FRESH) {
+    gyre_export_status_t status = entry ? use_again(use, entry) : add(use, &entry);
+    *export = export_of(status <= GYRE_EXPORT_FRESH ? entry : NULL);
+    if (status <= GYRE_EXPORT_FRESH) {
         entry->users++;
-        entry->last_offer = offers;
+        entry->last_use = uses;
     }
     pthread_mutex_unlock(&lock);
-    return offer;
+    return status;
 }
 
 void gyre_export_release(gyre_export_t export)
@@ -242,23 +242,23 @@ void gyre_export_withdraw(gyre_export_t export)
     pthread_mutex_unlock(&lock);
 }
 
-void gyre_export_stamp(gyre_export_t export, uint64_t stamp, bool mapped)
+void gyre_export_set_mapped_by(gyre_export_t export, uint64_t peers, bool mapped)
 {
     pthread_mutex_lock(&lock);
     entry_t *entry = entry_of(export);
-    if (entry && !is_stamped(entry, stamp)) {
+    if (entry && !is_mapped_by(entry, peers)) {
         if (mapped)
-            entry->stamps[entry->stamp_count++ % STAMPS] = stamp;
+            entry->mapped_by[entry->mapped_by_count++ % PEER_SETS] = peers;
         else
             entry->paused = entry->pause = (unsigned)gyre_min(2 * entry->pause + 1, LONGEST_PAUSE);
     }
     pthread_mutex_unlock(&lock);
 }
 
-bool gyre_export_is_stamped(gyre_export_t export, uint64_t stamp)
+bool gyre_export_is_mapped_by(gyre_export_t export, uint64_t peers)
 {
     pthread_mutex_lock(&lock);
-    bool stamped = is_stamped(entry_of(export), stamp);
+    bool stamped = is_mapped_by(entry_of(export), peers);
     pthread_mutex_unlock(&lock);
     return stamped;
 }
@@ -303,9 +303,9 @@ bool gyre_exports_any(void)
 
 bool gyre_exports_are_held(void)
 {
-    for (const gyre_segment_t *segment = gyre_segment_newest(); segment; segment = segment->next)
+    for (const gyre_peer_t *peer = gyre_peer_newest(); peer; peer = peer->next)
         for (int i = 0; i < GYRE_EXPORTS; i++)
-            if (!segment->head->exports[i].serial && segment->head->exports[i].importers > 0)
+            if (!peer->head->exports[i].serial && peer->head->exports[i].importers > 0)
                 return true;
     return false;
 }

@@ -1,4 +1,5 @@
-/* The cache of mappings. An owner reuses a slot only when no peer maps it, so opening and closing never meet in one. */
+/* The cache of mappings. An owner reuses an entry only when no peer maps it, so opening and closing never meet in one.
+ */
 #include "btl/imports.h"
 
 #include "kernels/activity.h"
@@ -16,36 +17,40 @@ typedef struct {
 struct gyre_imports {
     gyre_imports_t *next;
     gyre_device_t *device;
-    gyre_segment_t *segment;
-    uint64_t proven; /* an export's serial */
+    gyre_peer_t *peer;
+    pthread_mutex_t opening;
+    _Atomic uint64_t proven; /* an export's serial */
     mapping_t mappings[GYRE_EXPORTS];
 };
 
 static gyre_imports_t *_Atomic all;
 static atomic_int watched;
-static pthread_mutex_t closing = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER, closing = PTHREAD_MUTEX_INITIALIZER;
 
-gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_segment_t *segment)
+gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_peer_t *peer)
 {
+    pthread_mutex_lock(&adding);
     gyre_imports_t *imports = all;
-    while (imports && (imports->device != device || imports->segment != segment))
+    while (imports && (imports->device != device || imports->peer != peer))
         imports = imports->next;
     if (!imports && (imports = calloc(1, sizeof *imports))) {
         imports->next = all;
         imports->device = device;
-        imports->segment = segment;
+        imports->peer = peer;
+        pthread_mutex_init(&imports->opening, NULL);
         all = imports;
     }
+    pthread_mutex_unlock(&adding);
     return imports;
 }
 
-static void close_mapping(gyre_imports_t *imports, int slot)
+static void close_mapping(gyre_imports_t *imports, int index)
 {
-    mapping_t *mapping = &imports->mappings[slot];
+    mapping_t *mapping = &imports->mappings[index];
     gyre_memory_unmap(imports->device, mapping->address);
     watched -= !mapping->lasting;
     mapping->serial = 0;
-    imports->segment->head->exports[slot].importers--;
+    imports->peer->head->exports[index].importers--;
 }
 
 static bool may_close(gyre_device_t *device, gyre_urgency_t urgency)
@@ -56,13 +61,13 @@ static bool may_close(gyre_device_t *device, gyre_urgency_t urgency)
 
 static bool close_stale(gyre_imports_t *imports, gyre_urgency_t urgency)
 {
-    for (int slot = 0; slot < GYRE_EXPORTS; slot++) {
-        uint64_t serial = imports->mappings[slot].serial;
-        if (!serial || serial == imports->segment->head->exports[slot].serial)
+    for (int index = 0; index < GYRE_EXPORTS; index++) {
+        uint64_t serial = imports->mappings[index].serial;
+        if (!serial || serial == imports->peer->head->exports[index].serial)
             continue;
         if (!may_close(imports->device, urgency))
             return false;
-        close_mapping(imports, slot);
+        close_mapping(imports, index);
     }
     return true;
 }
@@ -78,34 +83,37 @@ bool gyre_imports_close_stale(gyre_urgency_t urgency)
     return closed;
 }
 
-static gyre_status_t open_mapping(gyre_imports_t *imports, const CUipcMemHandle *handle, uint64_t *address)
+static gyre_status_t open_mapping(gyre_imports_t *imports, gyre_export_t export, bool lasting)
 {
-    gyre_status_t status = gyre_memory_map(imports->device, handle, address);
+    mapping_t *mapping = &imports->mappings[export.index];
+    gyre_export_entry_t *entry = &imports->peer->head->exports[export.index];
+    entry->importers++;
+    gyre_status_t status = gyre_memory_map(imports->device, &entry->handle, &mapping->address);
     if (status == GYRE_PENDING && gyre_imports_close_stale(GYRE_CLOSE_IF_IDLE))
-        status = gyre_memory_map(imports->device, handle, address);
-    return status == GYRE_PENDING ? GYRE_ERR_CUDA : status;
-}
-
-gyre_status_t gyre_import_map(gyre_imports_t *imports, gyre_export_t export, bool lasting, uint64_t *address)
-{
-    mapping_t *mapping = &imports->mappings[export.slot];
-    uint64_t serial = atomic_load_explicit(&mapping->serial, memory_order_acquire);
-    if (serial) { /* another's only if the owner gave up on the call that mapped it */
-        *address = serial == export.serial ? mapping->address : 0;
-        return *address ? GYRE_OK : GYRE_ERR_PEER;
-    }
-    gyre_export_slot_t *slot = &imports->segment->head->exports[export.slot];
-    slot->importers++;
-    gyre_status_t status = open_mapping(imports, &slot->handle, address);
+        status = gyre_memory_map(imports->device, &entry->handle, &mapping->address);
     if (status != GYRE_OK) {
-        slot->importers--;
-        return status;
+        entry->importers--;
+        return status == GYRE_PENDING ? GYRE_ERR_CUDA : status;
     }
-    mapping->address = *address;
     mapping->lasting = lasting;
     watched += !lasting;
     mapping->serial = export.serial;
     return GYRE_OK;
+}
+
+gyre_status_t gyre_import_map(gyre_imports_t *imports, gyre_export_t export, bool lasting, uint64_t *address)
+{
+    mapping_t *mapping = &imports->mappings[export.index];
+    gyre_status_t status = GYRE_OK;
+    if (!mapping->serial) {
+        pthread_mutex_lock(&imports->opening);
+        status = mapping->serial ? GYRE_OK : open_mapping(imports, export, lasting);
+        pthread_mutex_unlock(&imports->opening);
+    }
+    if (status == GYRE_OK && mapping->serial != export.serial)
+        status = GYRE_ERR_PEER; /* the owner gave up on the call that mapped the other */
+    *address = status == GYRE_OK ? mapping->address : 0;
+    return status;
 }
 
 bool gyre_import_is_proven(const gyre_imports_t *imports, gyre_export_t export)
@@ -127,9 +135,9 @@ void gyre_imports_finalize(void)
 {
     for (gyre_imports_t *imports = atomic_exchange(&all, NULL), *next; imports; imports = next) {
         next = imports->next;
-        for (int slot = 0; slot < GYRE_EXPORTS; slot++)
-            if (imports->mappings[slot].serial)
-                close_mapping(imports, slot);
+        for (int index = 0; index < GYRE_EXPORTS; index++)
+            if (imports->mappings[index].serial)
+                close_mapping(imports, index);
         free(imports);
     }
 }

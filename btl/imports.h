@@ -1,17 +1,17 @@
 /* This process's mappings of its neighbours' exports. A mapping is stale once its owner has withdrawn the export.
  *
- * Finding and mapping need the engine's lock. Closing is safe on any thread.
+ * Safe on any thread.
  */
 #ifndef GYRE_BTL_IMPORTS_H
 #define GYRE_BTL_IMPORTS_H
 
 #include "btl/exports.h"
 
-/* The mappings of one segment's exports in one device. */
+/* The mappings of one peer's exports in one device. */
 typedef struct gyre_imports gyre_imports_t;
 
 /* NULL if out of memory. Good until the end. */
-gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_segment_t *segment);
+gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_peer_t *peer);
 
 /* The address of an export that its owner is using, which is mapped if need be. A `lasting` mapping is not worth
  * watching. Never waits for the program's kernels. */

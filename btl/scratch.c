@@ -1,4 +1,4 @@
-/* Pools of scratch memory and the claims on them. */
+/* Pools of scratch memory, and the reservations in them. */
 #include "btl/scratch.h"
 
 #include "base/log.h"
@@ -9,19 +9,21 @@
 
 #include <stdlib.h>
 
-#define CLAIM_ALIGNMENT 512
+enum { ALIGNMENT = 512 };
 
-struct gyre_pool {
-    gyre_pool_t *next;
+typedef struct gyre_pool {
+    LIST_ENTRY(gyre_pool) link;
+    gyre_device_t *device;
+    bool ready; /* until then, one thread fills in the next two without the lock */
     gyre_region_t region;
     gyre_memory_t memory;
     gyre_export_t export;
-    gyre_claim_t *claims; /* by offset */
-    size_t lost;          /* bytes at its start that are in quarantine */
-};
+    TAILQ_HEAD(, gyre_scratch) reservations; /* by offset */
+    size_t lost;                             /* bytes at its start that are in quarantine */
+} pool_t;
 
-static gyre_pool_t *device_pools;
-static gyre_pool_t host_pool;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, gyre_pool) pools;
 
 static int export_dmabuf(const gyre_region_t *region)
 {
@@ -45,113 +47,143 @@ static gyre_status_t copy(const gyre_region_t *region, void *to, const void *fro
     return gyre_copier_finish(&copier);
 }
 
-gyre_pool_t *gyre_pool_on_device(gyre_device_t *device)
+static bool allocate(pool_t *pool)
 {
-    for (gyre_pool_t *pool = device_pools; pool; pool = pool->next)
-        if (pool->region.device == device)
-            return pool;
-    gyre_pool_t *pool = calloc(1, sizeof *pool);
-    if (!pool || gyre_memory_allocate(device, gyre_settings.scratch_size, &pool->memory) != GYRE_OK) {
-        free(pool);
-        return NULL;
+    if (!pool->device) {
+        if (!gyre_peer_reserve(GYRE_HEAP_END, gyre_settings.host_scratch_size))
+            return false;
+        pool->region = (gyre_region_t){.base = gyre_peer_at(gyre_peer_self(), GYRE_HEAP_END),
+                                       .bytes = gyre_settings.host_scratch_size,
+                                       .id = gyre_peer_self()->address.cookie};
+        return true;
     }
-    gyre_log(GYRE_LOG_SETUP, "allocated %zu bytes of scratch on GPU %s", pool->memory.bytes, device->bus_id);
+    if (gyre_memory_allocate(pool->device, gyre_settings.scratch_size, &pool->memory) != GYRE_OK)
+        return false;
+    gyre_log(GYRE_LOG_SETUP, "allocated %zu bytes of scratch on GPU %s", pool->memory.bytes, pool->device->bus_id);
     pool->region = (gyre_region_t){.base = (void *)(uintptr_t)pool->memory.base,
                                    .bytes = pool->memory.bytes,
                                    .id = pool->memory.id,
-                                   .device = device,
+                                   .device = pool->device,
                                    .export_dmabuf = export_dmabuf,
                                    .flush = flush,
                                    .copy = copy};
-    pool->next = device_pools;
-    device_pools = pool;
-    return pool;
+    return true;
 }
 
-gyre_pool_t *gyre_pool_on_host(void)
+/* Drops the lock while it allocates. */
+static pool_t *find_pool(gyre_device_t *device)
 {
-    gyre_segment_t *segment = gyre_segment_own();
-    if (!host_pool.region.base && segment && gyre_segment_reserve_host_scratch() == GYRE_OK)
-        host_pool.region = (gyre_region_t){
-            .base = segment->host_scratch, .bytes = gyre_settings.host_scratch_size, .id = segment->name.cookie};
-    return host_pool.region.base ? &host_pool : NULL;
+    pool_t *pool = NULL;
+    LIST_FOREACH (pool, &pools, link)
+        if (pool->device == device)
+            return pool;
+    if (!(pool = calloc(1, sizeof *pool)))
+        return NULL;
+    pool->device = device;
+    TAILQ_INIT(&pool->reservations);
+    LIST_INSERT_HEAD(&pools, pool, link);
+    pthread_mutex_unlock(&lock);
+    bool allocated = allocate(pool);
+    pthread_mutex_lock(&lock);
+    if ((pool->ready = allocated))
+        return pool;
+    LIST_REMOVE(pool, link);
+    free(pool);
+    return NULL;
 }
 
-const gyre_region_t *gyre_pool_region(const gyre_pool_t *pool)
+static size_t end_of(const gyre_scratch_t *scratch)
 {
-    return &pool->region;
+    return gyre_round_up(scratch->offset + scratch->bytes, ALIGNMENT);
 }
 
-gyre_export_t gyre_pool_export(gyre_pool_t *pool)
-{
-    if (!pool->export.serial)
-        pool->export = gyre_export_own(pool->region.device, &pool->memory);
-    return pool->export;
-}
-
-gyre_claim_answer_t gyre_claim_make(gyre_claim_t *claim, gyre_pool_t *pool, size_t bytes)
+static gyre_scratch_status_t first_fit(gyre_scratch_t *scratch, pool_t *pool, size_t bytes)
 {
     if (pool->lost + bytes > pool->region.bytes)
-        return GYRE_CLAIM_TOO_LARGE;
+        return GYRE_SCRATCH_TOO_LARGE;
     bool some_running = false;
     size_t offset = pool->lost;
-    gyre_claim_t **link = &pool->claims;
-    for (; *link && offset + bytes > (*link)->offset; link = &(*link)->next) {
-        some_running |= (*link)->running;
-        offset = gyre_max(offset, gyre_round_up((*link)->offset + (*link)->bytes, CLAIM_ALIGNMENT));
+    gyre_scratch_t *next = TAILQ_FIRST(&pool->reservations);
+    for (; next && offset + bytes > next->offset; next = TAILQ_NEXT(next, link)) {
+        some_running |= next->running;
+        offset = gyre_max(offset, end_of(next));
     }
     if (offset + bytes > pool->region.bytes)
-        return some_running ? GYRE_CLAIM_LATER : GYRE_CLAIM_CONTESTED;
-    *claim = (gyre_claim_t){.next = *link, .pool = pool, .offset = offset, .bytes = bytes};
-    *link = claim;
-    return GYRE_CLAIM_MADE;
+        return some_running ? GYRE_SCRATCH_LATER : GYRE_SCRATCH_CONTESTED;
+    *scratch = (gyre_scratch_t){.pool = pool, .region = &pool->region, .offset = offset, .bytes = bytes};
+    if (next)
+        TAILQ_INSERT_BEFORE(next, scratch, link);
+    else
+        TAILQ_INSERT_TAIL(&pool->reservations, scratch, link);
+    return GYRE_SCRATCH_RESERVED;
 }
 
-void gyre_claim_release(gyre_claim_t *claim)
+gyre_scratch_status_t gyre_scratch_reserve(gyre_scratch_t *scratch, gyre_device_t *device, size_t bytes)
 {
-    if (!claim->pool)
+    pthread_mutex_lock(&lock);
+    pool_t *pool = find_pool(device);
+    gyre_scratch_status_t status = !pool         ? GYRE_SCRATCH_NO_MEMORY
+                                   : pool->ready ? first_fit(scratch, pool, bytes)
+                                                 : GYRE_SCRATCH_LATER;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void gyre_scratch_release(gyre_scratch_t *scratch)
+{
+    if (!scratch->pool)
         return;
-    gyre_claim_t **link = &claim->pool->claims;
-    while (*link != claim)
-        link = &(*link)->next;
-    *link = claim->next;
-    *claim = (gyre_claim_t){0};
+    pthread_mutex_lock(&lock);
+    TAILQ_REMOVE(&scratch->pool->reservations, scratch, link);
+    pthread_mutex_unlock(&lock);
+    *scratch = (gyre_scratch_t){0};
 }
 
-/* Claims take the lowest room, so all below this one is given up with it. */
-void gyre_claim_quarantine(gyre_claim_t *claim)
+/* Reservations take the lowest room, so all below this one is given up with it. */
+void gyre_scratch_quarantine(const gyre_scratch_t *scratch)
 {
-    if (claim->pool)
-        claim->pool->lost = gyre_max(claim->pool->lost, gyre_round_up(claim->offset + claim->bytes, CLAIM_ALIGNMENT));
+    pthread_mutex_lock(&lock);
+    if (scratch->pool)
+        scratch->pool->lost = gyre_max(scratch->pool->lost, end_of(scratch));
+    pthread_mutex_unlock(&lock);
 }
 
-gyre_pool_t *gyre_pools_trim(void)
+gyre_export_t gyre_scratch_export(const gyre_scratch_t *scratch)
 {
-    gyre_pool_t **link = &device_pools;
-    while (*link && ((*link)->claims || (*link)->lost))
-        link = &(*link)->next;
-    gyre_pool_t *pool = *link;
-    if (pool) {
-        *link = pool->next;
-        gyre_export_withdraw(pool->export);
-        gyre_net_forget(&pool->region);
-    }
-    return pool;
+    pool_t *pool = scratch->pool;
+    gyre_export_t export = gyre_export_own(pool->device, &pool->memory);
+    pthread_mutex_lock(&lock);
+    pool->export = export;
+    pthread_mutex_unlock(&lock);
+    return export;
 }
 
-void gyre_pool_destroy(gyre_pool_t *pool)
+static void destroy(pool_t *pool)
 {
-    gyre_memory_free(pool->region.device, pool->memory.base);
+    gyre_export_withdraw(pool->export);
+    gyre_net_forget(&pool->region);
+    if (pool->device)
+        gyre_memory_free(pool->device, pool->memory.base);
     free(pool);
 }
 
-void gyre_pools_finalize(void)
+bool gyre_scratch_trim(void)
 {
-    for (gyre_pool_t *pool = device_pools; pool; pool = pool->next)
-        pool->lost = 0;
-    for (gyre_pool_t *pool; (pool = gyre_pools_trim());)
-        gyre_pool_destroy(pool);
-    if (host_pool.region.base)
-        gyre_net_forget(&host_pool.region);
-    host_pool = (gyre_pool_t){0};
+    pool_t *pool = NULL;
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (pool, &pools, link)
+        if (pool->device && pool->ready && !pool->lost && TAILQ_EMPTY(&pool->reservations))
+            break;
+    if (pool)
+        LIST_REMOVE(pool, link);
+    pthread_mutex_unlock(&lock);
+    if (pool)
+        destroy(pool);
+    return pool != NULL;
+}
+
+void gyre_scratch_finalize(void)
+{
+    for (pool_t *pool; (pool = LIST_FIRST(&pools)); destroy(pool))
+        LIST_REMOVE(pool, link);
 }

@@ -1,6 +1,7 @@
 /* Scratch memory, which belongs to the process: one pool for each device, and one in the shared segment.
  *
- * A pool exists from its first claim until it is trimmed. The caller holds the engine's lock.
+ * A pool exists from its first reservation until it is trimmed. Safe on any thread, and no thread waits while another
+ * allocates a pool.
  */
 #ifndef GYRE_BTL_SCRATCH_H
 #define GYRE_BTL_SCRATCH_H
@@ -8,42 +9,38 @@
 #include "btl/exports.h"
 #include "btl/net/net.h"
 
-typedef struct gyre_pool gyre_pool_t;
+#include <sys/queue.h>
 
-/* Zeroed, it claims nothing. */
-typedef struct gyre_claim {
-    struct gyre_claim *next;
-    gyre_pool_t *pool;
+/* A reservation. Zeroed, it holds nothing. */
+typedef struct gyre_scratch {
+    TAILQ_ENTRY(gyre_scratch) link;
+    struct gyre_pool *pool;
+    const gyre_region_t *region; /* the whole pool */
     size_t offset, bytes;
-    bool running; /* set by the holder once its call is certain to end and release it */
-} gyre_claim_t;
-
-/* NULL if the memory cannot be had. */
-gyre_pool_t *gyre_pool_on_device(gyre_device_t *device);
-gyre_pool_t *gyre_pool_on_host(void);
-
-const gyre_region_t *gyre_pool_region(const gyre_pool_t *pool);
-
-/* A device pool, for peers to map. */
-gyre_export_t gyre_pool_export(gyre_pool_t *pool);
+    atomic_bool running; /* set by the holder once its call is certain to end and release it */
+} gyre_scratch_t;
 
 typedef enum {
-    GYRE_CLAIM_MADE,
-    GYRE_CLAIM_LATER,     /* running calls hold the room: safe to wait for */
-    GYRE_CLAIM_CONTESTED, /* calls that still vote hold it, and may be waiting for this one elsewhere */
-    GYRE_CLAIM_TOO_LARGE, /* for the pool, or for what quarantine has left of it */
-} gyre_claim_answer_t;
+    GYRE_SCRATCH_RESERVED,
+    GYRE_SCRATCH_LATER,     /* running calls hold the room, or the pool is being allocated: safe to wait for */
+    GYRE_SCRATCH_CONTESTED, /* calls that still vote hold it, and may be waiting for this one elsewhere */
+    GYRE_SCRATCH_TOO_LARGE, /* for the pool, or for what quarantine has left of it */
+    GYRE_SCRATCH_NO_MEMORY,
+} gyre_scratch_status_t;
 
-gyre_claim_answer_t gyre_claim_make(gyre_claim_t *claim, gyre_pool_t *pool, size_t bytes);
-void gyre_claim_release(gyre_claim_t *claim);
+/* In the host's pool if `device` is NULL. */
+gyre_scratch_status_t gyre_scratch_reserve(gyre_scratch_t *scratch, gyre_device_t *device, size_t bytes);
+void gyre_scratch_release(gyre_scratch_t *scratch);
 
-/* Give a claim up for good, since something may still write to its memory. */
-void gyre_claim_quarantine(gyre_claim_t *claim);
+/* Never use its memory again, since something may still write to it. */
+void gyre_scratch_quarantine(const gyre_scratch_t *scratch);
 
-/* Take an unclaimed device pool out of use; NULL if there is none. Destroying it blocks, and needs no lock. */
-gyre_pool_t *gyre_pools_trim(void);
-void gyre_pool_destroy(gyre_pool_t *pool);
+/* Its device pool, for peers to map. */
+gyre_export_t gyre_scratch_export(const gyre_scratch_t *scratch);
 
-void gyre_pools_finalize(void);
+/* Free one device pool that is not in use, which waits for the program's kernels. False if there is none. */
+bool gyre_scratch_trim(void);
+
+void gyre_scratch_finalize(void);
 
 #endif

@@ -1,8 +1,7 @@
-/* Which calls vote. Every rank must give the same answer, so this uses only what MPI makes equal on all of them, the
- * count of earlier calls, and the results of earlier votes. */
-#include "base/numbers.h"
+/* The rules of docs/paths.md. */
+#include "coll/policy.h"
+
 #include "base/settings.h"
-#include "coll/line.h"
 
 /* From here on a vote, a few microseconds, is under a tenth of the call on host memory, and the call makes its ranks
  * wait for each other anyway. */
@@ -11,9 +10,27 @@
 /* A cold communicator's 1st, 2nd, 4th, ... call of each kind votes, and then every 64th. */
 enum { LONGEST_GAP = 64 };
 
-bool gyre_policy_is_small_remote(const gyre_group_t *group, size_t bytes)
+gyre_reason_t gyre_policy_abstention(const gyre_call_t *call)
 {
-    return group->many_nodes && gyre_settings.btl == GYRE_BTL_AUTO && bytes < gyre_settings.network_threshold;
+    const gyre_signature_t *sig = &call->sig;
+    const gyre_traits_t *traits = &gyre_traits[sig->collective];
+    if (call->nested)
+        return GYRE_REASON_NESTED;
+    if (traits->neighbours)
+        return GYRE_REASON_NEIGHBOURS;
+    if (call->inter)
+        return GYRE_REASON_INTERCOMMUNICATOR;
+    if (traits->varies && (traits->rooted || traits->many_inputs == traits->many_outputs))
+        return GYRE_REASON_NONE; /* no rank knows whether the others have anything */
+    if (sig->bytes == 0)
+        return sig->collective == GYRE_BARRIER && sig->form == GYRE_BLOCKING ? GYRE_REASON_NONE : GYRE_REASON_EMPTY;
+    return sig->form == GYRE_NONBLOCKING && !traits->varies && sig->bytes <= GYRE_TINY_BYTES ? GYRE_REASON_TINY
+                                                                                             : GYRE_REASON_NONE;
+}
+
+bool gyre_policy_is_small_remote(const gyre_team_t *team, size_t bytes)
+{
+    return team->spans_nodes && gyre_settings.btl == GYRE_BTL_AUTO && bytes < gyre_settings.network_threshold;
 }
 
 static bool is_rooted_or_scan(gyre_collective_t collective)
@@ -22,72 +39,64 @@ static bool is_rooted_or_scan(gyre_collective_t collective)
 }
 
 /* Of all blocks; but where a rank may go on as soon as its own is sent, of one. */
-static size_t bytes_at_stake(const gyre_group_t *group, gyre_collective_t collective, size_t bytes)
+static size_t bytes_at_stake(const gyre_team_t *team, gyre_collective_t collective, size_t bytes)
 {
     bool one = gyre_traits[collective].varies || is_rooted_or_scan(collective);
-    return one ? bytes : bytes * gyre_blocks_of(collective, group->courier.size);
+    return one ? bytes : bytes * gyre_blocks_of(collective, team->oob->size);
 }
 
-bool gyre_policy_may_be_eager(const gyre_call_t *call)
+static gyre_reason_t reason_not_to_vote(const gyre_policy_t *policy, const gyre_team_t *team,
+                                        gyre_collective_t collective, size_t bytes, bool on_device)
 {
-    return is_rooted_or_scan(call->ask.collective) && call->ask.bytes < LARGE_BYTES && !call->opens &&
-           !gyre_settings.check;
-}
-
-bool gyre_policy_leaves_early(const gyre_group_t *group, const gyre_call_t *call)
-{
-    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
-    bool root = call->ask.root == group->courier.rank;
-    if (traits->varies)
-        return (root || traits->many_outputs) && gyre_call_shortest_block(call, group->courier.rank) < LARGE_BYTES;
-    return !traits->rooted || root == (traits->many_inputs || call->ask.collective == GYRE_BCAST);
-}
-
-/* Would a cold communicator's next call of this kind vote? */
-static bool is_due(const gyre_group_t *group, gyre_collective_t collective, size_t bytes)
-{
-    uint32_t count = group->cold_calls[collective] + 1;
-    return bytes >= LARGE_BYTES ||
-           (gyre_traits[collective].meets && ((count & (count - 1)) == 0 || count % LONGEST_GAP == 0));
-}
-
-static gyre_reason_t reason_not_to_vote(gyre_group_t *group, const gyre_call_t *call)
-{
-    gyre_collective_t collective = call->ask.collective;
-    if (group->never)
-        return group->never;
-    if (group->courier.size == 1)
-        return gyre_call_on_device(call) ? GYRE_REASON_NONE : GYRE_REASON_HOST_MEMORY;
+    if (policy->never)
+        return policy->never;
+    if (team->oob->size == 1)
+        return on_device ? GYRE_REASON_NONE : GYRE_REASON_HOST_MEMORY;
     if (gyre_settings.check)
         return GYRE_REASON_NONE;
-    bool varies = gyre_traits[collective].varies;
-    size_t bytes = bytes_at_stake(group, collective, call->ask.bytes);
-    if (group->warm)
-        return (bytes || !varies) && gyre_policy_is_small_remote(group, bytes) ? GYRE_REASON_SMALL_REMOTE
-                                                                               : GYRE_REASON_NONE;
-    if (call->opens)
-        return GYRE_REASON_NONE;
-    bool votes = is_due(group, collective, bytes);
-    group->cold_calls[collective] += bytes < LARGE_BYTES;
-    return votes ? GYRE_REASON_NONE : GYRE_REASON_COLD;
+    if (team->warm)
+        return (bytes || !gyre_traits[collective].varies) && gyre_policy_is_small_remote(team, bytes)
+                   ? GYRE_REASON_SMALL_REMOTE
+                   : GYRE_REASON_NONE;
+    uint32_t count = policy->cold_calls[collective] + 1;
+    bool is_due = gyre_traits[collective].meets && ((count & (count - 1)) == 0 || count % LONGEST_GAP == 0);
+    return is_due || bytes >= LARGE_BYTES ? GYRE_REASON_NONE : GYRE_REASON_COLD;
 }
 
-uint64_t gyre_group_wave_through(gyre_group_t *group, gyre_collective_t collective, size_t block_bytes)
+gyre_reason_t gyre_policy_decide(gyre_policy_t *policy, const gyre_team_t *team, const gyre_call_t *call)
 {
-    if (atomic_load_explicit(&group->queued, memory_order_acquire) > 0 || collective == GYRE_REDUCE_LOCAL)
-        return 0;
-    if (!group->never && group->courier.size > 1) {
-        if (group->warm || gyre_settings.check ||
-            is_due(group, collective, bytes_at_stake(group, collective, block_bytes)))
-            return 0;
-        group->cold_calls[collective]++;
-    }
-    return gyre_group_count(group);
+    gyre_collective_t collective = call->sig.collective;
+    size_t bytes = bytes_at_stake(team, collective, call->sig.bytes);
+    if (!policy->saw_device && gyre_call_on_device(call))
+        policy->saw_device = true;
+    gyre_reason_t reason = reason_not_to_vote(policy, team, collective, bytes, gyre_call_on_device(call));
+    if (call->opens) /* it is the one chance for all of the request's starts */
+        return reason == GYRE_REASON_COLD ? GYRE_REASON_NONE : reason;
+    policy->cold_calls[collective] += bytes < LARGE_BYTES;
+    return reason;
 }
 
-bool gyre_policy_votes(gyre_group_t *group, gyre_call_t *call)
+bool gyre_policy_passes(gyre_policy_t *policy, const gyre_team_t *team, gyre_collective_t collective,
+                        size_t block_bytes)
 {
-    group->saw_device |= gyre_call_on_device(call);
-    call->reason = reason_not_to_vote(group, call);
-    return call->reason == GYRE_REASON_NONE;
+    size_t bytes = bytes_at_stake(team, collective, block_bytes);
+    bool passes = reason_not_to_vote(policy, team, collective, bytes, false);
+    policy->cold_calls[collective] += passes && bytes < LARGE_BYTES;
+    return passes;
+}
+
+gyre_manner_t gyre_policy_manner(const gyre_team_t *team, const gyre_call_t *call)
+{
+    const gyre_signature_t *sig = &call->sig;
+    const gyre_traits_t *traits = &gyre_traits[sig->collective];
+    if (!is_rooted_or_scan(sig->collective) || sig->bytes >= LARGE_BYTES || call->opens || gyre_settings.check)
+        return GYRE_VOTE_FIRMLY;
+    if (team->spans_nodes)
+        return traits->varies && gyre_policy_is_small_remote(team, 0) ? GYRE_VOTE_IF_ALL_LARGE : GYRE_VOTE_FIRMLY;
+    bool root = sig->root == team->oob->rank;
+    bool sends = traits->varies
+                     ? (root || traits->many_outputs) && gyre_call_shortest_block(call, team->oob->rank) < LARGE_BYTES
+                     : !traits->rooted || root == (traits->many_inputs || sig->collective == GYRE_BCAST);
+    /* A rank with an error stays, since the others have no other way to learn of it. */
+    return sends && !call->obstacle ? GYRE_VOTE_IMPATIENTLY : GYRE_VOTE_REVOCABLY;
 }

@@ -5,11 +5,11 @@ mca_coll_gyre_la_SOURCES = \
     component/arguments.h \
     component/arithmetic.c \
     component/blocking.c \
-    component/cards.c \
+    component/modex.c \
     component/chain.c component/chain.h \
     component/compat.h \
     component/component.c \
-    component/courier.c \
+    component/oob.c \
     component/datatype.c component/datatype.h \
     component/describe.c component/describe.h \
     component/entry.c \

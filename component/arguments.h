@@ -1,10 +1,10 @@
-/* The arguments of any collective in one structure, and each collective's signature in terms of it. */
+/* The arguments of any collective in one structure, and each collective's prototype in terms of it. */
 #ifndef GYRE_COMPONENT_ARGUMENTS_H
 #define GYRE_COMPONENT_ARGUMENTS_H
 
 #include "component/compat.h"
 
-#include "coll/call.h"
+#include "coll/desc/call.h"
 
 /* One buffer, as the program described it. What the collective does not have is 0. */
 typedef struct {
@@ -31,7 +31,7 @@ static inline bool gyre_reads_receive_buffer(const gyre_arguments_t *arguments, 
     return arguments->collective == GYRE_BCAST || (call->in_place && arguments->send.buffer == MPI_IN_PLACE);
 }
 
-/* X(function, collective, signature) */
+/* X(function, collective, prototype) */
 #define GYRE_ENTRY_POINTS(X)                                                                                           \
     X(allgather, GYRE_ALLGATHER, BLOCKS)                                                                               \
     X(allgatherv, GYRE_ALLGATHERV, GATHERING)                                                                          \
@@ -56,7 +56,7 @@ static inline bool gyre_reads_receive_buffer(const gyre_arguments_t *arguments, 
     X(neighbor_alltoallv, GYRE_NEIGHBOR_ALLTOALLV, VECTORS)                                                            \
     X(neighbor_alltoallw, GYRE_NEIGHBOR_ALLTOALLW, WIDELY_TYPED)
 
-/* A signature lists the parameters before the communicator, each as P(C type, name, member of gyre_arguments_t). */
+/* A prototype lists the parameters before the communicator, each as P(C type, name, member of gyre_arguments_t). */
 /* clang-format off */
 #define GYRE_BUFFER(P, side, qualifier) P(qualifier void *, side##_buffer, side.buffer)
 #define GYRE_TYPE(P, side) P(ompi_datatype_t *, side##_type, side.type)
@@ -73,21 +73,21 @@ static inline bool gyre_reads_receive_buffer(const gyre_arguments_t *arguments, 
     GYRE_BUFFER(P, side, qualifier) GYRE_COUNTS(P, side) P(const MPI_Aint *, side##_bytes, side.wide_displacements) \
     P(ompi_datatype_t *const *, side##_types, side.types)
 
-#define GYRE_SIGNATURE_NOTHING(P)
-#define GYRE_SIGNATURE_BLOCKS(P) GYRE_BLOCK(P, send, const) GYRE_BLOCK(P, receive, )
-#define GYRE_SIGNATURE_GATHERING(P) GYRE_BLOCK(P, send, const) GYRE_VECTOR(P, receive, )
-#define GYRE_SIGNATURE_VECTORS(P) GYRE_VECTOR(P, send, const) GYRE_VECTOR(P, receive, )
-#define GYRE_SIGNATURE_TYPED(P) GYRE_TYPED(P, send, const) GYRE_TYPED(P, receive, )
-#define GYRE_SIGNATURE_WIDELY_TYPED(P) GYRE_WIDELY_TYPED(P, send, const) GYRE_WIDELY_TYPED(P, receive, )
-#define GYRE_SIGNATURE_REDUCING(P) GYRE_BUFFER(P, send, const) GYRE_BLOCK(P, receive, ) P(ompi_op_t *, op, op)
-#define GYRE_SIGNATURE_REDUCING_VECTOR(P) \
+#define GYRE_PROTOTYPE_NOTHING(P)
+#define GYRE_PROTOTYPE_BLOCKS(P) GYRE_BLOCK(P, send, const) GYRE_BLOCK(P, receive, )
+#define GYRE_PROTOTYPE_GATHERING(P) GYRE_BLOCK(P, send, const) GYRE_VECTOR(P, receive, )
+#define GYRE_PROTOTYPE_VECTORS(P) GYRE_VECTOR(P, send, const) GYRE_VECTOR(P, receive, )
+#define GYRE_PROTOTYPE_TYPED(P) GYRE_TYPED(P, send, const) GYRE_TYPED(P, receive, )
+#define GYRE_PROTOTYPE_WIDELY_TYPED(P) GYRE_WIDELY_TYPED(P, send, const) GYRE_WIDELY_TYPED(P, receive, )
+#define GYRE_PROTOTYPE_REDUCING(P) GYRE_BUFFER(P, send, const) GYRE_BLOCK(P, receive, ) P(ompi_op_t *, op, op)
+#define GYRE_PROTOTYPE_REDUCING_VECTOR(P) \
     GYRE_BUFFER(P, send, const) GYRE_BUFFER(P, receive, ) GYRE_COUNTS(P, receive) GYRE_TYPE(P, receive) \
     P(ompi_op_t *, op, op)
-#define GYRE_SIGNATURE_BROADCASTING(P) GYRE_BLOCK(P, receive, ) P(int, root, root)
-#define GYRE_SIGNATURE_ROOTED_BLOCKS(P) GYRE_SIGNATURE_BLOCKS(P) P(int, root, root)
-#define GYRE_SIGNATURE_ROOTED_GATHERING(P) GYRE_SIGNATURE_GATHERING(P) P(int, root, root)
-#define GYRE_SIGNATURE_ROOTED_SCATTERING(P) GYRE_VECTOR(P, send, const) GYRE_BLOCK(P, receive, ) P(int, root, root)
-#define GYRE_SIGNATURE_ROOTED_REDUCING(P) GYRE_SIGNATURE_REDUCING(P) P(int, root, root)
+#define GYRE_PROTOTYPE_BROADCASTING(P) GYRE_BLOCK(P, receive, ) P(int, root, root)
+#define GYRE_PROTOTYPE_ROOTED_BLOCKS(P) GYRE_PROTOTYPE_BLOCKS(P) P(int, root, root)
+#define GYRE_PROTOTYPE_ROOTED_GATHERING(P) GYRE_PROTOTYPE_GATHERING(P) P(int, root, root)
+#define GYRE_PROTOTYPE_ROOTED_SCATTERING(P) GYRE_VECTOR(P, send, const) GYRE_BLOCK(P, receive, ) P(int, root, root)
+#define GYRE_PROTOTYPE_ROOTED_REDUCING(P) GYRE_PROTOTYPE_REDUCING(P) P(int, root, root)
 /* clang-format on */
 
 #endif

@@ -21,7 +21,7 @@ static int run_on_host(gyre_module_t *module, const gyre_arguments_t *arguments,
     arguments = gyre_previous_hide_unused(arguments, call, &copy);
     bool watched = gyre_progress_can_watch(module, call);
     if (watched)
-        gyre_progress_watch(module, &call->ask, call->number);
+        gyre_progress_watch(module, &call->sig, call->number);
     int result = gyre_settings.reproducible && gyre_chain_applies(module, call)
                      ? run_chain(module, arguments, call)
                      : gyre_previous_blocking(module, arguments);
@@ -60,8 +60,7 @@ static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, g
 
 static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
 {
-    call->reason = gyre_describe_abstention(arguments, call);
-    if (call->reason || !gyre_group_admit(&module->group, call))
+    if (!gyre_comm_admit(&module->engine, call))
         return fall_back(module, arguments, call, began);
 
     gyre_outcome_t outcome = gyre_progress_run(module, call);
@@ -97,11 +96,11 @@ int gyre_call_blocking(gyre_module_t *module, const gyre_arguments_t *arguments)
     size_t bytes = 0;
     uint64_t number = 0;
     if (gyre_wants_every_call(module) || !gyre_describe_length(arguments, &bytes) ||
-        !(number = gyre_group_wave_through(&module->group, arguments->collective, bytes)))
+        !(number = gyre_comm_pass(&module->engine, arguments->collective, bytes)))
         return describe_and_run(module, arguments);
     if (!module->first_tag || !gyre_progress_can_be_answered(module))
         return gyre_previous_blocking(module, arguments);
-    gyre_progress_watch(module, &(gyre_ask_t){.collective = arguments->collective}, number);
+    gyre_progress_watch(module, &(gyre_signature_t){.collective = arguments->collective}, number);
     int result = gyre_previous_blocking(module, arguments);
     gyre_progress_unwatch();
     return result;

@@ -17,11 +17,11 @@ enum { TAG_PAIRS = GYRE_CHAIN_TAGS / 4 }; /* for each of the two kinds of call *
 typedef struct {
     size_t at, bytes; /* of the piece in hand */
     enum { IDLE, RECEIVING, SENDING } state;
-    gyre_letter_t *letter;
+    gyre_oob_request_t *request;
 } stream_t;
 
 struct gyre_chain {
-    gyre_courier_t *courier;
+    gyre_oob_t *oob;
     gyre_arguments_t arguments;
     int tag;
     const char *input;
@@ -35,9 +35,9 @@ struct gyre_chain {
 
 bool gyre_chain_applies(gyre_module_t *module, const gyre_call_t *call)
 {
-    return gyre_settings.reproducible && gyre_type_is_floating(call->ask.type) && call->ask.bytes &&
-           call->ask.collective != GYRE_REDUCE_LOCAL && module->group.courier.size > 2 &&
-           call->reason != GYRE_REASON_NESTED && gyre_cards_match(&module->group);
+    return gyre_settings.reproducible && gyre_type_is_floating(call->sig.type) && call->sig.bytes &&
+           call->sig.collective != GYRE_REDUCE_LOCAL && module->oob.size > 2 && call->reason != GYRE_REASON_NESTED &&
+           gyre_modex_matches(&module->engine);
 }
 
 static bool scatters(const gyre_chain_t *chain)
@@ -61,7 +61,7 @@ static void rewind_chain(gyre_chain_t *chain)
 int gyre_chain_tag(gyre_module_t *module, bool persistent)
 {
     int pair = (int)(module->chains[persistent]++ % TAG_PAIRS) + persistent * TAG_PAIRS;
-    return GYRE_COURIER_TAGS + 2 * pair;
+    return GYRE_OOB_TAGS + 2 * pair;
 }
 
 gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *arguments, int tag)
@@ -69,11 +69,11 @@ gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *argu
     gyre_chain_t *chain = calloc(1, sizeof *chain);
     if (!chain)
         return NULL;
-    *chain = (gyre_chain_t){.courier = &module->group.courier, .arguments = *arguments, .tag = tag};
+    *chain = (gyre_chain_t){.oob = &module->oob, .arguments = *arguments, .tag = tag};
     chain->output = arguments->receive.buffer;
     chain->input = gyre_roles_of(arguments).in_place ? chain->output : arguments->send.buffer;
-    for (int rank = 0; rank < (scatters(chain) ? chain->courier->size : 1); rank++) {
-        if (rank == chain->courier->rank || !scatters(chain)) {
+    for (int rank = 0; rank < (scatters(chain) ? chain->oob->size : 1); rank++) {
+        if (rank == chain->oob->rank || !scatters(chain)) {
             chain->own_begin = chain->total;
             chain->own_end = chain->total + part_bytes(chain, rank);
         }
@@ -111,7 +111,7 @@ static int destination(const gyre_chain_t *chain)
         return chain->owner;
     if (chain->arguments.collective == GYRE_REDUCE)
         return chain->arguments.root;
-    return chain->arguments.collective == GYRE_ALLREDUCE ? chain->courier->size - 2 : -1;
+    return chain->arguments.collective == GYRE_ALLREDUCE ? chain->oob->size - 2 : -1;
 }
 
 /* Adds this rank's input to the piece, and returns where the sum is. */
@@ -120,7 +120,7 @@ static const char *add(gyre_chain_t *chain)
     const gyre_arguments_t *arguments = &chain->arguments;
     size_t at = chain->up.at, bytes = chain->up.bytes;
     memcpy(chain->addend, chain->input + at, bytes);
-    if (chain->courier->rank == 0)
+    if (chain->oob->rank == 0)
         return chain->addend;
     if (arguments->collective == GYRE_EXSCAN)
         memcpy(chain->output + at, chain->partial, bytes);
@@ -131,30 +131,29 @@ static const char *add(gyre_chain_t *chain)
 
 static gyre_status_t pass_on(gyre_chain_t *chain)
 {
-    gyre_courier_t *courier = chain->courier;
+    gyre_oob_t *oob = chain->oob;
     stream_t *up = &chain->up;
     const char *sum = add(chain);
-    bool last = courier->rank == courier->size - 1;
-    int next = last ? destination(chain) : courier->rank + 1;
+    bool last = oob->rank == oob->size - 1;
+    int next = last ? destination(chain) : oob->rank + 1;
     gyre_collective_t collective = chain->arguments.collective;
-    if (collective == GYRE_SCAN || (last && (collective == GYRE_ALLREDUCE || next == courier->rank)))
+    if (collective == GYRE_SCAN || (last && (collective == GYRE_ALLREDUCE || next == oob->rank)))
         memcpy(chain->output + up->at - chain->own_begin, sum, up->bytes);
-    if (next < 0 || next == courier->rank)
+    if (next < 0 || next == oob->rank)
         return GYRE_OK;
-    return courier->send(courier, next, chain->tag + last, sum, up->bytes, &up->letter);
+    return oob->send(oob, next, chain->tag + last, sum, up->bytes, &up->request);
 }
 
 static gyre_status_t advance_up(gyre_chain_t *chain)
 {
-    gyre_courier_t *courier = chain->courier;
+    gyre_oob_t *oob = chain->oob;
     stream_t *up = &chain->up;
     gyre_status_t status = GYRE_OK;
-    while (up->at < chain->total && status == GYRE_OK && (status = courier->test(&up->letter)) == GYRE_OK) {
+    while (up->at < chain->total && status == GYRE_OK && (status = oob->test(&up->request)) == GYRE_OK) {
         if (up->state == IDLE) {
             cut_piece(chain);
-            if (courier->rank > 0)
-                status =
-                    courier->receive(courier, courier->rank - 1, chain->tag, chain->partial, up->bytes, &up->letter);
+            if (oob->rank > 0)
+                status = oob->receive(oob, oob->rank - 1, chain->tag, chain->partial, up->bytes, &up->request);
         } else if (up->state == RECEIVING) {
             status = pass_on(chain);
         } else {
@@ -168,26 +167,26 @@ static gyre_status_t advance_up(gyre_chain_t *chain)
 /* In place, a piece of the result may land only where the input has been read, so this stays behind the way up. */
 static gyre_status_t advance_down(gyre_chain_t *chain)
 {
-    gyre_courier_t *courier = chain->courier;
+    gyre_oob_t *oob = chain->oob;
     stream_t *down = &chain->down;
     bool relay = chain->arguments.collective == GYRE_ALLREDUCE;
-    bool gets = scatters(chain) || relay ||
-                (chain->arguments.collective == GYRE_REDUCE && chain->arguments.root == courier->rank);
-    size_t end = gets && courier->rank < courier->size - 1 ? chain->own_end - chain->own_begin : 0;
+    bool gets =
+        scatters(chain) || relay || (chain->arguments.collective == GYRE_REDUCE && chain->arguments.root == oob->rank);
+    size_t end = gets && oob->rank < oob->size - 1 ? chain->own_end - chain->own_begin : 0;
     gyre_status_t status = GYRE_OK;
-    while (down->at < end && status == GYRE_OK && (status = courier->test(&down->letter)) == GYRE_OK) {
+    while (down->at < end && status == GYRE_OK && (status = oob->test(&down->request)) == GYRE_OK) {
         char *piece = chain->output + down->at;
         down->bytes = gyre_min(PIECE_BYTES, end - down->at);
         size_t read = chain->up.at + (chain->up.state == SENDING ? chain->up.bytes : 0);
         if (down->state == IDLE && read < down->at + down->bytes)
             return GYRE_PENDING;
         if (down->state == IDLE)
-            status = courier->receive(courier, relay ? courier->rank + 1 : courier->size - 1, chain->tag + 1, piece,
-                                      down->bytes, &down->letter);
+            status = oob->receive(oob, relay ? oob->rank + 1 : oob->size - 1, chain->tag + 1, piece, down->bytes,
+                                  &down->request);
         else if (down->state == SENDING)
             down->at += down->bytes;
-        else if (relay && courier->rank > 0)
-            status = courier->send(courier, courier->rank - 1, chain->tag + 1, piece, down->bytes, &down->letter);
+        else if (relay && oob->rank > 0)
+            status = oob->send(oob, oob->rank - 1, chain->tag + 1, piece, down->bytes, &down->request);
         down->state = down->state == SENDING ? IDLE : down->state + 1;
     }
     return status;

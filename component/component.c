@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "btl/core.h"
+#include "coll/reserve/selection.h"
 #include "component/datatype.h"
 #include "component/parameters.h"
 #include "component/progress.h"
@@ -29,7 +31,7 @@ static uint64_t node_key(void)
     return gyre_hash(gyre_hash(GYRE_HASH_SEED, host, strlen(host)), &about.st_ino, sizeof about.st_ino);
 }
 
-/* The card must be out before MPI_Init's fence, which comes before init_query. */
+/* The modex record must be out before MPI_Init's fence, which comes before init_query. */
 static int open_component(void)
 {
     in_a_job = gyre_ompi_has_pmix();
@@ -37,12 +39,11 @@ static int open_component(void)
     if (!in_a_job)
         return OMPI_SUCCESS;
     gyre_log_identify((int)OPAL_PROC_MY_NAME.vpid, opal_process_info.nodename);
-    gyre_process = (gyre_process_t){.node = node_key(),
-                                    .node_ranks = (int)opal_process_info.num_local_peers + 1,
-                                    .hwloc_topology = hwloc_topology,
-                                    .rule = gyre_rules_apply};
-    gyre_engine_open();
-    gyre_cards_publish();
+    gyre_process = (gyre_process_t){
+        .node = node_key(), .node_ranks = (int)opal_process_info.num_local_peers + 1, .hwloc_topology = hwloc_topology};
+    gyre_selection_rule = gyre_rules_apply;
+    gyre_core_open();
+    gyre_modex_publish();
     gyre_record_open((int)OPAL_PROC_MY_NAME.vpid);
     return OMPI_SUCCESS;
 }
@@ -55,7 +56,7 @@ static int close_component(void)
     gyre_overtaking_allow();
     gyre_progress_stop();
     gyre_record_close((int)OPAL_PROC_MY_NAME.vpid);
-    gyre_engine_finalize();
+    gyre_core_close();
     gyre_layouts_close();
     return OMPI_SUCCESS;
 }

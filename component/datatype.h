@@ -6,8 +6,8 @@
 
 #include "kernels/layout.h"
 
-/* GYRE_OP_NONE for a user's own. */
-gyre_op_t gyre_op_of(const ompi_op_t *op);
+/* GYRE_REDOP_NONE for a user's own. */
+gyre_redop_t gyre_redop_of(const ompi_op_t *op);
 
 /* GYRE_TYPE_NONE for what the kernels cannot combine. */
 gyre_type_t gyre_type_of(const ompi_datatype_t *type);

@@ -139,36 +139,38 @@ static void fill_movement(context_t *context, const gyre_arguments_t *arguments,
 
 static uint64_t bytes_known_to_all(gyre_call_t *call)
 {
-    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    const gyre_traits_t *traits = &gyre_traits[call->sig.collective];
     const gyre_buffer_t *input = &call->buffer[GYRE_INPUT], *output = &call->buffer[GYRE_OUTPUT];
     if (!traits->varies) {
         if (input->count && output->count && input->longest != output->longest)
             gyre_call_obstruct(call, GYRE_REASON_UNEVEN);
         return input->count ? input->longest : output->longest;
     }
-    if (call->ask.collective == GYRE_ALLGATHERV)
+    if (call->sig.collective == GYRE_ALLGATHERV)
         return output->bytes;
-    return call->ask.collective == GYRE_REDUCE_SCATTER ? input->bytes : 0;
+    return call->sig.collective == GYRE_REDUCE_SCATTER ? input->bytes : 0;
 }
 
 /* Returns the layout of the elements, if they are pairs with padding. */
-static const gyre_layout_t *describe_ask(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
+static const gyre_layout_t *describe_signature(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
 {
-    *call = (gyre_call_t){.ask = {.root = arguments->root,
+    *call = (gyre_call_t){.sig = {.root = arguments->root,
                                   .collective = arguments->collective,
                                   .form = form,
                                   .algorithm = gyre_settings.algorithm,
                                   .type = GYRE_TYPE_NONE,
-                                  .op = GYRE_OP_NONE},
+                                  .op = GYRE_REDOP_NONE},
+                          .nested = gyre_previous_depth > 0,
+                          .inter = OMPI_COMM_IS_INTER(arguments->comm),
                           .culprit = -1};
     if (!gyre_traits[arguments->collective].reduces)
         return NULL;
-    call->ask.op = gyre_op_of(arguments->op);
-    if (call->ask.op != GYRE_OP_NONE)
-        call->ask.type = gyre_type_of(arguments->receive.type);
-    if (call->ask.type == GYRE_TYPE_NONE)
+    call->sig.op = gyre_redop_of(arguments->op);
+    if (call->sig.op != GYRE_REDOP_NONE)
+        call->sig.type = gyre_type_of(arguments->receive.type);
+    if (call->sig.type == GYRE_TYPE_NONE)
         gyre_call_obstruct(call, GYRE_REASON_OPERATION);
-    return gyre_layout_of_pair(call->ask.type);
+    return gyre_layout_of_pair(call->sig.type);
 }
 
 static size_t bytes_of(const gyre_side_t *side)
@@ -202,7 +204,7 @@ bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_cal
 {
     const gyre_traits_t *traits = &gyre_traits[arguments->collective];
     gyre_roles_t roles = gyre_roles_of(arguments);
-    context_t context = {.layouts = gyre_pointer_cuda_is_up(), .padded = describe_ask(arguments, form, call)};
+    context_t context = {.layouts = gyre_pointer_cuda_is_up(), .padded = describe_signature(arguments, form, call)};
     call->in_place = roles.in_place;
     if (traits->reduces || arguments->collective == GYRE_BCAST)
         fill_reduction(&context, arguments, roles, call);
@@ -211,25 +213,6 @@ bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_cal
     gyre_buffer_measure(&call->buffer[GYRE_INPUT]);
     gyre_buffer_measure(&call->buffer[GYRE_OUTPUT]);
     call->displaced = context.displaced;
-    call->ask.bytes = bytes_known_to_all(call);
+    call->sig.bytes = bytes_known_to_all(call);
     return !context.failed;
-}
-
-gyre_reason_t gyre_describe_abstention(const gyre_arguments_t *arguments, const gyre_call_t *call)
-{
-    const gyre_traits_t *traits = &gyre_traits[arguments->collective];
-    if (gyre_previous_depth > 0)
-        return GYRE_REASON_NESTED;
-    if (traits->neighbours)
-        return GYRE_REASON_NEIGHBOURS;
-    if (OMPI_COMM_IS_INTER(arguments->comm))
-        return GYRE_REASON_INTERCOMMUNICATOR;
-    if (traits->varies && (traits->rooted || traits->many_inputs == traits->many_outputs))
-        return GYRE_REASON_NONE; /* no rank knows whether the others have anything */
-    if (call->ask.bytes == 0)
-        return arguments->collective == GYRE_BARRIER && call->ask.form == GYRE_BLOCKING ? GYRE_REASON_NONE
-                                                                                        : GYRE_REASON_EMPTY;
-    return call->ask.form == GYRE_NONBLOCKING && !traits->varies && call->ask.bytes <= GYRE_TINY_BYTES
-               ? GYRE_REASON_TINY
-               : GYRE_REASON_NONE;
 }

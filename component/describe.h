@@ -20,16 +20,10 @@ bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes);
 
 static inline void gyre_describe_forget(gyre_call_t *call)
 {
-    if (gyre_traits[call->ask.collective].varies) {
+    if (gyre_traits[call->sig.collective].varies) {
         free(call->buffer[GYRE_INPUT].blocks);
         free(call->buffer[GYRE_OUTPUT].blocks);
     }
 }
-
-enum { GYRE_TINY_BYTES = 32 };
-
-/* Why the call may never vote, or GYRE_REASON_NONE. Open MPI's bindings skip some calls on some ranks only, and make
- * tiny nonblocking calls of their own at times that differ between ranks: such calls must not vote, nor even count. */
-gyre_reason_t gyre_describe_abstention(const gyre_arguments_t *arguments, const gyre_call_t *call);
 
 #endif

@@ -4,23 +4,23 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and member names */
 #define DECLARE(type, name, member) type name,
 #define STORE(type, name, member) .member = (__typeof__(((gyre_arguments_t *)0)->member))name,
-#define ARGUMENTS(which, signature)                                                                                    \
-    (&(gyre_arguments_t){.collective = which, GYRE_SIGNATURE_##signature(STORE).comm = comm})
+#define ARGUMENTS(which, prototype)                                                                                    \
+    (&(gyre_arguments_t){.collective = which, GYRE_PROTOTYPE_##prototype(STORE).comm = comm})
 
-#define DEFINE(name, which, signature)                                                                                 \
-    static int name(GYRE_SIGNATURE_##signature(DECLARE) ompi_communicator_t *comm, mca_coll_base_module_t *module)     \
+#define DEFINE(name, which, prototype)                                                                                 \
+    static int name(GYRE_PROTOTYPE_##prototype(DECLARE) ompi_communicator_t *comm, mca_coll_base_module_t *module)     \
     {                                                                                                                  \
-        return gyre_call_blocking((gyre_module_t *)module, ARGUMENTS(which, signature));                               \
+        return gyre_call_blocking((gyre_module_t *)module, ARGUMENTS(which, prototype));                               \
     }                                                                                                                  \
-    static int i##name(GYRE_SIGNATURE_##signature(DECLARE) ompi_communicator_t *comm, ompi_request_t **request,        \
+    static int i##name(GYRE_PROTOTYPE_##prototype(DECLARE) ompi_communicator_t *comm, ompi_request_t **request,        \
                        mca_coll_base_module_t *module)                                                                 \
     {                                                                                                                  \
-        return gyre_call_nonblocking((gyre_module_t *)module, ARGUMENTS(which, signature), request);                   \
+        return gyre_call_nonblocking((gyre_module_t *)module, ARGUMENTS(which, prototype), request);                   \
     }                                                                                                                  \
-    static int name##_init(GYRE_SIGNATURE_##signature(DECLARE) ompi_communicator_t *comm, ompi_info_t *info,           \
+    static int name##_init(GYRE_PROTOTYPE_##prototype(DECLARE) ompi_communicator_t *comm, ompi_info_t *info,           \
                            ompi_request_t **request, mca_coll_base_module_t *module)                                   \
     {                                                                                                                  \
-        return gyre_call_persistent((gyre_module_t *)module, ARGUMENTS(which, signature), info, request);              \
+        return gyre_call_persistent((gyre_module_t *)module, ARGUMENTS(which, prototype), info, request);              \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -40,7 +40,7 @@ static int reduce_local(const void *input, void *output, gyre_count_t count, omp
 void gyre_entry_install(gyre_module_t *module)
 {
 #define TAKE(function) module->super.coll_##function = module->previous.coll_##function ? (function) : NULL;
-#define TAKE_ALL(name, which, signature) TAKE(name) TAKE(i##name) TAKE(name##_init)
+#define TAKE_ALL(name, which, prototype) TAKE(name) TAKE(i##name) TAKE(name##_init)
     GYRE_ENTRY_POINTS(TAKE_ALL)
     TAKE(reduce_local)
 }

@@ -6,15 +6,15 @@
 int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status)
 {
     char name[GYRE_CALL_NAME_BYTES];
-    const char *comm = module->group.name(&module->group);
+    const char *comm = module->oob.name(&module->oob);
     /* Late ranks may still send to it, so its id must never go to another communicator. */
     if (!atomic_exchange(&module->has_failed, true))
         OBJ_RETAIN(module->comm);
     if (status == GYRE_ERR_TIMEOUT)
-        gyre_warn("%s on %s timed out (coll_gyre_timeout)", gyre_call_name(&call->ask, name), comm);
+        gyre_warn("%s on %s timed out (coll_gyre_timeout)", gyre_call_name(&call->sig, name), comm);
     else if (call->reason >= GYRE_FIRST_FAULT && call->culprit >= 0)
         gyre_log(call->reason == GYRE_REASON_CUDA_ERROR ? GYRE_LOG_WARNING : GYRE_LOG_PATHS,
-                 "%s on %s failed: %s on rank %d", gyre_call_name(&call->ask, name), comm,
+                 "%s on %s failed: %s on rank %d", gyre_call_name(&call->sig, name), comm,
                  gyre_reason_causes[call->reason], call->culprit);
     else if (status != GYRE_ERR_MISMATCH && status != GYRE_ERR_RANGE)
         gyre_call_complain(call, comm, gyre_status_text(status));
@@ -33,10 +33,9 @@ int gyre_error_of(gyre_module_t *module, const gyre_call_t *call, gyre_status_t 
 int gyre_error_unshared(gyre_module_t *module, const gyre_call_t *call, gyre_status_t status)
 {
     int error = gyre_error_of(module, call, status);
-    if (call->ask.collective == GYRE_REDUCE_LOCAL ||
-        (module->group.courier.size == 1 && !OMPI_COMM_IS_INTER(module->comm)))
+    if (call->sig.collective == GYRE_REDUCE_LOCAL || (module->oob.size == 1 && !OMPI_COMM_IS_INTER(module->comm)))
         return error;
-    gyre_call_complain(call, module->group.name(&module->group),
+    gyre_call_complain(call, module->oob.name(&module->oob),
                        "this rank cannot do its part, and has no way to tell the others, so the job ends");
     ompi_mpi_abort(module->comm, error);
     return error;

@@ -37,7 +37,7 @@ static ompi_communicator_t *make_alias(ompi_communicator_t *comm, int tag)
 
 static bool goes_to_libnbc(const gyre_module_t *module, gyre_collective_t collective)
 {
-#define OWNER(name, which, signature) [which] = module->previous.coll_##name##_init_module,
+#define OWNER(name, which, prototype) [which] = module->previous.coll_##name##_init_module,
     const mca_coll_base_module_t *owners[GYRE_COLLECTIVES] = {GYRE_ENTRY_POINTS(OWNER)};
     return strcmp(owners[collective]->super.obj_class->cls_name, "ompi_coll_libnbc_module_t") == 0;
 }
@@ -65,7 +65,7 @@ static int make_inner(gyre_fallback_t *fallback, ompi_info_t *info)
     gyre_module_t *module = fallback->module;
     const gyre_call_t *call = fallback->call;
     const gyre_arguments_t *arguments = fallback->staged ? &fallback->stage.arguments : fallback->arguments;
-    bool persistent = call->ask.form == GYRE_PERSISTENT;
+    bool persistent = call->sig.form == GYRE_PERSISTENT;
     if (gyre_chain_applies(module, call)) {
         fallback->chain = gyre_chain_new(module, arguments, persistent ? fallback->tag : gyre_chain_tag(module, false));
         return fallback->chain ? MPI_SUCCESS : fail(fallback, GYRE_ERR_MEMORY);
@@ -90,7 +90,7 @@ int gyre_fallback_reserve(gyre_fallback_t *fallback, ompi_info_t *info)
     gyre_module_t *module = fallback->module;
     const gyre_call_t *call = fallback->call;
     bool chained = gyre_chain_applies(module, call);
-    fallback->lasting = call->reason || call->obstacle || !(chained || goes_to_libnbc(module, call->ask.collective));
+    fallback->lasting = call->reason || call->obstacle || !(chained || goes_to_libnbc(module, call->sig.collective));
     if (chained)
         fallback->tag = gyre_chain_tag(module, true);
     else if (!fallback->lasting)
@@ -113,7 +113,7 @@ int gyre_fallback_start(gyre_fallback_t *fallback)
     if (result == MPI_SUCCESS && !fallback->lasting)
         result = make_inner(fallback, NULL);
     /* A request with nothing to do has no start. */
-    if (result == MPI_SUCCESS && call->ask.form == GYRE_PERSISTENT && fallback->inner && fallback->inner->req_start)
+    if (result == MPI_SUCCESS && call->sig.form == GYRE_PERSISTENT && fallback->inner && fallback->inner->req_start)
         result = fallback->inner->req_start(1, &fallback->inner);
     if (result != MPI_SUCCESS && !fallback->lasting)
         gyre_fallback_close(fallback);

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "base/settings.h"
-#include "component/insight/text.h"
 #include "component/record.h"
 
 enum { HIGHEST_PRIORITY = 100 };
@@ -11,22 +10,10 @@ enum { HIGHEST_PRIORITY = 100 };
 static void construct(gyre_module_t *module)
 {
     memset(&module->comm, 0, offsetof(gyre_module_t, previous) - offsetof(gyre_module_t, comm));
-    STAILQ_INIT(&module->queue);
+    STAILQ_INIT(&module->backlog);
 }
 
-static void destruct(gyre_module_t *module)
-{
-    gyre_group_close(&module->group);
-}
-
-static OBJ_CLASS_INSTANCE(gyre_module_t, mca_coll_base_module_t, construct, destruct);
-
-static const char *name_of(gyre_group_t *group)
-{
-    static _Thread_local char escaped[GYRE_ESCAPED_BYTES(MPI_MAX_OBJECT_NAME)];
-    const char *name = GYRE_MODULE_OF(group, group)->comm->c_name;
-    return name && *name ? gyre_text_escape(GYRE_FOR_PEOPLE, name, escaped, sizeof escaped) : "an unnamed communicator";
-}
+static OBJ_CLASS_INSTANCE(gyre_module_t, mca_coll_base_module_t, construct, NULL);
 
 static mca_coll_base_module_t *find_below(gyre_module_t *module, const char *component)
 {
@@ -67,12 +54,17 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     if (gyre_process.cuda_aware_mpi)
         module->needs_one_kind = find_below(module, "ucc") || find_below(module, "hcoll");
     module->comm = comm;
-    module->group.name = name_of;
-    module->group.ranks_are_alike = gyre_cards_match;
-    module->group.never = gyre_settings.native ? GYRE_REASON_NONE : GYRE_REASON_DISABLED;
-    gyre_courier_init(module);
+    gyre_oob_init(module);
+    gyre_comm_open(&module->engine, &module->oob, gyre_modex_matches);
     gyre_entry_install(module);
     return OMPI_SUCCESS;
+}
+
+static void close_engine(void *argument)
+{
+    gyre_module_t *module = argument;
+    gyre_comm_close(&module->engine);
+    OBJ_RELEASE(module);
 }
 
 /* This is called once for each slot. */
@@ -81,7 +73,11 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     gyre_module_t *module = (gyre_module_t *)base;
     if (!module->disabled && comm == module->comm) {
         module->disabled = true;
-        gyre_group_close(&module->group);
+        OBJ_RETAIN(base);
+        if (gyre_worker_is_held()) /* the OOB has let go of the communicator's last reference */
+            gyre_worker_defer(close_engine, module);
+        else
+            close_engine(module);
         gyre_previous_disable(module);
     }
     return OMPI_SUCCESS;

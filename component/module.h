@@ -4,22 +4,24 @@
 
 #include "component/arguments.h"
 
-#include "coll/engine.h"
+#include "base/settings.h"
+#include "coll/comm.h"
 
 #include <sys/queue.h>
 
 typedef struct {
     mca_coll_base_module_t super;
     ompi_communicator_t *comm;
-    gyre_group_t group;
-    _Atomic int acquaintance; /* with the other ranks' cards */
+    gyre_oob_t oob;
+    gyre_comm_t engine;
+    _Atomic int acquaintance; /* with the other ranks' modex records */
     int first_tag;            /* of gyre's own; 0 until the ranks are known to be alike */
     int persistent_tag;       /* the next for the previous module's persistent requests */
     bool disabled;
     bool needs_one_kind; /* of memory on all ranks, in calls to the previous modules */
     atomic_bool has_failed;
     _Atomic int deferred; /* nonblocking calls that may yet go to the previous module, which must get them in order */
-    STAILQ_HEAD(, gyre_request) queue; /* of those; this and the next three are request.c's */
+    STAILQ_HEAD(, gyre_request) backlog; /* of those; this and the next three are request.c's */
     int in_window;
     uint64_t window_filled_at, watched_in_pass;
     uint64_t chains[2];                       /* made so far: for single calls, and for persistent requests */
@@ -27,8 +29,8 @@ typedef struct {
     mca_coll_base_comm_coll_t previous;
 } gyre_module_t;
 
-/* Each communicator's tags: the courier's, and behind them the chains'. */
-enum { GYRE_CHAIN_TAGS = 1 << 18, GYRE_RESERVED_TAGS = GYRE_COURIER_TAGS + GYRE_CHAIN_TAGS };
+/* Each communicator's tags: the OOB's, and behind them the chains'. */
+enum { GYRE_CHAIN_TAGS = 1 << 18, GYRE_RESERVED_TAGS = GYRE_OOB_TAGS + GYRE_CHAIN_TAGS };
 
 extern gyre_ompi_component_t mca_coll_gyre_component;
 
@@ -75,8 +77,8 @@ void gyre_arithmetic_repair(void);
 /* The type, or an equal one whose minimum and maximum the previous modules get right. */
 ompi_datatype_t *gyre_arithmetic_comparable(ompi_datatype_t *type);
 
-/* courier.c */
-void gyre_courier_init(gyre_module_t *module);
+/* OOB.c */
+void gyre_oob_init(gyre_module_t *module);
 
 /* tags.c. The first is for the process, once it has its PML; the second for a communicator whose ranks are alike. */
 void gyre_tags_divide(void);
@@ -98,12 +100,12 @@ void gyre_tags_end_persistent(gyre_module_t *module, int single);
 void gyre_overtaking_forbid(void);
 void gyre_overtaking_allow(void);
 
-/* cards.c. Do all ranks run this gyre, with these settings? If so, the courier has its tags from then on. Asked before
- * a communicator's first vote and before its first nonblocking call. */
-void gyre_cards_publish(void);
-bool gyre_cards_match(gyre_group_t *group);
+/* modex records.c. Do all ranks run this gyre, with these settings? If so, the OOB has its tags from then on. Asked
+ * before a communicator's first vote and before its first nonblocking call. */
+void gyre_modex_publish(void);
+bool gyre_modex_matches(gyre_comm_t *engine);
 
 /* Will they match? All ranks get the same answer, and nothing is said. */
-bool gyre_cards_will_match(ompi_communicator_t *comm);
+bool gyre_modex_will_match(ompi_communicator_t *comm);
 
 #endif

@@ -12,7 +12,7 @@ static bool is_tiny_and_on_host(const gyre_module_t *module, const gyre_argument
 
 int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **handle)
 {
-    gyre_cards_match(&module->group);
+    gyre_modex_matches(&module->engine);
     if (is_tiny_and_on_host(module, arguments))
         return gyre_previous_nonblocking(module, arguments, handle);
     uint64_t began = gyre_record_begin();
@@ -22,8 +22,7 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
         return gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);
     }
     gyre_call_locate(&call);
-    call.reason = gyre_describe_abstention(arguments, &call);
-    bool admitted = !call.reason && gyre_group_admit(&module->group, &call);
+    bool admitted = gyre_comm_admit(&module->engine, &call);
     if (!admitted && !module->deferred && !gyre_call_on_device(&call) && call.obstacle < GYRE_FIRST_FAULT &&
         !gyre_chain_applies(module, &call)) {
         gyre_arguments_t copy;

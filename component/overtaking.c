@@ -1,6 +1,6 @@
 /* Keep messages in order although the program sets mpi_assert_allow_overtaking.
  *
- * That hint is about the program's own messages, but in Open MPI 4 pml/ob1 then reorders the courier's too, and the
+ * That hint is about the program's own messages, but in Open MPI 4 pml/ob1 then reorders the OOB's too, and the
  * segments of the calls that gyre stages. So there the hint is declined, as MPI allows, and MPI_Comm_get_info says so.
  */
 #include "component/module.h"
@@ -12,7 +12,7 @@ static opal_key_interest_callback_t *_Atomic pml_answer;
 /* A rank that declined would wait for sequence numbers that a rank without gyre does not send. */
 static gyre_ompi_info_text_t answer(opal_infosubscriber_t *comm, gyre_ompi_info_text_t key, gyre_ompi_info_text_t value)
 {
-    bool declines = opal_str_to_bool(value) && gyre_cards_will_match((ompi_communicator_t *)comm);
+    bool declines = opal_str_to_bool(value) && gyre_modex_will_match((ompi_communicator_t *)comm);
     return pml_answer(comm, key, declines ? no : value);
 }
 

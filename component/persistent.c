@@ -1,5 +1,5 @@
 /* Persistent calls. Making the request is the ordered call: it votes, and if the call may run natively the request gets
- * a line of its own, so that requests can be started in any order. */
+ * a queue of its own, so that requests can be started in any order. */
 #include "component/describe.h"
 #include "component/progress.h"
 #include "component/record.h"
@@ -7,7 +7,7 @@
 
 static int vote(gyre_module_t *module, gyre_call_t *call)
 {
-    if (!call->reason && gyre_group_admit(&module->group, call))
+    if (gyre_comm_admit(&module->engine, call))
         gyre_progress_run(module, call);
     call->opens = false;
     if (call->outcome == GYRE_FAILED)
@@ -29,7 +29,7 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
                          ompi_request_t **handle)
 {
     gyre_call_t described, *call = &described;
-    gyre_cards_match(&module->group);
+    gyre_modex_matches(&module->engine);
     for (gyre_wait_t wait = {0}; module->deferred && gyre_previous_depth == 0;)
         gyre_progress_wait(&wait);
     if (!gyre_describe(arguments, GYRE_PERSISTENT, call)) {
@@ -39,7 +39,7 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
     gyre_reason_t lasting_obstacle = call->obstacle;
     call->opens = true;
     gyre_call_locate(call);
-    call->reason = gyre_describe_abstention(arguments, call);
+    call->reason = gyre_policy_abstention(call);
 
     int result = MPI_SUCCESS;
     gyre_request_t *request = NULL;
@@ -58,7 +58,7 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
     if (result == MPI_SUCCESS)
         result = vote(module, call);
     if (request)
-        request->line = call->opened;
+        request->queue = call->opened;
     else
         gyre_describe_forget(call);
     if (result != MPI_SUCCESS && made)

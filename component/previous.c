@@ -4,9 +4,9 @@
 _Thread_local int gyre_previous_depth;
 
 #define PASS(type, name, member) arguments->member,
-#define CALL(function, which, signature, ...)                                                                          \
+#define CALL(function, which, prototype, ...)                                                                          \
     case which:                                                                                                        \
-        result = previous->coll_##function(GYRE_SIGNATURE_##signature(PASS) __VA_ARGS__,                               \
+        result = previous->coll_##function(GYRE_PROTOTYPE_##prototype(PASS) __VA_ARGS__,                               \
                                            previous->coll_##function##_module);                                        \
         break;
 
@@ -83,14 +83,14 @@ int gyre_previous_blocking(gyre_module_t *module, const gyre_arguments_t *argume
     }
     /* The previous module holds its slot again meanwhile. han, when it gives up on a communicator, puts its own
      * predecessor in the slots that it holds and calls what it finds there. */
-#define BLOCKING(name, which, signature)                                                                               \
+#define BLOCKING(name, which, prototype)                                                                               \
     case which: {                                                                                                      \
         __auto_type function = slots->coll_##name;                                                                     \
         mca_coll_base_module_t *owner = slots->coll_##name##_module;                                                   \
         slots->coll_##name = previous->coll_##name;                                                                    \
         slots->coll_##name##_module = previous->coll_##name##_module;                                                  \
         OBJ_RETAIN(slots->coll_##name##_module);                                                                       \
-        result = slots->coll_##name(GYRE_SIGNATURE_##signature(PASS) arguments->comm, slots->coll_##name##_module);    \
+        result = slots->coll_##name(GYRE_PROTOTYPE_##prototype(PASS) arguments->comm, slots->coll_##name##_module);    \
         previous->coll_##name = slots->coll_##name;                                                                    \
         previous->coll_##name##_module = slots->coll_##name##_module;                                                  \
         OBJ_RELEASE(slots->coll_##name##_module);                                                                      \
@@ -132,7 +132,7 @@ static const gyre_arguments_t *counted(const gyre_arguments_t *arguments, gyre_a
 
 int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **request)
 {
-#define NONBLOCKING(name, which, signature) CALL(i##name, which, signature, arguments->comm, request)
+#define NONBLOCKING(name, which, prototype) CALL(i##name, which, prototype, arguments->comm, request)
     gyre_arguments_t copy;
     arguments = comparable(counted(arguments, &copy), &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
@@ -151,7 +151,7 @@ int gyre_previous_nonblocking(gyre_module_t *module, const gyre_arguments_t *arg
 int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
                              ompi_request_t **request)
 {
-#define PERSISTENT(name, which, signature) CALL(name##_init, which, signature, arguments->comm, info, request)
+#define PERSISTENT(name, which, prototype) CALL(name##_init, which, prototype, arguments->comm, info, request)
     gyre_arguments_t copy;
     arguments = comparable(counted(arguments, &copy), &copy);
     const mca_coll_base_comm_coll_t *previous = &module->previous;
@@ -172,7 +172,7 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
 void gyre_previous_disable(gyre_module_t *module)
 {
 #define OWNER(function) module->previous.coll_##function##_module,
-#define OWNERS(name, which, signature) OWNER(name) OWNER(i##name) OWNER(name##_init)
+#define OWNERS(name, which, prototype) OWNER(name) OWNER(i##name) OWNER(name##_init)
     mca_coll_base_module_t *owners[] = {GYRE_ENTRY_POINTS(OWNERS) OWNER(reduce_local)};
     size_t count = sizeof owners / sizeof(mca_coll_base_module_t *);
     for (size_t i = 0; i < count; i++) {

@@ -4,15 +4,12 @@
 
 #include "component/module.h"
 
-#include "coll/watch.h"
-
 /* From now on, Open MPI's progress also advances the engine. Cheap once it does. */
 void gyre_progress_start(void);
 void gyre_progress_stop(void);
 
 /* Zeroed at the start of a wait. */
 typedef struct {
-    unsigned rounds;
     uint64_t since;
 } gyre_wait_t;
 
@@ -22,10 +19,10 @@ void gyre_progress_wait(gyre_wait_t *wait);
 /* Give an admitted call to the engine, and wait for its outcome. */
 gyre_outcome_t gyre_progress_run(gyre_module_t *module, gyre_call_t *call);
 
-/* Ranks without gyre would not answer a roll call, nor would those of a job without a CUDA driver. */
+/* Ranks without gyre would not answer a probe, nor would those of a job without a CUDA driver. */
 static inline bool gyre_progress_can_be_answered(const gyre_module_t *module)
 {
-    return module->group.never != GYRE_REASON_NO_DRIVER && module->group.never != GYRE_REASON_STRANGER;
+    return module->engine.policy.never != GYRE_REASON_NO_DRIVER && module->engine.policy.never != GYRE_REASON_STRANGER;
 }
 
 /* Should a call be watched while it is in the previous module? */
@@ -37,10 +34,11 @@ static inline bool gyre_progress_can_watch(const gyre_module_t *module, const gy
 }
 
 /* One look at such a call. The previous module cannot be made to return, so a time-out ends the job. */
-void gyre_progress_look(gyre_watch_t *watch, gyre_module_t *module, const gyre_line_t *line, const gyre_call_t *call);
+void gyre_progress_look(gyre_watchdog_t *watch, gyre_module_t *module, const gyre_queue_t *queue,
+                        const gyre_call_t *call);
 
 /* Watch the blocking call that this thread is about to make in the previous module. */
-void gyre_progress_watch(gyre_module_t *module, const gyre_ask_t *ask, uint64_t number);
+void gyre_progress_watch(gyre_module_t *module, const gyre_signature_t *sig, uint64_t number);
 void gyre_progress_unwatch(void);
 
 #endif

@@ -62,19 +62,19 @@ void gyre_record_close(int rank)
 static void tell(gyre_module_t *module, const gyre_call_t *call, gyre_path_t path, size_t bytes)
 {
     char name[GYRE_CALL_NAME_BYTES], culprit[32] = "";
-    const char *comm = module->group.name(&module->group), *remedy = gyre_reason_remedies[call->reason];
-    gyre_call_name(&call->ask, name);
+    const char *comm = module->oob.name(&module->oob), *remedy = gyre_reason_remedies[call->reason];
+    gyre_call_name(&call->sig, name);
     if (path == GYRE_PATH_NATIVE) {
         gyre_log_write(
             "%s (%s) of %zu bytes on %s: native, by the %s algorithm, since every rank has device memory%s%s", name,
-            gyre_traits[call->ask.collective].name, bytes, comm, gyre_algorithm_names[call->algorithm],
+            gyre_traits[call->sig.collective].name, bytes, comm, gyre_algorithm_names[call->algorithm],
             call->detour ? "; through scratch, because " : "", call->detour ? gyre_detour_causes[call->detour] : "");
         return;
     }
     if (call->culprit >= 0)
         snprintf(culprit, sizeof culprit, " (rank %d)", call->culprit);
     bool advise = *remedy && gyre_call_on_device(call);
-    gyre_log_write("%s (%s) of %zu bytes on %s: %s, because %s%s%s%s", name, gyre_traits[call->ask.collective].name,
+    gyre_log_write("%s (%s) of %zu bytes on %s: %s, because %s%s%s%s", name, gyre_traits[call->sig.collective].name,
                    bytes, comm, gyre_path_names[path], gyre_reason_causes[call->reason], culprit, advise ? "; " : "",
                    advise ? remedy : "");
 }
@@ -107,8 +107,8 @@ void gyre_record_call(gyre_module_t *module, const gyre_call_t *call, gyre_path_
 uint64_t gyre_record_enter(gyre_module_t *module, const gyre_call_t *call)
 {
     char name[GYRE_CALL_NAME_BYTES], label[LABEL_BYTES];
-    snprintf(label, sizeof label, "%s on %s", gyre_call_name(&call->ask, name), module->group.name(&module->group));
-    if (call->ask.form != GYRE_BLOCKING)
+    snprintf(label, sizeof label, "%s on %s", gyre_call_name(&call->sig, name), module->oob.name(&module->oob));
+    if (call->sig.form != GYRE_BLOCKING)
         return gyre_nvtx_start(label, gyre_call_bytes(call));
     gyre_nvtx_push(label, gyre_call_bytes(call));
     return 0;
@@ -116,7 +116,7 @@ uint64_t gyre_record_enter(gyre_module_t *module, const gyre_call_t *call)
 
 void gyre_record_leave(const gyre_call_t *call, uint64_t range)
 {
-    if (call->ask.form == GYRE_BLOCKING)
+    if (call->sig.form == GYRE_BLOCKING)
         gyre_nvtx_pop();
     else
         gyre_nvtx_end(range);

@@ -1,19 +1,20 @@
 /* Which of the kernels' types and operations stand for MPI's predefined ones. */
 #include "component/datatype.h"
 
-gyre_op_t gyre_op_of(const ompi_op_t *op)
+gyre_redop_t gyre_redop_of(const ompi_op_t *op)
 {
     static const struct {
         enum ompi_op_type theirs;
-        gyre_op_t ours;
-    } ops[] = {{OMPI_OP_SUM, GYRE_OP_SUM},   {OMPI_OP_MAX, GYRE_OP_MAX},       {OMPI_OP_MIN, GYRE_OP_MIN},
-               {OMPI_OP_PROD, GYRE_OP_PROD}, {OMPI_OP_LAND, GYRE_OP_LAND},     {OMPI_OP_LOR, GYRE_OP_LOR},
-               {OMPI_OP_LXOR, GYRE_OP_LXOR}, {OMPI_OP_BAND, GYRE_OP_BAND},     {OMPI_OP_BOR, GYRE_OP_BOR},
-               {OMPI_OP_BXOR, GYRE_OP_BXOR}, {OMPI_OP_MINLOC, GYRE_OP_MINLOC}, {OMPI_OP_MAXLOC, GYRE_OP_MAXLOC}};
+        gyre_redop_t ours;
+    } ops[] = {
+        {OMPI_OP_SUM, GYRE_REDOP_SUM},   {OMPI_OP_MAX, GYRE_REDOP_MAX},       {OMPI_OP_MIN, GYRE_REDOP_MIN},
+        {OMPI_OP_PROD, GYRE_REDOP_PROD}, {OMPI_OP_LAND, GYRE_REDOP_LAND},     {OMPI_OP_LOR, GYRE_REDOP_LOR},
+        {OMPI_OP_LXOR, GYRE_REDOP_LXOR}, {OMPI_OP_BAND, GYRE_REDOP_BAND},     {OMPI_OP_BOR, GYRE_REDOP_BOR},
+        {OMPI_OP_BXOR, GYRE_REDOP_BXOR}, {OMPI_OP_MINLOC, GYRE_REDOP_MINLOC}, {OMPI_OP_MAXLOC, GYRE_REDOP_MAXLOC}};
     for (size_t i = 0; op->o_flags & OMPI_OP_FLAGS_INTRINSIC && i < sizeof ops / sizeof *ops; i++)
         if (ops[i].theirs == op->op_type)
             return ops[i].ours;
-    return GYRE_OP_NONE;
+    return GYRE_REDOP_NONE;
 }
 
 static gyre_type_t integer(size_t size, bool is_signed)

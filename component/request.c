@@ -21,7 +21,7 @@ TAILQ_HEAD(request_list, gyre_request);
 static pthread_mutex_t arrivals_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct request_list arrivals = TAILQ_HEAD_INITIALIZER(arrivals);
 
-/* Guards `polled`, the communicators' queues and the requests in both. It is only ever tried, because the previous
+/* Guards `polled`, the communicators' backlogs and the requests in both. It is only ever tried, because the previous
  * module may run Open MPI's progress under it, in which MPI_Comm_idup starts further calls. */
 static pthread_mutex_t advancing = PTHREAD_MUTEX_INITIALIZER;
 static struct request_list polled = TAILQ_HEAD_INITIALIZER(polled);
@@ -32,7 +32,7 @@ static atomic_bool registered;
 
 static bool is_ordered(const gyre_request_t *request)
 {
-    return request->call.ask.form == GYRE_NONBLOCKING;
+    return request->call.sig.form == GYRE_NONBLOCKING;
 }
 
 static void begin_polling(gyre_request_t *request)
@@ -48,21 +48,21 @@ static void take_arrivals(void)
         TAILQ_REMOVE(&arrivals, request, link);
         request->state = GYRE_REQUEST_QUEUED;
         if (is_ordered(request))
-            STAILQ_INSERT_TAIL(&request->module->queue, request, in_queue);
-        if (!is_ordered(request) || request == STAILQ_FIRST(&request->module->queue))
+            STAILQ_INSERT_TAIL(&request->module->backlog, request, in_backlog);
+        if (!is_ordered(request) || request == STAILQ_FIRST(&request->module->backlog))
             begin_polling(request);
     }
     pthread_mutex_unlock(&arrivals_lock);
 }
 
-static void leave_queue(gyre_request_t *request)
+static void leave_backlog(gyre_request_t *request)
 {
     gyre_module_t *module = request->module;
     if (!is_ordered(request))
         return;
-    STAILQ_REMOVE_HEAD(&module->queue, in_queue);
-    if (!STAILQ_EMPTY(&module->queue))
-        begin_polling(STAILQ_FIRST(&module->queue));
+    STAILQ_REMOVE_HEAD(&module->backlog, in_backlog);
+    if (!STAILQ_EMPTY(&module->backlog))
+        begin_polling(STAILQ_FIRST(&module->backlog));
     module->deferred--;
 }
 
@@ -93,7 +93,7 @@ static gyre_request_state_t step(gyre_request_t *request)
             break;
         if (outcome == GYRE_HANDED_BACK)
             return GYRE_REQUEST_HANDED_BACK;
-        leave_queue(request);
+        leave_backlog(request);
         return GYRE_REQUEST_NATIVE;
     case GYRE_REQUEST_NATIVE:
         if (outcome == GYRE_RUNNING)
@@ -106,7 +106,7 @@ static gyre_request_state_t step(gyre_request_t *request)
             break;
         request->result = gyre_fallback_start(&request->fallback);
         request->path = request->fallback.staged ? GYRE_PATH_STAGED : GYRE_PATH_PASSED;
-        leave_queue(request);
+        leave_backlog(request);
         return GYRE_REQUEST_ON_HOST;
     case GYRE_REQUEST_ON_HOST:
         if (request->result == MPI_SUCCESS && !gyre_fallback_test(&request->fallback, &request->result))
@@ -141,12 +141,12 @@ static void watch(gyre_request_t *request, uint64_t pass)
     if (module->watched_in_pass == pass || !gyre_progress_can_watch(module, &request->call))
         return;
     module->watched_in_pass = pass;
-    gyre_progress_look(&request->watch, module, request->line, &request->call);
+    gyre_progress_look(&request->watch, module, request->queue, &request->call);
 }
 
 static void complete(gyre_request_t *request)
 {
-    gyre_engine_unwatch(&request->watch, &request->module->group);
+    gyre_watchdog_stop(&request->watch);
     if (request->result == MPI_SUCCESS)
         gyre_record_end(request->module, &request->call, request->path, request->began);
     if (gyre_profiled)
@@ -200,7 +200,7 @@ static void set_off(gyre_request_t *request)
     struct request_list over = TAILQ_HEAD_INITIALIZER(over);
     take_arrivals();
     if (is_ordered(request)) {
-        for (gyre_request_t *first, *last = NULL; (first = STAILQ_FIRST(&request->module->queue)) && first != last;)
+        for (gyre_request_t *first, *last = NULL; (first = STAILQ_FIRST(&request->module->backlog)) && first != last;)
             advance(last = first, &over);
     } else if (request->state != GYRE_REQUEST_OVER) {
         advance(request, &over);
@@ -217,11 +217,11 @@ void gyre_request_start(gyre_request_t *request, bool admitted)
     request->super.super.req_complete = REQUEST_PENDING;
     request->super.super.req_status.MPI_ERROR = MPI_SUCCESS;
     request->state = GYRE_REQUEST_NEW;
-    request->watch = (gyre_watch_t){0};
+    request->watch = (gyre_watchdog_t){0};
     if (is_ordered(request))
         request->module->deferred++;
     if (admitted)
-        gyre_engine_submit(&request->module->group, request->line, &request->call);
+        gyre_comm_submit(&request->module->engine, request->queue, &request->call);
     else
         request->call.outcome = GYRE_HANDED_BACK;
     bool handed_back = request->call.outcome == GYRE_HANDED_BACK;
@@ -252,7 +252,7 @@ static int restart_requests(size_t count, ompi_request_t **handles)
         request->call.obstacle = request->lasting_obstacle;
         request->call.waited_ns = request->call.number = 0;
         gyre_call_locate(&request->call);
-        gyre_request_start(request, request->line != NULL);
+        gyre_request_start(request, request->queue != NULL);
     }
     return MPI_SUCCESS;
 }
@@ -262,8 +262,8 @@ static int free_request(ompi_request_t **handle)
     gyre_request_t *request = take_over(*handle);
     if (!REQUEST_COMPLETE(*handle))
         return MPI_ERR_REQUEST;
-    if (request->line)
-        gyre_engine_close_line(request->line);
+    if (request->queue)
+        gyre_comm_close_queue(request->queue);
     gyre_fallback_close(&request->fallback);
     gyre_describe_forget(&request->call);
     gyre_keep_release(&request->kept);
@@ -303,7 +303,7 @@ gyre_request_t *gyre_request_new(gyre_module_t *module, const gyre_arguments_t *
         gyre_describe_forget(call);
         return NULL;
     }
-    OMPI_REQUEST_INIT(&request->super.super, call->ask.form == GYRE_PERSISTENT);
+    OMPI_REQUEST_INIT(&request->super.super, call->sig.form == GYRE_PERSISTENT);
     request->super.super.req_mpi_object.comm = module->comm;
     request->module = module;
     request->call = *call;

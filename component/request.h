@@ -3,13 +3,12 @@
  *     NEW ─▶ (QUEUED) ─▶ DECIDING ─▶ NATIVE ─────────────────▶ OVER
  *                                 └▶ HANDED_BACK ─▶ ON_HOST ─▶
  *
- * The previous module must get a communicator's nonblocking calls in call order. So they form a queue, which a call
+ * The previous module must get a communicator's nonblocking calls in call order. So they form a backlog, which a call
  * leaves when it runs natively or on the host, and only the first in it is looked at. Nothing here waits for a rank.
  */
 #ifndef GYRE_COMPONENT_REQUEST_H
 #define GYRE_COMPONENT_REQUEST_H
 
-#include "coll/watch.h"
 #include "component/fallback.h"
 #include "component/insight/event.h"
 #include "component/keep.h"
@@ -31,13 +30,13 @@ typedef struct gyre_request {
     gyre_call_t call;
     gyre_fallback_t fallback;
     gyre_reason_t lasting_obstacle; /* of a persistent one: what does not depend on the memory */
-    gyre_line_t *line;              /* of a persistent one that may run natively */
+    gyre_queue_t *queue;            /* of a persistent one that may run natively */
 
     gyre_request_state_t state;
-    TAILQ_ENTRY(gyre_request) link;      /* among the new, the polled, or those that are over */
-    STAILQ_ENTRY(gyre_request) in_queue; /* of its communicator */
+    TAILQ_ENTRY(gyre_request) link;        /* among the new, the polled, or those that are over */
+    STAILQ_ENTRY(gyre_request) in_backlog; /* of its communicator */
     uint64_t began, range;
-    gyre_watch_t watch; /* while it is on the host */
+    gyre_watchdog_t watch; /* while it is on the host */
     gyre_path_t path;
     int result;
     atomic_bool settled;

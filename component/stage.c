@@ -1,4 +1,4 @@
-/* Make, fill and empty the host mirrors of device buffers. */
+/* Make, fill and empty the host staging buffers of device buffers. */
 #include "component/stage.h"
 
 #include "base/log.h"
@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 enum {
-    ALIGNMENT = 64, /* a mirror is aligned like its buffer up to here */
+    ALIGNMENT = 64, /* a staging buffer is aligned like its buffer up to here */
     /* One copy costs as much as moving this many bytes, so gaps that small are fetched rather than skipped. */
     FREE_GAPS = 256 << 10,
     MOST_GAPS = 64,          /* for each byte of data in a request, of which there may be thousands */
@@ -18,7 +18,7 @@ bool gyre_stage_is_needless(const gyre_module_t *module, const gyre_call_t *call
 {
     if (!gyre_call_on_device(call))
         return true;
-    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
+    const gyre_traits_t *traits = &gyre_traits[call->sig.collective];
     if (module->needs_one_kind && !traits->neighbours)
         return false;
     /* Open MPI judges the kind of memory by the bare pointer. */
@@ -45,42 +45,43 @@ static void *allocate_pageable(size_t bytes)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-static gyre_status_t open_mirror(gyre_mirror_t *mirror, const gyre_buffer_t *buffer, bool packed, bool pins)
+static gyre_status_t open_staging(gyre_staging_buffer_t *staging, const gyre_buffer_t *buffer, bool packed, bool pins)
 {
     uint64_t low = buffer->low - buffer->low % ALIGNMENT;
-    mirror->packed = packed;
-    mirror->bytes = packed ? buffer->bytes : buffer->high - low;
+    staging->packed = packed;
+    staging->bytes = packed ? buffer->bytes : buffer->high - low;
     gyre_device_t *device = pins ? gyre_device_find(buffer->context, &buffer->memory) : NULL;
-    mirror->memory = device ? gyre_pinned_take(device, mirror->bytes, &mirror->slab) : NULL;
-    if (!mirror->memory && !(mirror->memory = allocate_pageable(mirror->bytes))) {
-        gyre_warn("out of host memory for a copy of %zu bytes of device memory", mirror->bytes);
+    staging->memory = device ? gyre_pinned_take(device, staging->bytes, &staging->slab) : NULL;
+    if (!staging->memory && !(staging->memory = allocate_pageable(staging->bytes))) {
+        gyre_warn("out of host memory for a copy of %zu bytes of device memory", staging->bytes);
         return GYRE_ERR_MEMORY;
     }
-    mirror->shift = (int64_t)((uintptr_t)mirror->memory - low);
+    staging->shift = (int64_t)((uintptr_t)staging->memory - low);
     return GYRE_OK;
 }
 
-static void point_at(gyre_side_t *side, const gyre_mirror_t *mirror)
+static void point_at(gyre_side_t *side, const gyre_staging_buffer_t *staging)
 {
-    side->buffer = mirror->packed ? mirror->memory : (void *)((uintptr_t)side->buffer + (uint64_t)mirror->shift);
+    side->buffer = staging->packed ? staging->memory : (void *)((uintptr_t)side->buffer + (uint64_t)staging->shift);
 }
 
-/* Which buffers get mirrors, and which of those are packed. */
-static void choose_mirrors(gyre_stage_t *stage, const gyre_call_t *call, const gyre_buffer_t *buffers[2], bool packs[2])
+/* Which buffers get staging buffers, and which of those are packed. */
+static void choose_stagings(gyre_stage_t *stage, const gyre_call_t *call, const gyre_buffer_t *buffers[2],
+                            bool packs[2])
 {
     const gyre_arguments_t *arguments = &stage->arguments;
     bool reduces = gyre_traits[arguments->collective].reduces;
     for (int slot = 0; slot < 2; slot++) {
         buffers[slot] = &call->buffer[slot];
         packs[slot] =
-            gyre_buffer_on_device(buffers[slot]) && !is_dense(buffers[slot], call->ask.form) &&
-            (reduces ? !ompi_op_is_intrinsic(arguments->op) : gyre_repack_is_possible(arguments, call->ask.form));
+            gyre_buffer_on_device(buffers[slot]) && !is_dense(buffers[slot], call->sig.form) &&
+            (reduces ? !ompi_op_is_intrinsic(arguments->op) : gyre_repack_is_possible(arguments, call->sig.form));
     }
     /* Behind one pointer, the larger buffer holds the smaller. */
     if (gyre_reads_receive_buffer(arguments, call) &&
-        !(packs[GYRE_INPUT] && gyre_repack_unfolds(arguments, call->ask.form))) {
+        !(packs[GYRE_INPUT] && gyre_repack_unfolds(arguments, call->sig.form))) {
         int larger = buffers[GYRE_INPUT]->bytes > buffers[GYRE_OUTPUT]->bytes ? GYRE_INPUT : GYRE_OUTPUT;
-        stage->mirror_of[GYRE_INPUT] = GYRE_OUTPUT;
+        stage->staging_of[GYRE_INPUT] = GYRE_OUTPUT;
         buffers[GYRE_OUTPUT] = buffers[larger];
         packs[GYRE_OUTPUT] = packs[larger];
         buffers[GYRE_INPUT] = NULL;
@@ -99,36 +100,37 @@ static void choose_mirrors(gyre_stage_t *stage, const gyre_call_t *call, const g
 gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call,
                               bool lasting)
 {
-    *stage = (gyre_stage_t){.mirror_of = {GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
+    *stage = (gyre_stage_t){.staging_of = {GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
     const gyre_buffer_t *buffers[2];
     bool packs[2];
     void *packed[2] = {0};
-    choose_mirrors(stage, call, buffers, packs);
+    choose_stagings(stage, call, buffers, packs);
     for (int slot = 0; slot < 2; slot++) {
-        gyre_mirror_t *mirror = &stage->mirrors[slot];
+        gyre_staging_buffer_t *staging = &stage->stagings[slot];
         const gyre_buffer_t *buffer = buffers[slot];
-        bool pins = !lasting && buffer && buffer->context && (packs[slot] || is_dense(buffer, call->ask.form));
-        if (buffer && open_mirror(mirror, buffer, packs[slot], pins) != GYRE_OK)
+        bool pins = !lasting && buffer && buffer->context && (packs[slot] || is_dense(buffer, call->sig.form));
+        if (buffer && open_staging(staging, buffer, packs[slot], pins) != GYRE_OK)
             return GYRE_ERR_MEMORY;
         if (packs[slot])
-            packed[slot] = mirror->memory;
+            packed[slot] = staging->memory;
         /* A repack still has to see that a call is in place. */
         if (!packs[slot] || gyre_traits[arguments->collective].reduces)
-            point_at(slot == GYRE_INPUT ? &stage->arguments.send : &stage->arguments.receive, mirror);
+            point_at(slot == GYRE_INPUT ? &stage->arguments.send : &stage->arguments.receive, staging);
     }
     if (gyre_traits[arguments->collective].reduces && (packs[GYRE_INPUT] || packs[GYRE_OUTPUT])) {
         const gyre_side_t *side = packs[GYRE_INPUT] ? &arguments->send : &arguments->receive;
         return gyre_spread_new(&stage->arguments, side->buffer, &stage->spread);
     }
-    return gyre_repack_new(&stage->arguments, call->ask.form, packed, &stage->repack);
+    return gyre_repack_new(&stage->arguments, call->sig.form, packed, &stage->repack);
 }
 
-/* Where a buffer's first block is in its packed mirror. The input of a gather in place is one block of the output. */
+/* Where a buffer's first block is in its packed staging buffer. The input of a gather in place is one block of the
+ * output. */
 static char *packed_start(const gyre_stage_t *stage, const gyre_call_t *call, int slot)
 {
-    const gyre_traits_t *traits = &gyre_traits[call->ask.collective];
-    char *start = stage->mirrors[stage->mirror_of[slot]].memory;
-    if (stage->mirror_of[slot] != slot && traits->many_outputs && !traits->many_inputs)
+    const gyre_traits_t *traits = &gyre_traits[call->sig.collective];
+    char *start = stage->stagings[stage->staging_of[slot]].memory;
+    if (stage->staging_of[slot] != slot && traits->many_outputs && !traits->many_inputs)
         for (int i = 0; i < ompi_comm_rank(stage->arguments.comm); i++)
             start += gyre_buffer_block(&call->buffer[GYRE_OUTPUT], i).bytes;
     return start;
@@ -146,23 +148,23 @@ static void copy_packed(gyre_copier_t *copier, const gyre_buffer_t *buffer, char
     }
 }
 
-/* A host buffer that has a mirror shares its type with a device buffer, so its runs are listed too. */
+/* A host buffer that has a staging buffer shares its type with a device buffer, so its runs are listed too. */
 static gyre_status_t try_to_copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
 {
     const gyre_buffer_t *buffer = &call->buffer[slot];
-    const gyre_mirror_t *mirror = &stage->mirrors[stage->mirror_of[slot]];
-    if (!mirror->memory || buffer->bytes == 0)
+    const gyre_staging_buffer_t *staging = &stage->stagings[stage->staging_of[slot]];
+    if (!staging->memory || buffer->bytes == 0)
         return GYRE_OK;
     CUcontext context = buffer->context ? buffer->context : call->buffer[1 - slot].context;
     gyre_copier_t copier;
-    if (gyre_copier_start(&copier, context, to_host, buffer->context && !buffer->mixed, mirror->shift) != GYRE_OK)
+    if (gyre_copier_start(&copier, context, to_host, buffer->context && !buffer->mixed, staging->shift) != GYRE_OK)
         return GYRE_ERR_CUDA;
     size_t span = buffer->high - buffer->low;
     bool gapless = span == buffer->bytes && !buffer->derived && (!buffer->blocks || !to_host);
-    if (mirror->packed) {
+    if (staging->packed) {
         copy_packed(&copier, buffer, packed_start(stage, call, slot));
     } else if (!buffer->scattered &&
-               (gapless || (to_host && buffer->memory.context && is_dense(buffer, call->ask.form)))) {
+               (gapless || (to_host && buffer->memory.context && is_dense(buffer, call->sig.form)))) {
         gyre_copier_add(&copier, buffer->low, span, NULL);
     } else {
         for (int i = 0; i < buffer->count; i++) {
@@ -183,8 +185,8 @@ static gyre_status_t copy(const gyre_stage_t *stage, const gyre_call_t *call, in
 gyre_status_t gyre_stage_in(const gyre_stage_t *stage, const gyre_call_t *call)
 {
     /* These read their output, or may leave parts of it as they are, as when a rank expects more than is sent. */
-    bool keeps_output = call->ask.collective == GYRE_REDUCE_LOCAL || gyre_traits[call->ask.collective].neighbours ||
-                        call->buffer[GYRE_OUTPUT].longest > call->ask.bytes;
+    bool keeps_output = call->sig.collective == GYRE_REDUCE_LOCAL || gyre_traits[call->sig.collective].neighbours ||
+                        call->buffer[GYRE_OUTPUT].longest > call->sig.bytes;
     gyre_status_t status = copy(stage, call, GYRE_INPUT, true);
     if (status == GYRE_OK && keeps_output)
         status = copy(stage, call, GYRE_OUTPUT, true);
@@ -204,13 +206,13 @@ void gyre_stage_close(gyre_stage_t *stage)
     gyre_spread_free(stage->spread);
     stage->repack = NULL;
     stage->spread = NULL;
-    for (gyre_mirror_t *mirror = stage->mirrors; mirror < stage->mirrors + 2; mirror++) {
-        if (mirror->slab)
-            gyre_pinned_give_back(mirror->slab, mirror->memory);
-        else if (mirror->bytes < MAPPED_BYTES)
-            free(mirror->memory);
-        else if (mirror->memory)
-            munmap(mirror->memory, mirror->bytes);
-        *mirror = (gyre_mirror_t){0};
+    for (gyre_staging_buffer_t *staging = stage->stagings; staging < stage->stagings + 2; staging++) {
+        if (staging->slab)
+            gyre_pinned_give_back(staging->slab, staging->memory);
+        else if (staging->bytes < MAPPED_BYTES)
+            free(staging->memory);
+        else if (staging->memory)
+            munmap(staging->memory, staging->bytes);
+        *staging = (gyre_staging_buffer_t){0};
     }
 }

@@ -14,14 +14,14 @@ typedef struct {
     gyre_slab_t *slab; /* if it is pinned */
     bool packed;
     int64_t shift; /* from a byte of the program's to its twin, unless packed */
-} gyre_mirror_t;
+} gyre_staging_buffer_t;
 
 /* Zeroed, it holds nothing. */
 typedef struct {
-    gyre_mirror_t mirrors[2];
-    int mirror_of[2];           /* by slot */
-    gyre_repack_t *repack;      /* between the mirrors and the previous module, for some calls */
-    gyre_spread_t *spread;      /* for a reduction on packed mirrors */
+    gyre_staging_buffer_t stagings[2];
+    int staging_of[2];          /* by slot */
+    gyre_repack_t *repack;      /* between the staging buffers and the previous module, for some calls */
+    gyre_spread_t *spread;      /* for a reduction on packed staging buffers */
     gyre_arguments_t arguments; /* for the previous module */
 } gyre_stage_t;
 

@@ -34,7 +34,7 @@ void gyre_tags_take(gyre_module_t *module)
 
 void gyre_tags_start_over(gyre_module_t *module)
 {
-    if (gyre_cards_match(&module->group))
+    if (gyre_modex_matches(&module->engine))
         module->comm->c_nbc_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE;
 }
 

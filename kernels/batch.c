@@ -32,7 +32,7 @@ void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_
     batch->reduction = reduction;
     batch->copy_engines = copy_engines;
     batch->links = true;
-    batch->ticket = 0;
+    batch->launched = (gyre_launched_t){0};
     forget_moves(batch);
     batch->pack.count = 0;
 }
@@ -68,15 +68,13 @@ static void launch(gyre_batch_t *batch, int kernel, gyre_grid_t grid, gyre_finis
 {
     size_t bytes = (size_t)((const char *)end - (const char *)parameter);
     if (batch->status == GYRE_OK)
-        batch->status = gyre_launch(batch->device, &(gyre_launch_t){kernel, grid, parameter, bytes});
-    if (batch->status == GYRE_OK)
-        batch->ticket = batch->device->tickets;
+        batch->status = gyre_launch(batch->device, &(gyre_launch_t){kernel, grid, parameter, bytes}, &batch->launched);
 }
 
 static void copy(gyre_batch_t *batch, uint64_t to, uint64_t from, size_t bytes)
 {
     if (batch->status == GYRE_OK)
-        batch->status = gyre_launch_copy(batch->device, to, from, bytes);
+        batch->status = gyre_launch_copy(batch->device, to, from, bytes, &batch->launched);
 }
 
 /* The widest access that suits every address and length; 0 if none that the tiny kernel has holds an element. */
@@ -236,15 +234,16 @@ uint64_t gyre_batch_flush(gyre_batch_t *batch)
     if (batch->move_count)
         launch_moves(batch);
     gyre_finish_t finish;
-    if (batch->device->unticketed)
+    if (batch->launched.unsequenced)
         launch(batch, GYRE_KERNEL_TRAILER, (gyre_grid_t){1, 1, 1}, &finish, &finish + 1);
-    return batch->ticket;
+    return batch->launched.seq;
 }
 
-void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks)
+void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int channels,
+                     int blocks)
 {
     program->head.interrupted = batch->device->flags_address + offsetof(gyre_device_flags_t, interrupted);
     program->head.reduction = batch->reduction;
     launch(batch, (polled ? GYRE_KERNEL_POLLED : GYRE_KERNEL_FUSED) + (words > GYRE_SHORT_PROGRAM),
-           (gyre_grid_t){(unsigned)blocks, (unsigned)lanes, 1}, &program->head.finish, program->word + words);
+           (gyre_grid_t){(unsigned)blocks, (unsigned)channels, 1}, &program->head.finish, program->word + words);
 }

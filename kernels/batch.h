@@ -1,4 +1,4 @@
-/* Gather moves and packing into as few launches as possible. None is empty. The caller holds the engine's lock. */
+/* Gather moves and packing into as few launches as possible. None is empty. */
 #ifndef GYRE_KERNELS_BATCH_H
 #define GYRE_KERNELS_BATCH_H
 
@@ -13,7 +13,7 @@ typedef struct {
     bool copy_engines; /* large copies may use them */
     bool links;        /* the moves may use several links, and should keep all of them busy; true at first */
 
-    uint64_t ticket;
+    gyre_launched_t launched;
     int move_count, words;
     bool alike;                         /* the moves have one shape */
     uint64_t address_bits, length_bits; /* those that are set in any */
@@ -33,10 +33,11 @@ void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t 
 /* Copy a layout's runs to device memory, for later packing. */
 void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table);
 
-/* Returns the ticket after which all that was added is complete; 0 if nothing was launched. */
+/* Returns the sequence number after which all that was added is complete; 0 if nothing was launched. */
 uint64_t gyre_batch_flush(gyre_batch_t *batch);
 
-/* Launch a fused or polled program of `words` words on `lanes` rows of `blocks` blocks. */
-void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int lanes, int blocks);
+/* Launch a fused or polled program of `words` words on `channels` rows of `blocks` blocks. */
+void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int channels,
+                     int blocks);
 
 #endif

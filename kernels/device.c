@@ -90,6 +90,7 @@ static gyre_device_t *make(CUcontext context)
     }
     device->context = context;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->launch_lock, NULL);
     if (gyre_cuda_check(fill(device), GYRE_LOG_PATHS, "making gyre's flags") == GYRE_OK) {
         gyre_log(GYRE_LOG_SETUP, "using GPU %s, %s MPS", device->bus_id, device->mps ? "with" : "without");
         device->next = devices;
@@ -240,7 +241,6 @@ void gyre_device_finalize(void)
             device->dead = true;
             gyre_graphs_free(device);
         }
-        pthread_mutex_destroy(&device->lock);
         free(device);
     }
 }

@@ -1,8 +1,7 @@
 /* What gyre keeps in one of the program's contexts: streams, flags, and once it is armed, the kernels.
  *
  * A device is never freed before the end, so pointers to it stay good. When its context is reset or destroyed, all that
- * it held is gone with it; it is marked dead and a new one takes its place. Finding and arming are safe on any
- * thread; launching needs the engine's lock.
+ * it held is gone with it; it is marked dead and a new one takes its place. Safe on any thread.
  */
 #ifndef GYRE_KERNELS_DEVICE_H
 #define GYRE_KERNELS_DEVICE_H
@@ -46,7 +45,7 @@ enum {
 
 /* Pinned host memory. */
 typedef struct {
-    _Alignas(128) _Atomic uint64_t finished; /* the ticket of the last kernel that is complete */
+    _Alignas(128) _Atomic uint64_t finished; /* the sequence number of the last kernel that is complete */
     _Atomic uint64_t interrupted;            /* the last fused kernel ended before its program did */
     _Alignas(128) uint64_t inboxes[GYRE_INBOXES][GYRE_INBOX_WORDS]; /* copies, for the host to read */
 } gyre_device_flags_t;
@@ -75,19 +74,21 @@ typedef struct gyre_device {
     atomic_bool awaits_arming;
 
     atomic_bool armed, unarmable;
-    CUstream stream; /* kernels, in the order of their tickets */
+    CUstream stream; /* kernels, in the order of their sequence numbers */
     CUmodule module;
     CUfunction kernels[GYRE_KERNELS];
     int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
     uint64_t secret;
-    unsigned inboxes_used;
-    uint64_t tickets;
-    uint64_t graph_ticket;                 /* of the last graph */
-    bool unticketed;                       /* the stream ends in work that no ticket covers */
+    atomic_uint inboxes_used;
+
+    pthread_mutex_t launch_lock;
+    uint64_t launched;                     /* the sequence number of the last kernel */
+    _Atomic uint64_t graph_seq;            /* and of the last graph */
     gyre_graph_t *graphs[GYRE_KERNELS][2]; /* lists, without and with the trailer */
-    bool fusing;                           /* a call has claimed the right to launch a kernel that waits */
-    uint64_t epoch;                        /* see gyre_fused_head_t */
+
+    atomic_bool fusing;     /* a call has the right to launch a kernel that waits */
+    _Atomic uint64_t epoch; /* see gyre_fused_head_t */
 } gyre_device_t;
 
 /* The device of a context, made if need be; NULL if that fails. `memory`, if given, is a live allocation in it. */

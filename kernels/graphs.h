@@ -1,7 +1,7 @@
 /* A device's recent launches, kept as CUDA graphs. Programs repeat their calls, and the driver starts a graph that it
  * has run before with a third of a launch's work.
  *
- * The caller holds the engine's lock, and has entered the device's context.
+ * The caller holds the device's lock for launching or for arming, and has entered the device's context.
  */
 #ifndef GYRE_KERNELS_GRAPHS_H
 #define GYRE_KERNELS_GRAPHS_H

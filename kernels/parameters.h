@@ -20,17 +20,17 @@ enum {
     GYRE_PACK_GRAINS = 4, /* that a thread has in flight */
     GYRE_PACK_PIECES = 32,
     GYRE_PACK_RUNS = 6,
-    GYRE_FUSED_LANES = 32,
+    GYRE_FUSED_CHANNELS = 32,
     GYRE_BOOKMARK_CHUNKS = 1 << 23, /* a bookmark holds a word of the program, and a chunk or row below this */
     GYRE_FUSED_TICK = 1 << 12,      /* more than the signals on one counter in one chunk */
 };
 
-/* The last block to finish writes `ticket` to `flag`, in host memory. `counter` is device memory that holds 0. With no
+/* The last block to finish writes `seq` to `flag`, in host memory. `counter` is device memory that holds 0. With no
  * flag, nothing is counted or written. */
 typedef struct {
     uint64_t counter;
     uint64_t flag;
-    uint64_t ticket;
+    uint64_t seq;
 } gyre_finish_t;
 
 /* Moves: word[i] is the gyre_move_word_t of move i, which points at the words that hold its addresses. For the
@@ -97,8 +97,8 @@ typedef struct {
     gyre_piece_t piece[GYRE_PACK_PIECES];
 } gyre_pack_t;
 
-/* A fused program is, for each lane, a list of instructions. Each is followed by the words of its operands: places for
- * a move, and for a signal or wait the address of a row of flags, one for each block of the lane. */
+/* A fused program is, for each channel, a list of instructions. Each is followed by the words of its operands: places
+ * for a move, and for a signal or wait the address of a row of flags, one for each block of the channel. */
 enum { GYRE_FUSED_MOVE, GYRE_FUSED_SIGNAL, GYRE_FUSED_WAIT };
 
 typedef union {
@@ -135,7 +135,7 @@ typedef struct {
     uint32_t units;
     uint32_t resumes; /* only what has a bookmark of this epoch runs, from there */
     gyre_reduction_t reduction;
-    uint16_t lane_end[GYRE_FUSED_LANES];
+    uint16_t channel_end[GYRE_FUSED_CHANNELS];
 } gyre_fused_head_t;
 
 /* A polled program has moves only: a gyre_move_word_t, and then its addresses, with this bit where the data has flags.

@@ -35,22 +35,22 @@ typedef enum {
 } gyre_type_t;
 
 typedef enum {
-    GYRE_OP_SUM,
-    GYRE_OP_PROD,
-    GYRE_OP_MIN,
-    GYRE_OP_MAX,
-    GYRE_OP_LAND,
-    GYRE_OP_LOR,
-    GYRE_OP_LXOR,
-    GYRE_OP_BAND,
-    GYRE_OP_BOR,
-    GYRE_OP_BXOR,
-    GYRE_OP_MINLOC,
-    GYRE_OP_MAXLOC,
-    GYRE_OP_NONE
-} gyre_op_t;
+    GYRE_REDOP_SUM,
+    GYRE_REDOP_PROD,
+    GYRE_REDOP_MIN,
+    GYRE_REDOP_MAX,
+    GYRE_REDOP_LAND,
+    GYRE_REDOP_LOR,
+    GYRE_REDOP_LXOR,
+    GYRE_REDOP_BAND,
+    GYRE_REDOP_BOR,
+    GYRE_REDOP_BXOR,
+    GYRE_REDOP_MINLOC,
+    GYRE_REDOP_MAXLOC,
+    GYRE_REDOP_NONE
+} gyre_redop_t;
 
-#define GYRE_REDUCTION(type, op) ((type)*GYRE_OP_NONE + (op))
+#define GYRE_REDUCTION(type, op) ((type)*GYRE_REDOP_NONE + (op))
 
 typedef struct {
     uint16_t code;    /* GYRE_REDUCTION; ignored by a move with one source */

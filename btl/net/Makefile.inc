@@ -1,7 +1,8 @@
 noinst_LTLIBRARIES += libnet.la
 libnet_la_LIBADD = -ldl
-libnet_la_SOURCES = btl/courier.h btl/net/device_list.c btl/net/device_list.h btl/net/letters.c btl/net/letters.h \
-    btl/net/net.c btl/net/net.h btl/net/peer.c btl/net/peer.h btl/net/pml.c btl/net/pml.h btl/net/transport.h
+libnet_la_SOURCES = btl/net/device_list.c btl/net/device_list.h btl/net/dropped.c btl/net/dropped.h \
+    btl/net/net.c btl/net/net.h btl/net/oob.h \
+    btl/net/peer.c btl/net/peer.h btl/net/pml.c btl/net/pml.h btl/net/transport.h
 if HAVE_VERBS
 libnet_la_SOURCES += \
     btl/net/verbs/bundle.c btl/net/verbs/bundle.h \

@@ -2,9 +2,10 @@
 #include "btl/net/net.h"
 
 #include "base/log.h"
-#include "btl/net/letters.h"
+#include "btl/net/dropped.h"
 #include "btl/net/peer.h"
 
+#include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -18,18 +19,28 @@ typedef struct {
     gyre_net_peer_t *peer;
 } entry_t;
 
-gyre_net_traffic_t gyre_net_sent;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-gyre_status_t gyre_net_open(gyre_courier_t *courier, const gyre_net_settings_t *settings, gyre_net_t **net)
+static void unlock(const int *unused)
 {
+    (void)unused;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Until the function returns. */
+#define LOCK() __attribute__((cleanup(unlock))) const int locked = pthread_mutex_lock(&lock)
+
+gyre_status_t gyre_net_open(gyre_oob_t *oob, const gyre_net_settings_t *settings, gyre_net_t **net)
+{
+    LOCK();
     *net = calloc(1, sizeof **net);
     if (!*net)
         return GYRE_ERR_MEMORY;
     gyre_net_self_t *self = &(*net)->self;
-    self->courier = courier;
+    self->oob = oob;
     for (int i = 0; i < GYRE_TRANSPORTS && settings->btl != GYRE_BTL_PML; i++)
         if (gyre_transports[i]->open)
-            self->endpoints[i] = gyre_transports[i]->open(settings, &self->cards[i]);
+            self->endpoints[i] = gyre_transports[i]->open(settings, &self->addresses[i]);
     return GYRE_OK;
 }
 
@@ -42,6 +53,7 @@ static void destroy_entry(void *entry)
 
 void gyre_net_close(gyre_net_t *net)
 {
+    LOCK();
     if (!net)
         return;
     tdestroy(net->peers, destroy_entry);
@@ -58,6 +70,7 @@ bool gyre_net_has_verbs(const gyre_net_t *net)
 
 bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
 {
+    LOCK();
     if (!region->device)
         return true;
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
@@ -68,6 +81,7 @@ bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
 
 void gyre_net_forget(const gyre_region_t *region)
 {
+    LOCK();
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
         if (gyre_transports[i]->forget)
             gyre_transports[i]->forget(region);
@@ -99,9 +113,10 @@ static gyre_net_peer_t *find_peer(gyre_net_t *net, int rank)
 
 static gyre_status_t begin(gyre_net_t *net, gyre_transfer_t wanted, size_t offset, gyre_transfer_t **transfer)
 {
+    LOCK();
     *transfer = NULL;
     size_t room = wanted.region->bytes;
-    if (wanted.peer < 0 || wanted.peer >= net->self.courier->size || wanted.tag < 0 || wanted.tag >= GYRE_NET_TAGS ||
+    if (wanted.peer < 0 || wanted.peer >= net->self.oob->size || wanted.tag < 0 || wanted.tag >= GYRE_NET_TAGS ||
         wanted.bytes == 0 || offset > room || wanted.bytes > room - offset) {
         gyre_warn("no such message: rank %d, tag %d, %zu bytes at offset %zu of %zu", wanted.peer, wanted.tag,
                   wanted.bytes, offset, room);
@@ -114,7 +129,7 @@ static gyre_status_t begin(gyre_net_t *net, gyre_transfer_t wanted, size_t offse
         return GYRE_ERR_MEMORY;
     }
     *made = wanted;
-    made->courier = net->self.courier;
+    made->oob = net->self.oob;
     made->data = (char *)wanted.region->base + offset;
     gyre_net_peer_add(peer, made);
     *transfer = made;
@@ -137,6 +152,7 @@ gyre_status_t gyre_net_receive(gyre_net_t *net, int peer, int tag, const gyre_re
 
 gyre_status_t gyre_net_test(gyre_transfer_t **transfer)
 {
+    LOCK();
     gyre_status_t status = *transfer ? gyre_net_peer_test(*transfer) : GYRE_OK;
     if (status != GYRE_PENDING) {
         free(*transfer);
@@ -147,6 +163,7 @@ gyre_status_t gyre_net_test(gyre_transfer_t **transfer)
 
 void gyre_net_cancel(gyre_transfer_t **transfer)
 {
+    LOCK();
     if (*transfer)
         gyre_net_peer_cancel(*transfer);
     free(*transfer);
@@ -155,12 +172,8 @@ void gyre_net_cancel(gyre_transfer_t **transfer)
 
 void gyre_net_progress(void)
 {
+    LOCK();
     gyre_net_peer_progress();
-}
-
-gyre_net_traffic_t gyre_net_traffic(void)
-{
-    return gyre_net_sent;
 }
 
 void gyre_net_finalize(void)
@@ -168,5 +181,5 @@ void gyre_net_finalize(void)
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
         if (gyre_transports[i]->finalize)
             gyre_transports[i]->finalize();
-    gyre_letter_finalize();
+    gyre_oob_free_dropped();
 }

@@ -1,17 +1,17 @@
-/* The network of one communicator: tagged messages over verbs or over the courier, whichever works.
+/* The network of one communicator: tagged messages over verbs or over the OOB, whichever works.
  *
- * Nothing here blocks, and nothing is thread-safe: the caller holds one lock for all networks of the process, and is
- * inside an MPI call. A message has the same length on both sides, never 0. Messages between two ranks with one tag
- * match in the order of their start. A send may stay pending until its receive has started.
+ * Nothing here waits for a rank. One lock guards all networks of the process. But for forgetting, the caller is inside
+ * an MPI call and holds a worker. A message has the same length on both sides, never 0. Messages between two ranks with
+ * one tag match in the order of their start. A send may stay pending until its receive has started.
  */
 #ifndef GYRE_BTL_NET_H
 #define GYRE_BTL_NET_H
 
-#include "btl/courier.h"
+#include "btl/net/oob.h"
 
 #include <stdbool.h>
 
-/* The network owns the courier's tags from GYRE_NET_FIRST_TAG on, and offers GYRE_NET_TAGS to its caller. */
+/* The network owns the OOB's tags from GYRE_NET_FIRST_TAG on, and offers GYRE_NET_TAGS to its caller. */
 enum { GYRE_NET_FIRST_TAG = 1 << 10, GYRE_NET_TAGS = 1 << 14 };
 
 typedef enum { GYRE_BTL_AUTO, GYRE_BTL_VERBS, GYRE_BTL_PML } gyre_btl_t;
@@ -46,12 +46,8 @@ typedef struct gyre_region {
 typedef struct gyre_net gyre_net_t;
 typedef struct gyre_transfer gyre_transfer_t;
 
-typedef struct {
-    uint64_t verbs, pml; /* bytes that this process has sent by each */
-} gyre_net_traffic_t;
-
-/* Local: sends nothing. Ranks need not agree on whether verbs works. The courier outlives the network. */
-gyre_status_t gyre_net_open(gyre_courier_t *courier, const gyre_net_settings_t *settings, gyre_net_t **net);
+/* Local: sends nothing. Ranks need not agree on whether verbs works. The OOB outlives the network. */
+gyre_status_t gyre_net_open(gyre_oob_t *oob, const gyre_net_settings_t *settings, gyre_net_t **net);
 void gyre_net_close(gyre_net_t *net);
 
 /* Does this rank have a verbs device to use? */
@@ -77,8 +73,6 @@ void gyre_net_cancel(gyre_transfer_t **transfer);
 
 /* Advance every network of the process. Needless between transfers: none ends while its partner needs an answer. */
 void gyre_net_progress(void);
-
-gyre_net_traffic_t gyre_net_traffic(void);
 
 /* After the last network is closed. */
 void gyre_net_finalize(void);

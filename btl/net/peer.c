@@ -1,11 +1,12 @@
-/* A network's dealings with one other rank: swap cards, give each transfer to a transport, and drive it.
+/* A network's dealings with one other rank: swap addresses, give each transfer to a transport, and drive it.
  *
- * Every message has a sender and a receiver, so both ranks come to use each other. Each sends its cards at its first
- * transfer and starts none until it has the other's. Thus no card is left unread, and nobody listens for strangers.
+ * Every message has a sender and a receiver, so both ranks come to use each other. Each sends its addresses at its
+ * first transfer and starts none until it has the other's. Thus no address is left unread, and nobody listens for
+ * strangers.
  */
 #include "btl/net/peer.h"
 
-#include "btl/net/letters.h"
+#include "btl/net/dropped.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +14,9 @@
 struct gyre_net_peer {
     const gyre_net_self_t *self;
     int rank;
-    gyre_status_t status; /* GYRE_PENDING until the cards are swapped; an error is for good */
-    gyre_letter_t *outgoing, *incoming;
-    gyre_net_card_t our_cards[GYRE_TRANSPORTS], their_cards[GYRE_TRANSPORTS];
+    gyre_status_t status; /* GYRE_PENDING until the addresses are swapped; an error is for good */
+    gyre_oob_request_t *outgoing, *incoming;
+    gyre_net_address_t our_addresses[GYRE_TRANSPORTS], their_addresses[GYRE_TRANSPORTS];
     void *connections[GYRE_TRANSPORTS];
     uint64_t round;
     TAILQ_HEAD(, gyre_transfer) transfers; /* those that are pending, oldest first */
@@ -37,13 +38,14 @@ gyre_net_peer_t *gyre_net_peer_create(const gyre_net_self_t *self, int rank)
     peer->self = self;
     peer->rank = rank;
     TAILQ_INIT(&peer->transfers);
-    memcpy(peer->our_cards, self->cards, sizeof peer->our_cards); /* a dropped letter may outlive the network */
+    memcpy(peer->our_addresses, self->addresses,
+           sizeof peer->our_addresses); /* a dropped request may outlive the network */
 
-    gyre_courier_t *courier = self->courier;
-    size_t bytes = sizeof peer->our_cards;
-    gyre_status_t status = courier->receive(courier, rank, GYRE_TAG_CARDS, peer->their_cards, bytes, &peer->incoming);
+    gyre_oob_t *oob = self->oob;
+    size_t bytes = sizeof peer->our_addresses;
+    gyre_status_t status = oob->receive(oob, rank, GYRE_TAG_ADDRESSES, peer->their_addresses, bytes, &peer->incoming);
     if (status == GYRE_OK)
-        status = courier->send(courier, rank, GYRE_TAG_CARDS, peer->our_cards, bytes, &peer->outgoing);
+        status = oob->send(oob, rank, GYRE_TAG_ADDRESSES, peer->our_addresses, bytes, &peer->outgoing);
     peer->status = status == GYRE_OK ? GYRE_PENDING : status;
     return peer;
 }
@@ -66,20 +68,20 @@ void gyre_net_peer_destroy(gyre_net_peer_t *peer)
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
         if (peer->connections[i])
             gyre_transports[i]->disconnect(peer->connections[i]);
-    bool dropped = gyre_letter_drop(peer->self->courier, &peer->incoming);
-    dropped |= gyre_letter_drop(peer->self->courier, &peer->outgoing);
-    gyre_letter_free(peer, dropped);
+    bool dropped = gyre_oob_drop(peer->self->oob, &peer->incoming);
+    dropped |= gyre_oob_drop(peer->self->oob, &peer->outgoing);
+    gyre_oob_free_buffer(peer, dropped);
 }
 
 static gyre_status_t meet(gyre_net_peer_t *peer)
 {
     const gyre_net_self_t *self = peer->self;
-    gyre_status_t status = self->courier->test(&peer->outgoing);
+    gyre_status_t status = self->oob->test(&peer->outgoing);
     if (status == GYRE_OK)
-        status = self->courier->test(&peer->incoming);
+        status = self->oob->test(&peer->incoming);
     for (int i = 0; i < GYRE_TRANSPORTS && status == GYRE_OK; i++)
         if (self->endpoints[i])
-            status = gyre_transports[i]->connect(self->endpoints[i], self->courier, peer->rank, &peer->their_cards[i],
+            status = gyre_transports[i]->connect(self->endpoints[i], self->oob, peer->rank, &peer->their_addresses[i],
                                                  &peer->connections[i]);
     return status;
 }

@@ -11,14 +11,14 @@ extern const gyre_transport_t *const gyre_transports[GYRE_TRANSPORTS];
 
 /* What all the peers of one network share. */
 typedef struct {
-    gyre_courier_t *courier;
+    gyre_oob_t *oob;
     void *endpoints[GYRE_TRANSPORTS];
-    gyre_net_card_t cards[GYRE_TRANSPORTS];
+    gyre_net_address_t addresses[GYRE_TRANSPORTS];
 } gyre_net_self_t;
 
 typedef struct gyre_net_peer gyre_net_peer_t;
 
-/* Sends this rank's cards, so a transfer must follow. NULL without memory. */
+/* Sends this rank's addresses, so a transfer must follow. NULL without memory. */
 gyre_net_peer_t *gyre_net_peer_create(const gyre_net_self_t *self, int rank);
 void gyre_net_peer_destroy(gyre_net_peer_t *peer);
 

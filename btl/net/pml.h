@@ -1,4 +1,4 @@
-/* A transfer's bytes as one letter: the pml transport, and every other transport's last resort. */
+/* A transfer's bytes as one request: the pml transport, and every other transport's last resort. */
 #ifndef GYRE_BTL_NET_PML_H
 #define GYRE_BTL_NET_PML_H
 
@@ -6,15 +6,15 @@
 
 /* Starts as all zero. */
 typedef struct {
-    gyre_letter_t *letter;
-    void *bounce; /* stands in for device memory, which the courier cannot touch */
-} gyre_parcel_t;
+    gyre_oob_request_t *request;
+    void *bounce; /* stands in for device memory, which the OOB cannot touch */
+} gyre_pml_message_t;
 
-gyre_status_t gyre_parcel_post(gyre_parcel_t *parcel, const gyre_transfer_t *transfer, int courier_tag);
+gyre_status_t gyre_pml_post(gyre_pml_message_t *by_pml, const gyre_transfer_t *transfer, int oob_tag);
 
 /* Not to be called again after an answer other than GYRE_PENDING. */
-gyre_status_t gyre_parcel_test(gyre_parcel_t *parcel, const gyre_transfer_t *transfer);
+gyre_status_t gyre_pml_test(gyre_pml_message_t *by_pml, const gyre_transfer_t *transfer);
 
-void gyre_parcel_release(gyre_parcel_t *parcel, const gyre_transfer_t *transfer);
+void gyre_pml_release(gyre_pml_message_t *by_pml, const gyre_transfer_t *transfer);
 
 #endif

@@ -2,28 +2,29 @@
 #ifndef GYRE_BTL_NET_TRANSPORT_H
 #define GYRE_BTL_NET_TRANSPORT_H
 
+#include "base/stats.h"
 #include "btl/net/net.h"
 
 #include <sys/queue.h>
 
-/* The courier's tags: first the caller's, then these. */
+/* The OOB's tags: first the caller's, then these. */
 enum {
-    GYRE_TAG_CARDS = GYRE_NET_FIRST_TAG + GYRE_NET_TAGS,
+    GYRE_TAG_ADDRESSES = GYRE_NET_FIRST_TAG + GYRE_NET_TAGS,
     GYRE_TAG_VERBS_NOTICE,
     GYRE_TAG_VERBS_DETOUR,
 };
 
-enum { GYRE_NET_CARD_BYTES = 256 };
+enum { GYRE_NET_ADDRESS_BYTES = 256 };
 
 /* How to reach a rank by one transport. All zero if it cannot be reached that way. */
 typedef struct {
-    unsigned char bytes[GYRE_NET_CARD_BYTES];
-} gyre_net_card_t;
+    unsigned char bytes[GYRE_NET_ADDRESS_BYTES];
+} gyre_net_address_t;
 
 typedef struct gyre_transport gyre_transport_t;
 
 struct gyre_transfer {
-    gyre_courier_t *courier;
+    gyre_oob_t *oob;
     int peer;
     int tag;
     bool sending;
@@ -44,13 +45,13 @@ struct gyre_transfer {
  * functions are required. */
 struct gyre_transport {
     /* NULL, with the reason logged, if this rank cannot use the transport. */
-    void *(*open)(const gyre_net_settings_t *settings, gyre_net_card_t *card);
+    void *(*open)(const gyre_net_settings_t *settings, gyre_net_address_t *address);
     void (*close)(void *endpoint);
     bool (*reaches)(void *endpoint, const gyre_region_t *region);
     void (*forget)(const gyre_region_t *region);
     void (*finalize)(void);
 
-    gyre_status_t (*connect)(void *endpoint, gyre_courier_t *courier, int peer, const gyre_net_card_t *card,
+    gyre_status_t (*connect)(void *endpoint, gyre_oob_t *oob, int peer, const gyre_net_address_t *address,
                              void **connection);
     void (*disconnect)(void *connection);
     /* Both ends must give the same answer. */
@@ -67,6 +68,5 @@ struct gyre_transport {
 extern const gyre_transport_t gyre_verbs_transport, gyre_pml_transport;
 
 /* Each transport adds what it has sent. */
-extern gyre_net_traffic_t gyre_net_sent;
 
 #endif

@@ -7,50 +7,50 @@ enum { FIRST_ROOM = 16 };
 
 void gyre_schedule_free(gyre_schedule_t *schedule)
 {
-    for (int lane = 0; lane < GYRE_MAX_LANES; lane++)
-        free(schedule->lanes[lane].steps);
+    for (int channel = 0; channel < GYRE_MAX_CHANNELS; channel++)
+        free(schedule->channels[channel].steps);
     free(schedule->places);
     *schedule = (gyre_schedule_t){0};
 }
 
-void gyre_build_start(gyre_builder_t *b, const gyre_shape_t *shape, const gyre_recipe_t *recipe, int rank, int units,
-                      gyre_schedule_t *schedule)
+void gyre_build_start(gyre_builder_t *b, const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int rank,
+                      int units, gyre_schedule_t *schedule)
 {
-    int node = shape->node_of[rank];
+    int node = map->node_of[rank];
     *schedule = (gyre_schedule_t){.units = units};
-    *b = (gyre_builder_t){.shape = shape,
-                          .recipe = recipe,
-                          .traits = &gyre_traits[recipe->collective],
+    *b = (gyre_builder_t){.map = map,
+                          .key = key,
+                          .traits = &gyre_traits[key->collective],
                           .units = units,
                           .rank = rank,
                           .node = node,
-                          .locals = gyre_shape_node_size(shape, node),
-                          .local_rank = shape->ranks + shape->first[node],
+                          .locals = gyre_map_node_size(map, node),
+                          .local_rank = map->ranks + map->first[node],
                           .schedule = schedule};
-    b->members = shape->node_count > 1 ? b->locals : gyre_shape_members(shape);
+    b->launchers = map->node_count > 1 ? b->locals : gyre_map_launchers(map);
     uint8_t taken[GYRE_MAX_LOCAL] = {0};
     for (int local = 0; local < b->locals; local++) {
-        b->launcher[local] = (uint8_t)(b->members == b->locals ? local : shape->member_of[local]);
-        b->seat[local] = taken[b->launcher[local]]++;
+        b->launcher_of[local] = (uint8_t)(b->launchers == b->locals ? local : map->launcher_of[local]);
+        b->seat[local] = taken[b->launcher_of[local]]++;
     }
-    b->member = gyre_member_of(b, rank);
+    b->launcher = gyre_launcher_of(b, rank);
 }
 
-/* An empty lane before the last one stays, so that a lane has the same number on every rank. */
+/* An empty channel before the last one stays, so that a channel has the same number on every rank. */
 gyre_status_t gyre_build_finish(gyre_builder_t *b)
 {
     gyre_schedule_t *schedule = b->schedule;
-    for (int lane = 0; lane < GYRE_MAX_LANES; lane++)
-        if (schedule->lanes[lane].count > 0)
-            schedule->lane_count = lane + 1;
+    for (int channel = 0; channel < GYRE_MAX_CHANNELS; channel++)
+        if (schedule->channels[channel].count > 0)
+            schedule->channel_count = channel + 1;
     if (b->status != GYRE_OK)
         gyre_schedule_free(schedule);
     return b->status;
 }
 
-void gyre_build_lane(gyre_builder_t *b, int lane)
+void gyre_build_channel(gyre_builder_t *b, int channel)
 {
-    b->lane = lane;
+    b->channel = channel;
 }
 
 void gyre_build_then(gyre_builder_t *b)
@@ -89,21 +89,21 @@ static int sort_of(int kind)
 /* The last step, if one of this kind would join its stage. */
 static gyre_step_t *companion(const gyre_builder_t *b, int kind)
 {
-    const gyre_lane_t *lane = &b->schedule->lanes[b->lane];
-    if (b->stage_closed || lane->count == 0 || sort_of(lane->steps[lane->count - 1].kind) != sort_of(kind))
+    const gyre_channel_t *channel = &b->schedule->channels[b->channel];
+    if (b->stage_closed || channel->count == 0 || sort_of(channel->steps[channel->count - 1].kind) != sort_of(kind))
         return NULL;
-    return &lane->steps[lane->count - 1];
+    return &channel->steps[channel->count - 1];
 }
 
 static void add_step(gyre_builder_t *b, gyre_step_t step)
 {
-    gyre_lane_t *lane = &b->schedule->lanes[b->lane];
+    gyre_channel_t *channel = &b->schedule->channels[b->channel];
     step.opens_stage = !companion(b, step.kind);
     step.places = b->schedule->place_count - step.sources - step.targets;
     b->stage_closed = false;
-    lane->steps = grow(b, lane->steps, lane->count, &b->step_room[b->lane], sizeof step);
+    channel->steps = grow(b, channel->steps, channel->count, &b->step_room[b->channel], sizeof step);
     if (b->status == GYRE_OK)
-        lane->steps[lane->count++] = step;
+        channel->steps[channel->count++] = step;
 }
 
 void gyre_build_from(gyre_builder_t *b, gyre_place_t source)
@@ -137,28 +137,28 @@ void gyre_build_copy(gyre_builder_t *b, gyre_span_t span, gyre_place_t source, g
     gyre_build_move(b, span);
 }
 
-void gyre_build_from_inputs(gyre_builder_t *b, int member, int block, int unit)
+void gyre_build_from_inputs(gyre_builder_t *b, int launcher, int block, int unit)
 {
     for (int local = 0; local < b->locals; local++)
-        if (b->launcher[local] == member)
+        if (b->launcher_of[local] == launcher)
             gyre_build_from(b, gyre_input(b->local_rank[local], block, unit));
 }
 
-void gyre_build_to_outputs(gyre_builder_t *b, int member, int block, int unit)
+void gyre_build_to_outputs(gyre_builder_t *b, int launcher, int block, int unit)
 {
     for (int local = 0; local < b->locals; local++)
-        if (b->launcher[local] == member && gyre_takes_result(b, b->local_rank[local]))
+        if (b->launcher_of[local] == launcher && gyre_takes_result(b, b->local_rank[local]))
             gyre_build_to(b, gyre_output(b->local_rank[local], block, unit));
 }
 
-void gyre_build_signal(gyre_builder_t *b, int member, int counter)
+void gyre_build_signal(gyre_builder_t *b, int launcher, int counter)
 {
-    add_step(b, (gyre_step_t){.kind = GYRE_STEP_SIGNAL, .peer = gyre_member_rank(b, member), .counter = counter});
+    add_step(b, (gyre_step_t){.kind = GYRE_STEP_SIGNAL, .peer = gyre_launcher_rank(b, launcher), .counter = counter});
 }
 
-void gyre_build_wait(gyre_builder_t *b, int member, int counter)
+void gyre_build_wait(gyre_builder_t *b, int launcher, int counter)
 {
-    int peer = gyre_member_rank(b, member), value = ++b->awaited[counter];
+    int peer = gyre_launcher_rank(b, launcher), value = ++b->awaited[counter];
     gyre_step_t *last = companion(b, GYRE_STEP_WAIT);
     if (last && last->counter == counter) {
         last->peer = last->peer == peer ? peer : -1;
@@ -168,14 +168,14 @@ void gyre_build_wait(gyre_builder_t *b, int member, int counter)
     }
 }
 
-void gyre_build_send(gyre_builder_t *b, gyre_span_t span, gyre_place_t source, int rank, int wire)
+void gyre_build_send(gyre_builder_t *b, gyre_span_t span, gyre_place_t source, int rank, int tag)
 {
     add_place(b, source);
-    add_step(b, (gyre_step_t){.kind = GYRE_STEP_SEND, .sources = 1, .span = span, .peer = rank, .counter = wire});
+    add_step(b, (gyre_step_t){.kind = GYRE_STEP_SEND, .sources = 1, .span = span, .peer = rank, .counter = tag});
 }
 
-void gyre_build_receive(gyre_builder_t *b, gyre_span_t span, gyre_place_t target, int rank, int wire)
+void gyre_build_receive(gyre_builder_t *b, gyre_span_t span, gyre_place_t target, int rank, int tag)
 {
     add_place(b, target);
-    add_step(b, (gyre_step_t){.kind = GYRE_STEP_RECEIVE, .targets = 1, .span = span, .peer = rank, .counter = wire});
+    add_step(b, (gyre_step_t){.kind = GYRE_STEP_RECEIVE, .targets = 1, .span = span, .peer = rank, .counter = tag});
 }

@@ -14,47 +14,47 @@
 #define CACHE_BYTES (32 * GYRE_MIB)    /* of an H100's 50 MB of L2 that work memory can hope to keep */
 #define BUNCHING 0.3                   /* at its worst; from the simulation */
 #define FUSED_FAVOUR 1.03              /* one launch also leaves the host alone */
-#define EXPOSED_STEP 0.6 /* of a lone step, when other lanes use its link meanwhile; from the simulation */
+#define EXPOSED_STEP 0.6 /* of a lone step, when other channels use its link meanwhile; from the simulation */
 #define CACHED_COST 0.5  /* of a pass over work memory that stays there; an estimate */
 
-/* A recipe's demand with the driver's part added. Times that are not fixed are per byte of a chunk. */
+/* A schedule key's demand with the driver's part added. Times that are not fixed are per byte of a chunk. */
 typedef struct {
     const gyre_demand_t *demand;
     size_t units[GYRE_SLOTS]; /* of memory per chunk in flight */
     size_t device_units;
     size_t host_units;
-    int shadows; /* launches around the schedule */
+    int bounces; /* launches around the schedule */
     int sharers; /* ranks on one GPU */
     double user_time;
     double work_time;
 } load_t;
 
-static bool has_shadow(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_recipe_t *recipe,
+static bool has_bounce(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_schedule_key_t *key,
                        gyre_slot_t slot)
 {
-    bool guests = shape->node_count == 1 && shape->seats > 1 && recipe->collective != GYRE_REDUCE_LOCAL;
-    return question->packed[slot] || (question->hidden[slot] && (!recipe->pushes || guests));
+    bool guests = map->node_count == 1 && map->seats > 1 && key->collective != GYRE_REDUCE_LOCAL;
+    return plan_key->packed[slot] || (plan_key->hidden[slot] && (!key->pushes || guests));
 }
 
-static load_t find_load(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
+static load_t find_load(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_demand_t *demand,
                         const gyre_plan_t *plan)
 {
-    const gyre_traits_t *traits = &gyre_traits[question->collective];
-    bool alone = shape->node_count == 1;
-    load_t load = {.demand = demand, .sharers = alone ? shape->crowd * shape->seats : 1};
+    const gyre_traits_t *traits = &gyre_traits[plan_key->collective];
+    bool alone = map->node_count == 1;
+    load_t load = {.demand = demand, .sharers = alone ? map->crowd * map->seats : 1};
     for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)
         load.units[slot] = (size_t)demand->work[slot];
     load.device_units = load.units[GYRE_SLOT_SCRATCH] + load.units[GYRE_SLOT_NET];
     load.host_units = load.units[GYRE_SLOT_HOST] + load.units[GYRE_SLOT_NET];
     double pace = gyre_pace(GYRE_COST_MEMORY_RATE);
-    load.work_time = demand->passes * (alone ? shape->crowd : 1) * pace;
+    load.work_time = demand->passes * (alone ? map->crowd : 1) * pace;
     for (gyre_slot_t slot = GYRE_SLOT_INPUT; slot <= GYRE_SLOT_OUTPUT; slot++) {
-        int blocks = (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? shape->size : 1;
+        int blocks = (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? map->size : 1;
         bool root_only = traits->rooted && (slot == GYRE_SLOT_INPUT) != (traits->reduces || traits->many_outputs);
         double pass = (double)blocks * (root_only ? 1 : load.sharers) * pace;
         load.user_time += pass;
-        if (has_shadow(shape, question, &plan->recipe, slot)) {
-            load.shadows++;
+        if (has_bounce(map, plan_key, &plan->key, slot)) {
+            load.bounces++;
             load.device_units += (size_t)blocks * (size_t)demand->units;
             load.work_time += 2 * pass;
         }
@@ -71,7 +71,7 @@ static double pipeline(size_t chunks, int depth, double latency, double interval
     return latency + (double)rest * interval + (double)rounds * longer * (1 + bunching);
 }
 
-static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_plan_t *plan, size_t bytes)
+static double predict(const load_t *load, const gyre_rank_map_t *map, const gyre_plan_t *plan, size_t bytes)
 {
     const gyre_demand_t *demand = load->demand;
     size_t chunks = gyre_divide_up(bytes, plan->chunk);
@@ -81,43 +81,44 @@ static double predict(const load_t *load, const gyre_shape_t *shape, const gyre_
     double memory = load->user_time + load->work_time * (resident <= CACHE_BYTES ? CACHED_COST : 1);
     double swell = plan->flags_in_data ? 2 : 1;
     double busy = gyre_larger(demand->busy, memory) * length * swell;
-    double latency = gyre_larger(demand->path, memory) * length * swell + (demand->lanes - 1) * GYRE_COST_LANE;
+    double latency = gyre_larger(demand->path, memory) * length * swell + (demand->channels - 1) * GYRE_COST_CHANNEL;
     if (plan->fused) {
         double step = plan->flags_in_data ? GYRE_COST_POLLED_STEP : GYRE_COST_FUSED_STEP;
         latency += demand->moves * step;
-        /* A lane runs its chunks in turn, and work memory is free again only a signal after all have finished. */
-        double turn = demand->lane_moves > 1 ? gyre_larger(busy, demand->path * length) + demand->lane_moves * step
-                                             : busy + step * (demand->lanes > 1 ? EXPOSED_STEP : 1);
+        /* A channel runs its chunks in turn, and work memory is free again only a signal after all have finished. */
+        double turn = demand->channel_moves > 1
+                          ? gyre_larger(busy, demand->path * length) + demand->channel_moves * step
+                          : busy + step * (demand->channels > 1 ? EXPOSED_STEP : 1);
         return GYRE_COST_LAUNCH - step + pipeline(chunks, plan->depth, latency + step, turn);
     }
-    latency += (demand->moves + load->shadows) * GYRE_COST_LAUNCH + demand->messages * (double)shape->net_latency;
+    latency += (demand->moves + load->bounces) * GYRE_COST_LAUNCH + demand->messages * (double)map->net_latency;
     latency += demand->posts * GYRE_COST_POST;
     /* A GPU takes the launches of all its ranks in turn. */
-    int launches = demand->lane_moves * (shape->node_count == 1 ? shape->crowd : 1) + load->shadows * load->sharers;
+    int launches = demand->channel_moves * (map->node_count == 1 ? map->crowd : 1) + load->bounces * load->sharers;
     double issue = launches * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
     /* Where the host moves the bytes too, it does so between its launches. */
-    bool by_host = shape->node_count > 1 && gyre_cost_staging(shape) > 0;
+    bool by_host = map->node_count > 1 && gyre_cost_staging(map) > 0;
     double interval = by_host ? busy + issue + demand->messages * GYRE_COST_ISSUE : gyre_larger(busy, issue);
     double time = pipeline(chunks, plan->depth, latency, interval);
     /* Round a ring, every stage uses the same link, which serves the other chunks while one waits for a launch. */
     if (demand->circles)
-        time -= gyre_smaller((demand->lane_moves - 1) * GYRE_COST_LAUNCH, (plan->depth - 1) * busy) / 2;
+        time -= gyre_smaller((demand->channel_moves - 1) * GYRE_COST_LAUNCH, (plan->depth - 1) * busy) / 2;
     return time;
 }
 
 /* Tries the largest chunk and its halves, evened out so that the last chunk is not much shorter than the rest. */
-static void choose_chunk(const load_t *load, const gyre_shape_t *shape, size_t bytes, size_t room, gyre_plan_t *plan)
+static void choose_chunk(const load_t *load, const gyre_rank_map_t *map, size_t bytes, size_t room, gyre_plan_t *plan)
 {
     const gyre_demand_t *demand = load->demand;
     size_t grain = (size_t)demand->units * GYRE_UNIT_ALIGNMENT;
-    bool indivisible = plan->flags_in_data || demand->moves + demand->messages + load->shadows == 1;
+    bool indivisible = plan->flags_in_data || demand->moves + demand->messages + load->bounces == 1;
     gyre_plan_t trial = *plan;
     plan->depth = 0;
     for (size_t limit = gyre_min(room, gyre_round_up(bytes, grain)); limit >= grain; limit /= 2) {
         size_t chunks = gyre_divide_up(bytes, limit / grain * grain);
         trial.chunk = gyre_round_up(gyre_divide_up(bytes, chunks), grain);
         trial.depth = (int)gyre_min(gyre_min(chunks, GYRE_MAX_DEPTH), room / trial.chunk);
-        trial.microseconds = predict(load, shape, &trial, bytes);
+        trial.microseconds = predict(load, map, &trial, bytes);
         if (plan->depth == 0 || trial.microseconds < plan->microseconds)
             *plan = trial;
         if (indivisible || (limit <= SMALLEST_CHUNK && (size_t)trial.depth >= gyre_min(chunks, GYRE_MAX_DEPTH)))
@@ -126,49 +127,49 @@ static void choose_chunk(const load_t *load, const gyre_shape_t *shape, size_t b
 }
 
 /* The bytes that the chunks in flight may have together. */
-static size_t find_room(const load_t *load, const gyre_question_t *question)
+static size_t find_room(const load_t *load, const gyre_plan_key_t *plan_key)
 {
     size_t units = (size_t)load->demand->units, room = SIZE_MAX / units;
     if (load->device_units > 0)
-        room = gyre_min(room, question->device_budget / load->device_units);
+        room = gyre_min(room, plan_key->device_budget / load->device_units);
     if (load->host_units > 0)
-        room = gyre_min(room, question->host_budget / load->host_units);
+        room = gyre_min(room, plan_key->host_budget / load->host_units);
     return room * units;
 }
 
-static bool can_fuse(const gyre_shape_t *shape, const gyre_question_t *question, const load_t *load)
+static bool can_fuse(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const load_t *load)
 {
-    return question->may_fuse && shape->node_count == 1 && load->demand->moves > 1 && load->shadows == 0 &&
-           load->host_units == 0 && !gyre_traits[question->collective].varies;
+    return plan_key->may_fuse && map->node_count == 1 && load->demand->moves > 1 && load->bounces == 0 &&
+           load->host_units == 0 && !gyre_traits[plan_key->collective].varies;
 }
 
 /* A fused program must fit in its launch parameters. An estimate will do: the driver steps through one that does not.
  */
-static bool fits_one_launch(const gyre_shape_t *shape, const gyre_demand_t *demand, bool flags_in_data)
+static bool fits_one_launch(const gyre_rank_map_t *map, const gyre_demand_t *demand, bool flags_in_data)
 {
     enum { FLAG_WORDS = 4 }; /* of a signal and a wait */
-    int move = 2 + 2 * shape->seats + (flags_in_data ? 0 : FLAG_WORDS);
-    return demand->lanes * (demand->lane_moves * move + FLAG_WORDS) <= GYRE_LONG_PROGRAM;
+    int move = 2 + 2 * map->seats + (flags_in_data ? 0 : FLAG_WORDS);
+    return demand->channels * (demand->channel_moves * move + FLAG_WORDS) <= GYRE_LONG_PROGRAM;
 }
 
-bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
+bool gyre_cost_fit(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_demand_t *demand,
                    gyre_plan_t *plan)
 {
-    load_t load = find_load(shape, question, demand, plan);
-    size_t units = (size_t)demand->units, bytes = gyre_max(question->block_bytes, 1), room = find_room(&load, question);
+    load_t load = find_load(map, plan_key, demand, plan);
+    size_t units = (size_t)demand->units, bytes = gyre_max(plan_key->block_bytes, 1), room = find_room(&load, plan_key);
     if (room < units * GYRE_UNIT_ALIGNMENT)
         return false;
 
-    choose_chunk(&load, shape, bytes, room, plan);
-    if (can_fuse(shape, question, &load)) {
-        size_t blocks = gyre_blocks_of(question->collective, shape->size);
+    choose_chunk(&load, map, bytes, room, plan);
+    if (can_fuse(map, plan_key, &load)) {
+        size_t blocks = gyre_blocks_of(plan_key->collective, map->size);
         gyre_plan_t fused = *plan;
         fused.fused = true;
-        fused.flags_in_data = plan->recipe.pushes && bytes <= POLLED_LIMIT / blocks &&
+        fused.flags_in_data = plan->key.pushes && (plan_key->must_poll || bytes <= POLLED_LIMIT / blocks) &&
                               2 * gyre_round_up(bytes, units * GYRE_UNIT_ALIGNMENT) <= room;
-        choose_chunk(&load, shape, bytes, room, &fused);
-        if (fits_one_launch(shape, demand, fused.flags_in_data) &&
-            (gyre_shape_is_one_gpu(shape) || fused.microseconds < plan->microseconds * FUSED_FAVOUR))
+        choose_chunk(&load, map, bytes, room, &fused);
+        if (fits_one_launch(map, demand, fused.flags_in_data) &&
+            (plan_key->must_fuse || gyre_map_is_one_gpu(map) || fused.microseconds < plan->microseconds * FUSED_FAVOUR))
             *plan = fused;
     }
     for (int slot = GYRE_SLOT_SCRATCH; slot < GYRE_SLOTS; slot++)

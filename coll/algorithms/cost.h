@@ -1,4 +1,5 @@
-/* The cost model: from what a recipe demands to a chunk size, a depth and a predicted time. Times are microseconds. */
+/* The cost model: from what a schedule key demands to a chunk size, a depth and a predicted time. Times are
+ * microseconds. */
 #ifndef GYRE_COLL_COST_H
 #define GYRE_COLL_COST_H
 
@@ -15,8 +16,8 @@
 #define GYRE_COST_POLLED_STEP 1.4
 /* How many times longer reading a peer's memory over PCIe takes than writing it. */
 #define GYRE_COST_PCIE_READ 2.0
-/* What each lane adds to a call, and each message to a wave. */
-#define GYRE_COST_LANE 0.1
+/* What each channel adds to a call, and each message to a wave. */
+#define GYRE_COST_CHANNEL 0.1
 #define GYRE_COST_POST 0.3
 /* How much padding blocks of varying length to the longest adds to a message. */
 #define GYRE_COST_PADDING 2.0
@@ -24,11 +25,11 @@
 #define GYRE_COST_BURSTS 1.3
 /* GB/s read plus written in a copy on an H100. */
 #define GYRE_COST_MEMORY_RATE 3000.0
-/* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 lanes. */
+/* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 channels. */
 #define GYRE_COST_HOST_RATE 25.0
 
-/* Completes a plan whose recipe is set. False if no chunk fits the budgets. */
-bool gyre_cost_fit(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_demand_t *demand,
+/* Completes a plan whose schedule key is set. False if no chunk fits the budgets. */
+bool gyre_cost_fit(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_demand_t *demand,
                    gyre_plan_t *plan);
 
 static inline double gyre_smaller(double a, double b)
@@ -42,9 +43,9 @@ static inline double gyre_larger(double a, double b)
 }
 
 /* Per byte sent: a network slower than PCIe is taken to work on host memory, which kernels must fill and empty. */
-static inline double gyre_cost_staging(const gyre_shape_t *shape)
+static inline double gyre_cost_staging(const gyre_rank_map_t *map)
 {
-    return shape->net_rate < GYRE_COST_HOST_RATE ? 2 * gyre_pace(GYRE_COST_HOST_RATE) : 0;
+    return map->net_rate < GYRE_COST_HOST_RATE ? 2 * gyre_pace(GYRE_COST_HOST_RATE) : 0;
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Try every recipe that applies to a call, and keep the one that the cost model likes best. */
+/* Try every schedule key that applies to a call, and keep the one that the cost model likes best. */
 #include "coll/algorithms/plan.h"
 
 #include "base/numbers.h"
@@ -11,97 +11,107 @@ static const gyre_method_t *const methods[] = {&gyre_direct,       &gyre_ring,  
                                                &gyre_tree,         &gyre_exchange,  &gyre_rail_ring,
                                                &gyre_rail_halving, &gyre_rail_tree, &gyre_rail_chain};
 
-static bool is_possible(const gyre_shape_t *shape, int collective, int root)
+static bool is_possible(const gyre_rank_map_t *map, int collective, int root)
 {
     if (collective < 0 || collective >= GYRE_COLLECTIVES || collective == GYRE_BARRIER)
         return false;
     const gyre_traits_t *traits = &gyre_traits[collective];
-    return !traits->neighbours && shape->most <= GYRE_MAX_LOCAL &&
-           (!traits->rooted || (root >= 0 && root < shape->size));
+    return !traits->neighbours && map->most <= GYRE_MAX_LOCAL && (!traits->rooted || (root >= 0 && root < map->size));
 }
 
-static bool is_in_scope(const gyre_method_t *method, const gyre_shape_t *shape, int collective)
+static bool is_in_scope(const gyre_method_t *method, const gyre_rank_map_t *map, int collective)
 {
-    return method->between_nodes == (shape->node_count > 1 && collective != GYRE_REDUCE_LOCAL);
+    return method->between_nodes == (map->node_count > 1 && collective != GYRE_REDUCE_LOCAL);
 }
 
-static bool is_worth_trying(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_recipe_t *recipe)
+static bool is_worth_trying(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_schedule_key_t *key)
 {
-    /* A lone member touches nobody else's buffers anyway, and saying so spares its own a shadow. */
-    if (gyre_shape_members(shape) == 1 || recipe->collective == GYRE_REDUCE_LOCAL)
-        return recipe->pushes;
-    bool hidden = question->hidden[GYRE_SLOT_INPUT] || question->hidden[GYRE_SLOT_OUTPUT];
-    return !recipe->pushes || hidden || !shape->all_reachable || recipe->algorithm != GYRE_ALGORITHM_DIRECT;
+    /* A lone launcher touches nobody else's buffers anyway, and saying so spares its own a bounce buffer. */
+    if (gyre_map_launchers(map) == 1 || key->collective == GYRE_REDUCE_LOCAL)
+        return key->pushes;
+    bool hidden = plan_key->hidden[GYRE_SLOT_INPUT] || plan_key->hidden[GYRE_SLOT_OUTPUT];
+    return !key->pushes || hidden || !map->all_reachable || key->algorithm != GYRE_ALGORITHM_DIRECT;
 }
 
-static void try_method(const gyre_method_t *method, const gyre_shape_t *shape, const gyre_question_t *question,
+static int obedience(const gyre_plan_key_t *plan_key, const gyre_plan_t *plan)
+{
+    return (plan_key->must_fuse && plan->fused) + (plan_key->must_poll && plan->flags_in_data);
+}
+
+static bool is_better(const gyre_plan_key_t *plan_key, const gyre_plan_t *plan, const gyre_plan_t *best)
+{
+    int lead = obedience(plan_key, plan) - obedience(plan_key, best);
+    return lead ? lead > 0 : plan->microseconds < best->microseconds;
+}
+
+static void try_method(const gyre_method_t *method, const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key,
                        gyre_plan_t *best)
 {
-    const gyre_traits_t *traits = &gyre_traits[question->collective];
-    gyre_recipe_t recipe = {.collective = (int32_t)question->collective,
-                            .root = traits->rooted ? question->root : 0,
-                            .algorithm = (int32_t)method->algorithm,
-                            .in_order = traits->reduces && question->in_order};
-    for (recipe.pushes = 0; recipe.pushes <= 1; recipe.pushes++) {
-        if (!is_worth_trying(shape, question, &recipe))
+    const gyre_traits_t *traits = &gyre_traits[plan_key->collective];
+    gyre_schedule_key_t key = {.collective = (int32_t)plan_key->collective,
+                               .root = traits->rooted ? plan_key->root : 0,
+                               .algorithm = (int32_t)method->algorithm,
+                               .in_order = traits->reduces && plan_key->in_order};
+    for (key.pushes = 0; key.pushes <= 1; key.pushes++) {
+        if (!is_worth_trying(map, plan_key, &key))
             continue;
-        for (recipe.variant = 0; recipe.variant < method->variants; recipe.variant++) {
+        for (key.variant = 0; key.variant < method->variants; key.variant++) {
             gyre_demand_t demand;
-            gyre_plan_t plan = {.recipe = recipe};
-            if (method->demand(shape, &recipe, &demand) && gyre_cost_fit(shape, question, &demand, &plan) &&
-                (best->depth == 0 || plan.microseconds < best->microseconds))
+            gyre_plan_t plan = {.key = key};
+            if (method->demand(map, &key, &demand) && gyre_cost_fit(map, plan_key, &demand, &plan) &&
+                (best->depth == 0 || is_better(plan_key, &plan, best)))
                 *best = plan;
         }
     }
 }
 
-static bool try_algorithm(gyre_algorithm_t algorithm, const gyre_shape_t *shape, const gyre_question_t *question,
+static bool try_algorithm(gyre_algorithm_t algorithm, const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key,
                           gyre_plan_t *best)
 {
     for (size_t i = 0; i < GYRE_LENGTH(methods); i++)
-        if (is_in_scope(methods[i], shape, (int)question->collective) &&
+        if (is_in_scope(methods[i], map, (int)plan_key->collective) &&
             (algorithm == GYRE_ALGORITHM_AUTO || algorithm == methods[i]->algorithm))
-            try_method(methods[i], shape, question, best);
+            try_method(methods[i], map, plan_key, best);
     return best->depth > 0;
 }
 
-gyre_status_t gyre_plan_choose(const gyre_shape_t *shape, const gyre_question_t *question, gyre_plan_t *plan)
+gyre_status_t gyre_plan_choose(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, gyre_plan_t *plan)
 {
     *plan = (gyre_plan_t){0};
-    if (!is_possible(shape, (int)question->collective, question->root))
+    if (!is_possible(map, (int)plan_key->collective, plan_key->root))
         return GYRE_ERR_UNSUPPORTED;
-    if (question->algorithm != GYRE_ALGORITHM_AUTO && try_algorithm(question->algorithm, shape, question, plan))
+    if (plan_key->algorithm != GYRE_ALGORITHM_AUTO && try_algorithm(plan_key->algorithm, map, plan_key, plan))
         return GYRE_OK;
     /* Within one GPU there are no links to spare, which is all that the other algorithms are for. */
-    if (gyre_shape_is_one_gpu(shape) && try_algorithm(GYRE_ALGORITHM_DIRECT, shape, question, plan))
+    if (gyre_map_is_one_gpu(map) && try_algorithm(GYRE_ALGORITHM_DIRECT, map, plan_key, plan))
         return GYRE_OK;
-    return try_algorithm(GYRE_ALGORITHM_AUTO, shape, question, plan) ? GYRE_OK : GYRE_ERR_UNSUPPORTED;
+    return try_algorithm(GYRE_ALGORITHM_AUTO, map, plan_key, plan) ? GYRE_OK : GYRE_ERR_UNSUPPORTED;
 }
 
-const gyre_method_t *gyre_method_find(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+const gyre_method_t *gyre_method_find(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    if (!is_possible(shape, recipe->collective, recipe->root))
+    if (!is_possible(map, key->collective, key->root))
         return NULL;
     for (size_t i = 0; i < GYRE_LENGTH(methods); i++) {
         const gyre_method_t *method = methods[i];
-        if (is_in_scope(method, shape, recipe->collective) && (int32_t)method->algorithm == recipe->algorithm &&
-            recipe->variant >= 0 && recipe->variant < method->variants && method->demand(shape, recipe, demand))
+        if (is_in_scope(method, map, key->collective) && (int32_t)method->algorithm == key->algorithm &&
+            key->variant >= 0 && key->variant < method->variants && method->demand(map, key, demand))
             return method;
     }
     return NULL;
 }
 
-gyre_status_t gyre_plan_build(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int rank,
+gyre_status_t gyre_plan_build(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int rank,
                               gyre_schedule_t *schedule)
 {
     *schedule = (gyre_schedule_t){0};
     gyre_demand_t demand;
-    const gyre_method_t *method = gyre_method_find(shape, recipe, &demand);
-    if (!method || rank < 0 || rank >= shape->size)
+    const gyre_method_t *method = gyre_method_find(map, key, &demand);
+    if (!method || rank < 0 || rank >= map->size)
         return GYRE_ERR_INVALID;
     gyre_builder_t builder;
-    gyre_build_start(&builder, shape, recipe, rank, demand.units, schedule);
-    if (gyre_member_rank(&builder, builder.member) == rank || recipe->collective == GYRE_REDUCE_LOCAL)
+    gyre_build_start(&builder, map, key, rank, demand.units, schedule);
+    if (gyre_launcher_rank(&builder, builder.launcher) == rank || key->collective == GYRE_REDUCE_LOCAL)
         method->build(&builder);
     return gyre_build_finish(&builder);
 }

@@ -1,6 +1,6 @@
 /* Choose an algorithm for a call and build its schedule. Pure functions: no CUDA, no I/O, no state.
  *
- * Every rank must arrive at the same plan, so on several nodes a plan uses nothing of the shape that is marked
+ * Every rank must arrive at the same plan, so on several nodes a plan uses nothing of the rank map that is marked
  * "this node".
  */
 #ifndef GYRE_COLL_PLAN_H
@@ -34,76 +34,79 @@ typedef struct {
     int most;                /* and on the largest */
     int runs;                /* stretches of consecutive ranks on one node */
 
-    /* This node. A member is a rank that launches kernels, for itself and maybe for others on its GPU; the others have
-     * empty schedules. On several nodes every rank is a member. */
-    const gyre_fabric_t *fabric; /* among the members */
-    const int32_t *member_rank;  /* by member, ascending */
-    const int32_t *member_of;    /* by place on the node: the member that launches for that rank */
-    int seats;                   /* the most ranks that one member launches for */
-    int crowd;                   /* the most members on one GPU */
-    float pair_rate;             /* GB/s between the worst two members while all send to all */
-    float host_rate;             /* GB/s between the worst member and host memory */
-    bool slow_reads;             /* some members reach each other over PCIe only */
+    /* This node. A launcher is a rank that launches kernels, for itself and maybe for others on its GPU; the others
+     * have empty schedules. On several nodes every rank is a launcher. */
+    const gyre_fabric_t *fabric;  /* among the launchers */
+    const int32_t *launcher_rank; /* by launcher, ascending */
+    const int32_t *launcher_of;   /* by place on the node: the launcher that launches for that rank */
+    int seats;                    /* the most ranks that one launcher launches for */
+    int crowd;                    /* the most launchers on one GPU */
+    float pair_rate;              /* GB/s between the worst two launchers while all send to all */
+    float host_rate;              /* GB/s between the worst launcher and host memory */
+    bool slow_reads;              /* some launchers reach each other over PCIe only */
 
     /* The worst over all nodes. */
-    bool all_reachable; /* every member can reach every other of its node */
+    bool all_reachable; /* every launcher can reach every other of its node */
     bool all_switched;  /* and over NVSwitch, a full NVLink mesh, one PCIe switch or within one GPU */
-    float port_rate;    /* GB/s from one member to the rest of its node */
-    float net_rate;     /* GB/s from one member into the network while all send */
+    float port_rate;    /* GB/s from one launcher to the rest of its node */
+    float net_rate;     /* GB/s from one launcher into the network while all send */
     float net_latency;  /* microseconds for one message */
-} gyre_shape_t;
+} gyre_rank_map_t;
 
 /* What all ranks know of a call after the vote. */
 typedef struct {
     gyre_collective_t collective;
     int root;
     size_t block_bytes; /* the longest block on any rank; not 0 */
-    /* By GYRE_SLOT_INPUT and GYRE_SLOT_OUTPUT. A slot that needs a shadow goes through a copy in scratch, chunk by
-     * chunk, which the schedule does not see but which costs a pass over the data, a launch and scratch memory. */
-    bool packed[2]; /* some rank needs a shadow whatever the plan: a derived type, or an overlap in place */
-    bool hidden[2]; /* some rank's memory cannot be mapped: it needs a shadow unless gyre_plan_t.pushes spares it */
+    /* By GYRE_SLOT_INPUT and GYRE_SLOT_OUTPUT. A slot that needs a bounce buffer goes through a copy in scratch, chunk
+     * by chunk, which the schedule does not see but which costs a pass over the data, a launch and scratch memory. */
+    bool packed[2]; /* some rank needs a bounce buffer whatever the plan: a derived type, or an overlap in place */
+    bool hidden[2]; /* some rank's memory cannot be mapped: it needs a bounce buffer unless gyre_plan_t.pushes spares it
+                     */
     bool may_fuse;  /* kernels may wait for each other */
-    bool in_order;  /* combine strictly as ((rank 0 . rank 1) . rank 2) */
+    bool must_fuse, must_poll;  /* wherever that is possible: one kernel; with flags in the data */
+    bool in_order;              /* combine strictly as ((rank 0 . rank 1) . rank 2) */
     gyre_algorithm_t algorithm; /* forced wherever it applies */
-    size_t device_budget;       /* bytes per rank for shadows, GYRE_SLOT_SCRATCH and GYRE_SLOT_NET */
+    size_t device_budget;       /* bytes per rank for bounce buffers, GYRE_SLOT_SCRATCH and GYRE_SLOT_NET */
     size_t host_budget;         /* bytes per rank for GYRE_SLOT_HOST and GYRE_SLOT_NET */
-} gyre_question_t;
+} gyre_plan_key_t;
 
-/* What shapes a schedule. Two equal recipes, compared as bytes, give equal schedules on one shape. */
+/* What shapes a schedule. Two equal schedule keys, compared as bytes, give equal schedules on one rank map. */
 typedef struct {
     int32_t collective;
     int32_t root;
     int32_t algorithm; /* on several nodes: the one between them */
     int32_t variant;   /* the algorithm's own business, such as a number of rings */
-    int32_t pushes;    /* a member touches the input and output only of the ranks that it launches for */
+    int32_t pushes;    /* a launcher touches the input and output only of the ranks that it launches for */
     int32_t in_order;
-} gyre_recipe_t;
+} gyre_schedule_key_t;
 
 typedef struct {
-    gyre_recipe_t recipe;
+    gyre_schedule_key_t key;
     size_t chunk; /* a multiple of units * GYRE_UNIT_ALIGNMENT; at least block_bytes if nothing is gained */
     int depth;    /* chunks in flight; no more than there are */
     /* Of each work slot, per chunk in flight: the most that any rank uses. The last block may be incomplete: one of 8
      * rails uses only an eighth of one, so 8 times as much can be in flight, which keeps the NICs of many nodes busy.
      */
     size_t bytes[GYRE_SLOTS];
-    /* The schedule is better run by one kernel. That needs one node, no shadow, blocks of equal length, only
-     * GYRE_SLOT_SCRATCH as work memory, signals only between members that reach each other, one signalling lane and
-     * one waiting lane per counter, and that scratch written by another lane is read only in the lane that waits for
-     * that lane's signal. With `pushes`, each unit of scratch is also written once per chunk, by another member. */
+    /* The schedule is better run by one kernel. That needs one node, no bounce buffer, blocks of equal length, only
+     * GYRE_SLOT_SCRATCH as work memory, signals only between launchers that reach each other, one signalling channel
+     * and one waiting channel per counter, and that scratch written by another channel is read only in the channel that
+     * waits for that channel's signal. With `pushes`, each unit of scratch is also written once per chunk, by another
+     * launcher. */
     bool fused;
-    /* Fused, small, and a lane depends on another only through scratch that another member writes. So the kernel may
-     * skip signals and waits, and poll flags that it puts beside the data. The budget has room for scratch of
-     * twice the size. */
+    /* Fused, small, and a channel depends on another only through scratch that another launcher writes. So the kernel
+     * may skip signals and waits, and poll flags that it puts beside the data. The budget has room for scratch of twice
+     * the size. */
     bool flags_in_data;
     double microseconds; /* predicted */
 } gyre_plan_t;
 
 /* GYRE_ERR_UNSUPPORTED if nothing fits the budgets. Quick enough to call whenever the size changes. */
-gyre_status_t gyre_plan_choose(const gyre_shape_t *shape, const gyre_question_t *question, gyre_plan_t *plan);
+gyre_status_t gyre_plan_choose(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, gyre_plan_t *plan);
 
 /* The caller frees the schedule. */
-gyre_status_t gyre_plan_build(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int rank,
+gyre_status_t gyre_plan_build(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int rank,
                               gyre_schedule_t *schedule);
 
 #endif

@@ -3,51 +3,51 @@
 
 #include "coll/algorithms/cost.h"
 
-enum { WIRES_PER_LANE = 2 }; /* a range of parts that wraps round is two messages */
+enum { TAGS_PER_CHANNEL = 2 }; /* a range of parts that wraps round is two messages */
 
-static int count_passes(const gyre_shape_t *shape, int collective)
+static int count_passes(const gyre_rank_map_t *map, int collective)
 {
-    return gyre_is_vector(collective) ? 1 : (shape->most + shape->fewest - 1) / shape->fewest;
+    return gyre_is_vector(collective) ? 1 : (map->most + map->fewest - 1) / map->fewest;
 }
 
 /* A rank's inboxes come first in its scratch, then its outboxes, then the sums that it keeps. All count units. */
-static int count_inboxes(const gyre_shape_t *shape, int collective, int share)
+static int count_inboxes(const gyre_rank_map_t *map, int collective, int share)
 {
-    return count_passes(shape, collective) * (gyre_traits[collective].many_outputs ? 1 : share * shape->most);
+    return count_passes(map, collective) * (gyre_traits[collective].many_outputs ? 1 : share * map->most);
 }
 
-static int count_mailboxes(const gyre_shape_t *shape, int collective, int share)
+static int count_mailboxes(const gyre_rank_map_t *map, int collective, int share)
 {
-    int outboxes = gyre_traits[collective].many_outputs ? shape->size : count_passes(shape, collective);
-    return count_inboxes(shape, collective, share) + (gyre_is_vector(collective) ? share * shape->fewest : outboxes);
+    int outboxes = gyre_traits[collective].many_outputs ? map->size : count_passes(map, collective);
+    return count_inboxes(map, collective, share) + (gyre_is_vector(collective) ? share * map->fewest : outboxes);
 }
 
-/* This lane's part of the share of rail `index`. */
+/* This channel's part of the share of rail `index`. */
 static gyre_task_t vector_task(const gyre_builder_t *b, const void *context, int index)
 {
     const gyre_rail_t *rail = context;
-    int unit = (index * rail->lanes + b->lane) * rail->parts, collective = b->recipe->collective;
+    int unit = (index * rail->channels + b->channel) * rail->parts, collective = b->key->collective;
     return (gyre_task_t){.owner = index,
                          .span = gyre_slice(b, unit, rail->parts),
-                         .from = collective == GYRE_BCAST ? b->recipe->root : GYRE_EVERYONE,
-                         .to = collective == GYRE_REDUCE ? b->recipe->root : GYRE_EVERYONE,
-                         .inbox = b->lane * b->shape->most * rail->parts,
-                         .outbox = count_inboxes(b->shape, collective, rail->lanes * rail->parts) + unit};
+                         .from = collective == GYRE_BCAST ? b->key->root : GYRE_EVERYONE,
+                         .to = collective == GYRE_REDUCE ? b->key->root : GYRE_EVERYONE,
+                         .inbox = b->channel * b->map->most * rail->parts,
+                         .outbox = count_inboxes(b->map, collective, rail->channels * rail->parts) + unit};
 }
 
 static gyre_task_t block_task(const gyre_builder_t *b, const void *context, int rank)
 {
     const gyre_rail_t *rail = context;
-    const gyre_shape_t *shape = b->shape;
-    int owner = shape->local_of[rank] % shape->fewest, pass = shape->local_of[rank] / shape->fewest;
-    int inboxes = count_inboxes(shape, b->recipe->collective, rail->parts);
+    const gyre_rank_map_t *map = b->map;
+    int owner = map->local_of[rank] % map->fewest, pass = map->local_of[rank] / map->fewest;
+    int inboxes = count_inboxes(map, b->key->collective, rail->parts);
     if (b->traits->reduces)
         return (gyre_task_t){.owner = owner,
                              .span = {gyre_input(b->rank, rank, 0), 1},
                              .from = GYRE_EVERYONE,
                              .to = rank,
                              .input_block = rank,
-                             .inbox = (pass * rail->nodes + shape->node_of[rank]) * shape->most,
+                             .inbox = (pass * rail->nodes + map->node_of[rank]) * map->most,
                              .outbox = inboxes + pass};
     return (gyre_task_t){.owner = owner,
                          .span = {gyre_output(b->rank, rank, 0), 1},
@@ -58,18 +58,18 @@ static gyre_task_t block_task(const gyre_builder_t *b, const void *context, int 
                          .outbox = inboxes + rank};
 }
 
-void gyre_rail_build(gyre_builder_t *b, int lanes, int parts, void (*algorithm)(gyre_rail_t *rail))
+void gyre_rail_build(gyre_builder_t *b, int channels, int parts, void (*algorithm)(gyre_rail_t *rail))
 {
-    const gyre_shape_t *shape = b->shape;
-    gyre_rail_t rail = {b, b->node, shape->node_count, lanes, parts, 0, 0, b->locals};
-    gyre_tasks_t tasks = {shape->size, block_task, &rail};
-    if (gyre_is_vector(b->recipe->collective))
-        tasks = (gyre_tasks_t){shape->fewest, vector_task, &rail};
-    int passes = b->member < shape->fewest ? count_passes(shape, b->recipe->collective) : 0;
-    for (int lane = 0; lane < lanes; lane++) {
-        gyre_build_lane(b, lane);
+    const gyre_rank_map_t *map = b->map;
+    gyre_rail_t rail = {b, b->node, map->node_count, channels, parts, 0, 0, b->locals};
+    gyre_tasks_t tasks = {map->size, block_task, &rail};
+    if (gyre_is_vector(b->key->collective))
+        tasks = (gyre_tasks_t){map->fewest, vector_task, &rail};
+    int passes = b->launcher < map->fewest ? count_passes(map, b->key->collective) : 0;
+    for (int channel = 0; channel < channels; channel++) {
+        gyre_build_channel(b, channel);
         gyre_tasks_collect(b, &tasks);
-        for (rail.pass = 0; rail.pass < passes && b->member + rail.pass * shape->fewest < shape->most; rail.pass++) {
+        for (rail.pass = 0; rail.pass < passes && b->launcher + rail.pass * map->fewest < map->most; rail.pass++) {
             algorithm(&rail);
             gyre_build_then(b);
         }
@@ -92,26 +92,26 @@ typedef struct {
 static stretch_t find_stretch(const gyre_rail_t *rail, int part, int count)
 {
     const gyre_builder_t *b = rail->b;
-    if (gyre_is_vector(b->recipe->collective)) {
-        gyre_task_t task = vector_task(b, rail, b->member);
+    if (gyre_is_vector(b->key->collective)) {
+        gyre_task_t task = vector_task(b, rail, b->launcher);
         return (stretch_t){task, part, gyre_slice(b, task.span.start.unit + part, count)};
     }
-    int local = b->member + rail->pass * b->shape->fewest;
-    if (local >= gyre_shape_node_size(b->shape, part))
+    int local = b->launcher + rail->pass * b->map->fewest;
+    if (local >= gyre_map_node_size(b->map, part))
         return (stretch_t){0};
-    gyre_task_t task = block_task(b, rail, gyre_shape_rank(b->shape, part, local));
+    gyre_task_t task = block_task(b, rail, gyre_map_rank(b->map, part, local));
     return (stretch_t){task, 0, task.span};
 }
 
 static gyre_place_t buffer_place(const gyre_rail_t *rail, int buffer, int part)
 {
     const gyre_builder_t *b = rail->b;
-    int share = rail->lanes * rail->parts, index = b->lane * rail->parts + part;
+    int share = rail->channels * rail->parts, index = b->channel * rail->parts + part;
     if (buffer != GYRE_RAIL_KEPT)
         return gyre_work(b, b->rank, GYRE_SLOT_NET, index + (buffer == GYRE_RAIL_SECOND ? share : 0));
     index = wrap(part - rail->node, rail->parts);
-    if (gyre_tasks_relay(b->shape, b->recipe) && b->recipe->pushes)
-        index += count_mailboxes(b->shape, b->recipe->collective, share);
+    if (gyre_tasks_relay(b->map, b->key) && b->key->pushes)
+        index += count_mailboxes(b->map, b->key->collective, share);
     return gyre_work(b, b->rank, GYRE_SLOT_SCRATCH, index);
 }
 
@@ -143,7 +143,7 @@ void gyre_rail_move(const gyre_rail_t *rail, int first, int count, int from, int
 {
     while (count > 0) {
         int part = wrap(first, rail->parts);
-        int together = gyre_is_vector(rail->b->recipe->collective) ? count_before_wrap(rail, part, count) : 1;
+        int together = gyre_is_vector(rail->b->key->collective) ? count_before_wrap(rail, part, count) : 1;
         move_stretch(rail, part, together, from, to);
         first += together;
         count -= together;
@@ -152,7 +152,7 @@ void gyre_rail_move(const gyre_rail_t *rail, int first, int count, int from, int
 
 void gyre_rail_scan(const gyre_rail_t *rail, bool carries)
 {
-    gyre_task_t task = vector_task(rail->b, rail, rail->b->member);
+    gyre_task_t task = vector_task(rail->b, rail, rail->b->launcher);
     gyre_place_t carry = buffer_place(rail, GYRE_RAIL_NET, 0);
     gyre_task_scan(rail->b, &task, rail->first_giver, rail->end_giver, carries ? &carry : NULL);
 }
@@ -161,15 +161,15 @@ void gyre_rail_scan(const gyre_rail_t *rail, bool carries)
 static void add_messages(const gyre_rail_t *rail, int first, int count, int node, int buffer, bool sends)
 {
     gyre_builder_t *b = rail->b;
-    int peer = gyre_shape_rank(b->shape, wrap(node, rail->nodes), b->member);
-    for (int wire = b->lane * WIRES_PER_LANE; count > 0; wire++) {
+    int peer = gyre_map_rank(b->map, wrap(node, rail->nodes), b->launcher);
+    for (int tag = b->channel * TAGS_PER_CHANNEL; count > 0; tag++) {
         int part = wrap(first, rail->parts), together = count_before_wrap(rail, part, count);
         gyre_place_t place = buffer_place(rail, buffer, part);
         gyre_span_t span = {place, together};
-        if (together == 1 || gyre_is_vector(b->recipe->collective))
+        if (together == 1 || gyre_is_vector(b->key->collective))
             span = find_stretch(rail, part, together).span;
         if (span.units > 0)
-            (sends ? gyre_build_send : gyre_build_receive)(b, span, place, peer, wire);
+            (sends ? gyre_build_send : gyre_build_receive)(b, span, place, peer, tag);
         first += together;
         count -= together;
     }
@@ -201,26 +201,26 @@ void gyre_rail_compose(const gyre_rail_t *rail, void (*reduce_scatter)(const gyr
     gyre_rail_move(rail, rail->node + 1, rail->nodes - 1, GYRE_RAIL_NET, GYRE_RAIL_OUTPUTS);
 }
 
-void gyre_rail_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, const gyre_rail_demand_t *rail,
+void gyre_rail_demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, const gyre_rail_demand_t *rail,
                       gyre_demand_t *demand)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
-    bool vector = gyre_is_vector(recipe->collective), relay = gyre_tasks_relay(shape, recipe);
-    int passes = count_passes(shape, recipe->collective), units = rail->lanes * rail->parts;
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
+    bool vector = gyre_is_vector(key->collective), relay = gyre_tasks_relay(map, key);
+    int passes = count_passes(map, key->collective), units = rail->channels * rail->parts;
     int phases = vector && !traits->rooted ? 2 : 1; /* of reading all inputs, and of writing all outputs */
-    *demand = (gyre_demand_t){.units = vector ? units * shape->fewest : 1,
+    *demand = (gyre_demand_t){.units = vector ? units * map->fewest : 1,
                               .work[GYRE_SLOT_NET] = units * (rail->second ? 2 : 1),
-                              .lanes = rail->lanes,
+                              .channels = rail->channels,
                               .moves = passes * rail->moves + 2 * relay,
                               .messages = passes * rail->messages,
-                              .lane_moves = passes * rail->lane_moves + 2 * relay};
-    gyre_tasks_demand(shape, recipe, count_mailboxes(shape, recipe->collective, units), demand);
+                              .channel_moves = passes * rail->channel_moves + 2 * relay};
+    gyre_tasks_demand(map, key, count_mailboxes(map, key->collective, units), demand);
     demand->work[GYRE_SLOT_SCRATCH] += rail->kept;
 
-    double share = vector ? 1.0 / shape->fewest : passes * shape->node_count;
-    double within = phases * (shape->most - 1) * share;
-    double local = within * gyre_pace(shape->port_rate), net = share * gyre_pace(shape->net_rate);
+    double share = vector ? 1.0 / map->fewest : passes * map->node_count;
+    double within = phases * (map->most - 1) * share;
+    double local = within * gyre_pace(map->port_rate), net = share * gyre_pace(map->net_rate);
     demand->busy = gyre_larger(local, net * rail->busy);
-    demand->path = local * (vector ? 2 : 1) / phases + net * rail->path + gyre_cost_staging(shape) * share * rail->path;
+    demand->path = local * (vector ? 2 : 1) / phases + net * rail->path + gyre_cost_staging(map) * share * rail->path;
     demand->passes = 2 * share * rail->busy + (relay ? 2 * within : 0);
 }

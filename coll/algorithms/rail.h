@@ -27,15 +27,15 @@ typedef struct {
     gyre_builder_t *b;
     int node;
     int nodes;
-    int lanes;
-    int parts;       /* in each lane */
+    int channels;
+    int parts;       /* in each channel */
     int pass;        /* a node with more ranks than there are rails has several blocks for a rail, taken in turn */
     int first_giver; /* the places on the node that GYRE_RAIL_INPUTS stands for */
     int end_giver;
 } gyre_rail_t;
 
-/* Runs `algorithm` for each lane and pass, if this rank is on a rail. */
-void gyre_rail_build(gyre_builder_t *b, int lanes, int parts, void (*algorithm)(gyre_rail_t *rail));
+/* Runs `algorithm` for each channel and pass, if this rank is on a rail. */
+void gyre_rail_build(gyre_builder_t *b, int channels, int parts, void (*algorithm)(gyre_rail_t *rail));
 
 /* `count` parts from `first` on. Parts and nodes are numbered round and round, so either may be out of range. */
 void gyre_rail_move(const gyre_rail_t *rail, int first, int count, int from, int to);
@@ -56,7 +56,7 @@ typedef struct {
     int children[2];
 } gyre_family_t;
 
-/* This lane's tree of the double binary tree, below `top` unless that is -1. */
+/* This channel's tree of the double binary tree, below `top` unless that is -1. */
 gyre_family_t gyre_rail_family(const gyre_rail_t *rail, int top);
 /* Allreduce, reduce or broadcast of the only part along a tree; and the last step of those that spread. */
 void gyre_rail_along(const gyre_rail_t *rail, const gyre_family_t *family);
@@ -64,27 +64,27 @@ void gyre_rail_down(const gyre_rail_t *rail, const gyre_family_t *family);
 
 /* What an algorithm demands of one rail. Volumes are in shares. */
 typedef struct {
-    int lanes;
+    int channels;
     int parts;
     bool second; /* uses GYRE_RAIL_SECOND */
     int kept;    /* parts in GYRE_RAIL_KEPT, from the node's own on */
     int moves;
     int messages;
-    int lane_moves;
+    int channel_moves;
     double busy; /* sent by the busiest node */
     double path;
 } gyre_rail_demand_t;
 
-void gyre_rail_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, const gyre_rail_demand_t *rail,
+void gyre_rail_demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, const gyre_rail_demand_t *rail,
                       gyre_demand_t *demand);
 
 /* Whether a collective can be made of a reduce-scatter and an allgather, and how many of the two it takes. */
-static inline int gyre_rail_halves(const gyre_recipe_t *recipe)
+static inline int gyre_rail_halves(const gyre_schedule_key_t *key)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
-    if (recipe->in_order || traits->rooted)
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
+    if (key->in_order || traits->rooted)
         return 0;
-    return recipe->collective == GYRE_ALLREDUCE ? 2 : traits->many_inputs != traits->many_outputs;
+    return key->collective == GYRE_ALLREDUCE ? 2 : traits->many_inputs != traits->many_outputs;
 }
 
 static inline int gyre_log2_up(int n)

@@ -8,23 +8,23 @@
  */
 #include "coll/algorithms/rail.h"
 
-static int count_lanes(int collective)
+static int count_channels(int collective)
 {
     return collective == GYRE_ALLREDUCE ? 2 : 1;
 }
 
-static int count_parts(const gyre_shape_t *shape, int collective)
+static int count_parts(const gyre_rank_map_t *map, int collective)
 {
-    return gyre_is_vector(collective) ? 1 : shape->node_count;
+    return gyre_is_vector(collective) ? 1 : map->node_count;
 }
 
 static void add_run(const gyre_rail_t *rail)
 {
     gyre_builder_t *b = rail->b;
     int before = b->local_rank[rail->first_giver] - 1, after = b->local_rank[rail->end_giver - 1] + 1;
-    bool scans = gyre_is_scan(b->recipe->collective), goes_on = after < b->shape->size;
+    bool scans = gyre_is_scan(b->key->collective), goes_on = after < b->map->size;
     if (before >= 0)
-        gyre_rail_receive(rail, 0, rail->parts, b->shape->node_of[before], GYRE_RAIL_NET);
+        gyre_rail_receive(rail, 0, rail->parts, b->map->node_of[before], GYRE_RAIL_NET);
     gyre_build_then(b);
     if (scans)
         gyre_rail_scan(rail, before >= 0);
@@ -33,7 +33,7 @@ static void add_run(const gyre_rail_t *rail)
     if (goes_on || !scans)
         gyre_rail_move(rail, 0, rail->parts, (before >= 0 ? GYRE_RAIL_NET : 0) | GYRE_RAIL_INPUTS, buffer);
     if (goes_on)
-        gyre_rail_send(rail, 0, rail->parts, b->shape->node_of[after], buffer);
+        gyre_rail_send(rail, 0, rail->parts, b->map->node_of[after], buffer);
     gyre_build_then(b);
 }
 
@@ -42,7 +42,7 @@ static void hand_out(const gyre_rail_t *rail, int last)
     const gyre_builder_t *b = rail->b;
     bool rooted = b->traits->rooted;
     for (int node = 0; node < rail->nodes; node++) {
-        if (rooted && node != b->shape->node_of[b->recipe->root])
+        if (rooted && node != b->map->node_of[b->key->root])
             continue;
         if (rail->node == last && node != last)
             gyre_rail_send(rail, node, 1, node, GYRE_RAIL_NET);
@@ -61,36 +61,36 @@ static void build_rail(gyre_rail_t *rail)
             rail->end_giver++;
         add_run(rail);
     }
-    int last = b->shape->node_of[b->shape->size - 1];
-    if (b->recipe->collective == GYRE_ALLREDUCE) {
+    int last = b->map->node_of[b->map->size - 1];
+    if (b->key->collective == GYRE_ALLREDUCE) {
         gyre_family_t family = gyre_rail_family(rail, last);
         gyre_rail_down(rail, &family);
-    } else if (!gyre_is_scan(b->recipe->collective)) {
+    } else if (!gyre_is_scan(b->key->collective)) {
         hand_out(rail, last);
     }
 }
 
 static void build(gyre_builder_t *b)
 {
-    gyre_rail_build(b, count_lanes(b->recipe->collective), count_parts(b->shape, b->recipe->collective), build_rail);
+    gyre_rail_build(b, count_channels(b->key->collective), count_parts(b->map, b->key->collective), build_rail);
 }
 
-static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    bool scans = gyre_is_scan(recipe->collective);
-    if (!scans && !recipe->in_order)
+    bool scans = gyre_is_scan(key->collective);
+    if (!scans && !key->in_order)
         return false;
-    int visits = (shape->runs + shape->node_count - 1) / shape->node_count;
-    int spreading = recipe->collective == GYRE_ALLREDUCE ? gyre_log2_up(shape->node_count) : !scans;
-    gyre_rail_demand_t rail = {.lanes = count_lanes(recipe->collective),
-                               .parts = count_parts(shape, recipe->collective),
+    int visits = (map->runs + map->node_count - 1) / map->node_count;
+    int spreading = key->collective == GYRE_ALLREDUCE ? gyre_log2_up(map->node_count) : !scans;
+    gyre_rail_demand_t rail = {.channels = count_channels(key->collective),
+                               .parts = count_parts(map, key->collective),
                                .second = scans,
-                               .moves = shape->runs + !scans,
-                               .messages = shape->runs - 1 + spreading,
-                               .lane_moves = visits + !scans,
-                               .busy = visits + (recipe->collective == GYRE_ALLREDUCE),
-                               .path = shape->runs - 1 + spreading};
-    gyre_rail_demand(shape, recipe, &rail, demand);
+                               .moves = map->runs + !scans,
+                               .messages = map->runs - 1 + spreading,
+                               .channel_moves = visits + !scans,
+                               .busy = visits + (key->collective == GYRE_ALLREDUCE),
+                               .path = map->runs - 1 + spreading};
+    gyre_rail_demand(map, key, &rail, demand);
     return true;
 }
 

@@ -54,26 +54,26 @@ static void build_rail(gyre_rail_t *rail)
 
 static void build(gyre_builder_t *b)
 {
-    gyre_rail_build(b, 1, b->shape->node_count, build_rail);
+    gyre_rail_build(b, 1, b->map->node_count, build_rail);
 }
 
-static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
-    int nodes = shape->node_count, halves = gyre_rail_halves(recipe), steps = gyre_log2_up(nodes);
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
+    int nodes = map->node_count, halves = gyre_rail_halves(key), steps = gyre_log2_up(nodes);
     if (halves == 0)
         return false;
     int moves = traits->reduces ? steps + halves : 2;
     double volume = (double)halves * (nodes - 1) / nodes * (traits->varies ? GYRE_COST_PADDING : 1);
-    gyre_rail_demand_t rail = {.lanes = 1,
+    gyre_rail_demand_t rail = {.channels = 1,
                                .parts = nodes,
                                .kept = traits->reduces ? (1 << steps) / 4 : 0,
                                .moves = moves,
                                .messages = halves * steps,
-                               .lane_moves = moves,
+                               .channel_moves = moves,
                                .busy = volume,
                                .path = volume};
-    gyre_rail_demand(shape, recipe, &rail, demand);
+    gyre_rail_demand(map, key, &rail, demand);
     return true;
 }
 

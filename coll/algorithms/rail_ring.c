@@ -35,7 +35,7 @@ static void build_ring(gyre_rail_t *rail)
 
 static void build_line(gyre_rail_t *rail)
 {
-    int top = rail->b->shape->node_of[rail->b->recipe->root], next = (rail->node + 1) % rail->nodes;
+    int top = rail->b->map->node_of[rail->b->key->root], next = (rail->node + 1) % rail->nodes;
     gyre_family_t family = {rail->node == top ? -1 : (rail->node + rail->nodes - 1) % rail->nodes,
                             {next == top ? -1 : next, -1}};
     gyre_rail_along(rail, &family);
@@ -46,26 +46,26 @@ static void build(gyre_builder_t *b)
     if (b->traits->rooted)
         gyre_rail_build(b, 1, 1, build_line);
     else
-        gyre_rail_build(b, 1, b->shape->node_count, build_ring);
+        gyre_rail_build(b, 1, b->map->node_count, build_ring);
 }
 
-static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    int nodes = shape->node_count, halves = gyre_rail_halves(recipe);
-    int moves = gyre_traits[recipe->collective].reduces ? nodes + (halves == 2) : 2;
-    gyre_rail_demand_t rail = {.lanes = 1, .parts = 1, .moves = moves, .messages = nodes - 1, .lane_moves = 1};
+    int nodes = map->node_count, halves = gyre_rail_halves(key);
+    int moves = gyre_traits[key->collective].reduces ? nodes + (halves == 2) : 2;
+    gyre_rail_demand_t rail = {.channels = 1, .parts = 1, .moves = moves, .messages = nodes - 1, .channel_moves = 1};
     if (halves > 0) {
         rail.parts = nodes;
         rail.messages *= halves;
-        rail.lane_moves = moves;
+        rail.channel_moves = moves;
         rail.busy = rail.path = (double)rail.messages / nodes;
-    } else if (gyre_is_spread_or_sum(recipe->collective) && !recipe->in_order) {
+    } else if (gyre_is_spread_or_sum(key->collective) && !key->in_order) {
         rail.busy = 1;
         rail.path = nodes - 1;
     } else {
         return false;
     }
-    gyre_rail_demand(shape, recipe, &rail, demand);
+    gyre_rail_demand(map, key, &rail, demand);
     return true;
 }
 

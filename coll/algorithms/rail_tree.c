@@ -30,7 +30,7 @@ static int right_child_of(int number, int count)
 
 gyre_family_t gyre_rail_family(const gyre_rail_t *rail, int top)
 {
-    int count = rail->nodes - (top >= 0), shift = rail->b->lane;
+    int count = rail->nodes - (top >= 0), shift = rail->b->channel;
     int numbers[3] = {0, 1 << (gyre_log2_up(count + 1) - 1), 0}, nodes[3];
     if (rail->node != top) {
         int own = ((rail->node - top - 1 + rail->nodes) % rail->nodes + shift) % count + 1;
@@ -78,14 +78,14 @@ void gyre_rail_along(const gyre_rail_t *rail, const gyre_family_t *family)
         up(rail, family);
     else if (family->parent < 0)
         gyre_rail_move(rail, 0, 1, GYRE_RAIL_INPUTS, GYRE_RAIL_NET);
-    if (rail->b->recipe->collective != GYRE_REDUCE)
+    if (rail->b->key->collective != GYRE_REDUCE)
         gyre_rail_down(rail, family);
 }
 
 static void build_rail(gyre_rail_t *rail)
 {
     const gyre_builder_t *b = rail->b;
-    gyre_family_t family = gyre_rail_family(rail, b->traits->rooted ? b->shape->node_of[b->recipe->root] : -1);
+    gyre_family_t family = gyre_rail_family(rail, b->traits->rooted ? b->map->node_of[b->key->root] : -1);
     gyre_rail_along(rail, &family);
 }
 
@@ -94,23 +94,23 @@ static void build(gyre_builder_t *b)
     gyre_rail_build(b, TREES, 1, build_rail);
 }
 
-static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    if (!gyre_is_spread_or_sum(recipe->collective) || recipe->in_order)
+    if (!gyre_is_spread_or_sum(key->collective) || key->in_order)
         return false;
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
-    int nodes = shape->node_count, ways = traits->rooted ? 1 : 2;
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
+    int nodes = map->node_count, ways = traits->rooted ? 1 : 2;
     int height = traits->rooted ? gyre_log2_up(nodes) : gyre_log2_up(nodes + 1) - 1;
     double busy = traits->rooted ? 1 : nodes < 4 ? nodes / 2.0 : 2;
-    gyre_rail_demand_t rail = {.lanes = TREES,
+    gyre_rail_demand_t rail = {.channels = TREES,
                                .parts = 1,
                                .second = traits->reduces,
                                .moves = traits->reduces ? height + ways : 2,
                                .messages = ways * height,
-                               .lane_moves = traits->reduces ? ways : 1,
+                               .channel_moves = traits->reduces ? ways : 1,
                                .busy = busy,
                                .path = nodes == 2 ? 1 : ways * height};
-    gyre_rail_demand(shape, recipe, &rail, demand);
+    gyre_rail_demand(map, key, &rail, demand);
     return true;
 }
 

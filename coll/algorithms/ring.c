@@ -1,10 +1,10 @@
-/* Rings within a node. Each of the fabric's rings is a lane, and takes a part of the data that suits its rate.
+/* Rings within a node. Each of the fabric's rings is a channel, and takes a part of the data that suits its rate.
  *
  *     0 ──▶ 1 ──▶ 2 ──▶ 3 ──┐     A piece is reduced by going round once and ending at its owner,
  *     ▲─────────────────────┘     and spread by going round once from there.
  *
- * Reduce-scatter reduces one piece for each member and allgather spreads one; allreduce does both. Reduce and broadcast
- * have only the root's piece, and keep the links busy with several chunks in flight.
+ * Reduce-scatter reduces one piece for each launcher and allgather spreads one; allreduce does both. Reduce and
+ * broadcast have only the root's piece, and keep the links busy with several chunks in flight.
  */
 #include "coll/algorithms/cost.h"
 #include "coll/algorithms/task.h"
@@ -31,25 +31,25 @@ typedef struct {
 
 static int find_parts(const gyre_builder_t *b, const ring_t *ring, int position, part_t *parts)
 {
-    position = (position + 2 * b->members) % b->members;
-    if (gyre_is_vector(b->recipe->collective)) {
-        int unit = b->traits->rooted ? ring->before : ring->before * b->members + position * ring->weight;
+    position = (position + 2 * b->launchers) % b->launchers;
+    if (gyre_is_vector(b->key->collective)) {
+        int unit = b->traits->rooted ? ring->before : ring->before * b->launchers + position * ring->weight;
         parts[0] = (part_t){gyre_slice(b, unit, ring->weight), 0, unit, unit};
         return 1;
     }
     int count = 0, unit = ring->before;
     for (int rank = 0; rank < b->locals; rank++) {
         gyre_place_t start = b->traits->reduces ? gyre_output(rank, 0, unit) : gyre_input(rank, 0, unit);
-        if (b->launcher[rank] == ring->order[position])
+        if (b->launcher_of[rank] == ring->order[position])
             parts[count++] = (part_t){{start, ring->weight}, rank, unit, rank * b->units + unit};
     }
     return count;
 }
 
-/* The first hop of a reduction only copies, so where reads are fast the second member reads the inputs itself. */
+/* The first hop of a reduction only copies, so where reads are fast the second launcher reads the inputs itself. */
 static bool pulls(const gyre_builder_t *b, int from, int to)
 {
-    return gyre_straight(b, from, to) && !b->shape->slow_reads;
+    return gyre_straight(b, from, to) && !b->map->slow_reads;
 }
 
 /* An allreduce's results have mailboxes of their own, so that no unit is written twice. */
@@ -60,69 +60,69 @@ static gyre_place_t result_mailbox(const gyre_builder_t *b, int from, int to, co
 
 static void to_next(gyre_builder_t *b, const ring_t *ring, const part_t *part)
 {
-    if (gyre_straight(b, b->member, ring->next))
+    if (gyre_straight(b, b->launcher, ring->next))
         gyre_build_to_outputs(b, ring->next, part->block, part->unit);
     else
-        gyre_build_to(b, result_mailbox(b, b->member, ring->next, part));
+        gyre_build_to(b, result_mailbox(b, b->launcher, ring->next, part));
 }
 
-/* The last member has nothing to wait for if the piece lands in its outputs. */
+/* The last launcher has nothing to wait for if the piece lands in its outputs. */
 static void announce(gyre_builder_t *b, const ring_t *ring, int hop)
 {
-    if (hop < b->members - (gyre_straight(b, b->member, ring->next) ? 2 : 1))
-        gyre_build_signal(b, ring->next, b->lane);
+    if (hop < b->launchers - (gyre_straight(b, b->launcher, ring->next) ? 2 : 1))
+        gyre_build_signal(b, ring->next, b->channel);
 }
 
-/* This member's work on the piece for which it is the `hop`th on the way. */
+/* This launcher's work on the piece for which it is the `hop`th on the way. */
 static void reduce(gyre_builder_t *b, const ring_t *ring, int hop)
 {
-    bool last = hop == b->members - 1, pulled = hop == 1 && pulls(b, ring->previous, b->member);
-    bool spreads = last && b->recipe->collective == GYRE_ALLREDUCE;
-    if (hop == 0 && pulls(b, b->member, ring->next))
+    bool last = hop == b->launchers - 1, pulled = hop == 1 && pulls(b, ring->previous, b->launcher);
+    bool spreads = last && b->key->collective == GYRE_ALLREDUCE;
+    if (hop == 0 && pulls(b, b->launcher, ring->next))
         return;
     if (hop > 0 && !pulled)
-        gyre_build_wait(b, ring->previous, b->lane);
+        gyre_build_wait(b, ring->previous, b->channel);
     part_t parts[GYRE_MAX_LOCAL];
     for (part_t *part = parts, *end = parts + find_parts(b, ring, ring->position - 1 - hop, parts); part < end;
          part++) {
         if (pulled)
             gyre_build_from_inputs(b, ring->previous, part->block, part->unit);
         else if (hop > 0)
-            gyre_build_from(b, gyre_mailbox(b, ring->previous, b->member, part->mailbox));
-        gyre_build_from_inputs(b, b->member, part->block, part->unit);
+            gyre_build_from(b, gyre_mailbox(b, ring->previous, b->launcher, part->mailbox));
+        gyre_build_from_inputs(b, b->launcher, part->block, part->unit);
         if (spreads) {
-            gyre_build_to_outputs(b, b->member, 0, part->unit);
+            gyre_build_to_outputs(b, b->launcher, 0, part->unit);
             to_next(b, ring, part);
         } else if (last) {
-            gyre_build_to(b, gyre_output(b->traits->rooted ? b->recipe->root : part->block, 0, part->unit));
+            gyre_build_to(b, gyre_output(b->traits->rooted ? b->key->root : part->block, 0, part->unit));
         } else {
-            gyre_build_to(b, gyre_mailbox(b, b->member, ring->next, part->mailbox));
+            gyre_build_to(b, gyre_mailbox(b, b->launcher, ring->next, part->mailbox));
         }
         gyre_build_move(b, part->span);
     }
     if (spreads)
         announce(b, ring, 0);
     else if (!last)
-        gyre_build_signal(b, ring->next, b->lane);
+        gyre_build_signal(b, ring->next, b->channel);
 }
 
 static void spread(gyre_builder_t *b, const ring_t *ring, int hop)
 {
-    bool last = hop == b->members - 1, landed = hop > 0 && gyre_straight(b, ring->previous, b->member);
+    bool last = hop == b->launchers - 1, landed = hop > 0 && gyre_straight(b, ring->previous, b->launcher);
     if (last && landed)
         return;
     if (hop > 0)
-        gyre_build_wait(b, ring->previous, b->lane);
+        gyre_build_wait(b, ring->previous, b->channel);
     part_t parts[GYRE_MAX_LOCAL];
     for (part_t *part = parts, *end = parts + find_parts(b, ring, ring->position - hop, parts); part < end; part++) {
         if (hop == 0)
-            gyre_build_from(b, gyre_input(b->traits->rooted ? b->recipe->root : part->block, 0, part->unit));
+            gyre_build_from(b, gyre_input(b->traits->rooted ? b->key->root : part->block, 0, part->unit));
         else if (landed)
             gyre_build_from(b, gyre_output(b->rank, part->block, part->unit));
         else
-            gyre_build_from(b, result_mailbox(b, ring->previous, b->member, part));
+            gyre_build_from(b, result_mailbox(b, ring->previous, b->launcher, part));
         if (!landed)
-            gyre_build_to_outputs(b, b->member, part->block, part->unit);
+            gyre_build_to_outputs(b, b->launcher, part->block, part->unit);
         if (!last)
             to_next(b, ring, part);
         gyre_build_move(b, part->span);
@@ -130,20 +130,20 @@ static void spread(gyre_builder_t *b, const ring_t *ring, int hop)
     announce(b, ring, hop);
 }
 
-static int position_of(const uint8_t *order, int member)
+static int position_of(const uint8_t *order, int launcher)
 {
     int position = 0;
-    while (order[position] != member)
+    while (order[position] != launcher)
         position++;
     return position;
 }
 
 static void build_ring(gyre_builder_t *b, const uint8_t *order, int weight, int before)
 {
-    int size = b->members, position = position_of(order, b->member);
+    int size = b->launchers, position = position_of(order, b->launcher);
     ring_t ring = {order, weight, before, position, order[(position + size - 1) % size], order[(position + 1) % size]};
     if (b->traits->rooted) {
-        int past_root = position + size - position_of(order, gyre_member_of(b, b->recipe->root));
+        int past_root = position + size - position_of(order, gyre_launcher_of(b, b->key->root));
         if (b->traits->reduces)
             reduce(b, &ring, (past_root - 1) % size);
         else
@@ -180,48 +180,48 @@ static int weigh(const gyre_fabric_t *fabric, int rings, int *weights)
 static void build(gyre_builder_t *b)
 {
     int weights[GYRE_FABRIC_RINGS];
-    weigh(b->shape->fabric, b->recipe->variant + 1, weights);
-    for (int lane = 0, before = 0; lane <= b->recipe->variant; before += weights[lane++]) {
-        gyre_build_lane(b, lane);
-        build_ring(b, b->shape->fabric->ring[lane].order, weights[lane], before);
+    weigh(b->map->fabric, b->key->variant + 1, weights);
+    for (int channel = 0, before = 0; channel <= b->key->variant; before += weights[channel++]) {
+        gyre_build_channel(b, channel);
+        build_ring(b, b->map->fabric->ring[channel].order, weights[channel], before);
     }
 }
 
-static bool applies(const gyre_shape_t *shape, const gyre_recipe_t *recipe)
+static bool applies(const gyre_rank_map_t *map, const gyre_schedule_key_t *key)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
     bool suits =
-        gyre_is_spread_or_sum(recipe->collective) || (!traits->rooted && traits->many_inputs != traits->many_outputs);
-    return suits && !recipe->in_order && gyre_shape_members(shape) > 1 && recipe->variant < shape->fabric->ring_count;
+        gyre_is_spread_or_sum(key->collective) || (!traits->rooted && traits->many_inputs != traits->many_outputs);
+    return suits && !key->in_order && gyre_map_launchers(map) > 1 && key->variant < map->fabric->ring_count;
 }
 
-static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    if (!applies(shape, recipe))
+    if (!applies(map, key))
         return false;
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
-    int size = shape->fabric->size, rings = recipe->variant + 1;
-    int weights[GYRE_FABRIC_RINGS], weight = weigh(shape->fabric, rings, weights);
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
+    int size = map->fabric->size, rings = key->variant + 1;
+    int weights[GYRE_FABRIC_RINGS], weight = weigh(map->fabric, rings, weights);
     gyre_edges_t edges = {0};
-    for (int lane = 0; lane < rings; lane++) {
-        const gyre_fabric_ring_t *ring = &shape->fabric->ring[lane];
+    for (int channel = 0; channel < rings; channel++) {
+        const gyre_fabric_ring_t *ring = &map->fabric->ring[channel];
         for (int at = 0; at < size; at++)
-            gyre_edges_add(&edges, shape, ring->order[at], ring->order[(at + 1) % size],
-                           (double)ring->rate * weight / weights[lane]);
+            gyre_edges_add(&edges, map, ring->order[at], ring->order[(at + 1) % size],
+                           (double)ring->rate * weight / weights[channel]);
     }
 
-    bool spreads = !traits->many_inputs && recipe->collective != GYRE_REDUCE, both = spreads && traits->reduces;
-    bool lands = !recipe->pushes && !edges.through_host, pulled = traits->reduces && lands && !shape->slow_reads;
-    *demand = (gyre_demand_t){.units = both ? weight * size : weight, .lanes = rings, .circles = true};
+    bool spreads = !traits->many_inputs && key->collective != GYRE_REDUCE, both = spreads && traits->reduces;
+    bool lands = !key->pushes && !edges.through_host, pulled = traits->reduces && lands && !map->slow_reads;
+    *demand = (gyre_demand_t){.units = both ? weight * size : weight, .channels = rings, .circles = true};
     demand->moves = (both ? 2 * size - 1 : size) - pulled - (spreads && lands);
-    demand->lane_moves = traits->rooted ? 1 : demand->moves;
+    demand->channel_moves = traits->rooted ? 1 : demand->moves;
 
-    int mailboxes = demand->units * (int)gyre_blocks_of(recipe->collective, shape->size);
+    int mailboxes = demand->units * (int)gyre_blocks_of(key->collective, map->size);
     int sums = traits->reduces && demand->moves > 1 ? mailboxes : 0, results = spreads ? mailboxes : 0;
-    demand->work[GYRE_SLOT_SCRATCH] = edges.direct ? sums + (recipe->pushes ? results : 0) : 0;
+    demand->work[GYRE_SLOT_SCRATCH] = edges.direct ? sums + (key->pushes ? results : 0) : 0;
     demand->work[GYRE_SLOT_HOST] = edges.through_host ? sums + results : 0;
 
-    double piece = both ? 1.0 / size : traits->rooted ? 1 : shape->seats, hops = (both ? 2 : 1) * (size - 1);
+    double piece = both ? 1.0 / size : traits->rooted ? 1 : map->seats, hops = (both ? 2 : 1) * (size - 1);
     demand->busy = edges.pace * piece * (traits->rooted ? 1 : hops);
     demand->path = edges.pace * piece * (hops + edges.through_host);
     demand->passes = piece * (2 * (demand->moves - 1) - (spreads && lands) * (size - 2)) / (traits->rooted ? size : 1);

@@ -3,8 +3,8 @@
  * Chunks. Chunk c is bytes [c * chunk, (c + 1) * chunk) of every block (collective.h), cut short at the block's end.
  * A block's chunk of L bytes divides into `units` units of gyre_unit_bytes(L, units); the last may be short or empty.
  *
- * Lanes run side by side. A lane is a list of stages; a stage starts when the one before it is complete, and the steps
- * within a stage run in any order, so they must not depend on each other.
+ * Channels run side by side. A channel is a list of stages; a stage starts when the one before it is complete, and the
+ * steps within a stage run in any order, so they must not depend on each other.
  *
  * The driver runs up to `depth` chunks at once, each with its own work memory and counters, and promises that
  *   - no step of a chunk starts before the input and output of every rank of the node are ready for it;
@@ -19,9 +19,9 @@
 #include <stdint.h>
 
 enum {
-    GYRE_MAX_LANES = 32,
+    GYRE_MAX_CHANNELS = 32,
     GYRE_MAX_COUNTERS = 64,
-    GYRE_MAX_WIRES = 16,
+    GYRE_MAX_TAGS = 16,
     GYRE_MAX_DEPTH = 16,
     GYRE_MAX_PLACES = 80, /* sources of one move, and also its targets */
     GYRE_UNIT_ALIGNMENT = 128,
@@ -58,7 +58,7 @@ typedef enum {
     GYRE_STEP_SIGNAL,  /* add 1 to `counter` on `peer`, a rank of this node or this rank itself */
     GYRE_STEP_WAIT,    /* until this rank's `counter` is at least `value`; `peer` signals it, or -1 if several do */
     GYRE_STEP_SEND,    /* the one source to `peer`; may not complete before the peer's receive has started */
-    GYRE_STEP_RECEIVE, /* into the one target; messages from a peer on one wire match in the order of their start */
+    GYRE_STEP_RECEIVE, /* into the one target; messages from a peer on one tag match in the order of their start */
 } gyre_step_kind_t;
 
 typedef struct {
@@ -69,19 +69,19 @@ typedef struct {
     int32_t places; /* index in the schedule's places: the sources, then the targets */
     gyre_span_t span;
     int32_t peer;
-    int32_t counter; /* for a send or receive: the wire, below GYRE_MAX_WIRES */
+    int32_t counter; /* for a send or receive: the tag, below GYRE_MAX_TAGS */
     int32_t value;
 } gyre_step_t;
 
 typedef struct {
     gyre_step_t *steps;
     int count;
-} gyre_lane_t;
+} gyre_channel_t;
 
 typedef struct {
     int units;
-    int lane_count;
-    gyre_lane_t lanes[GYRE_MAX_LANES];
+    int channel_count;
+    gyre_channel_t channels[GYRE_MAX_CHANNELS];
     gyre_place_t *places;
     int place_count;
 } gyre_schedule_t;

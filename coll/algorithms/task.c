@@ -3,17 +3,17 @@
 
 typedef enum { COLLECT, DELIVER, PHASES } phase_t;
 
-bool gyre_tasks_relay(const gyre_shape_t *shape, const gyre_recipe_t *recipe)
+bool gyre_tasks_relay(const gyre_rank_map_t *map, const gyre_schedule_key_t *key)
 {
-    return gyre_shape_members(shape) > 1 && (recipe->pushes || !shape->all_reachable);
+    return gyre_map_launchers(map) > 1 && (key->pushes || !map->all_reachable);
 }
 
-void gyre_tasks_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int units, gyre_demand_t *demand)
+void gyre_tasks_demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int units, gyre_demand_t *demand)
 {
-    if (!gyre_tasks_relay(shape, recipe))
+    if (!gyre_tasks_relay(map, key))
         return;
-    demand->work[GYRE_SLOT_SCRATCH] = recipe->pushes ? units : 0;
-    demand->work[GYRE_SLOT_HOST] = shape->all_reachable ? 0 : units;
+    demand->work[GYRE_SLOT_SCRATCH] = key->pushes ? units : 0;
+    demand->work[GYRE_SLOT_HOST] = map->all_reachable ? 0 : units;
 }
 
 static bool gives(const gyre_builder_t *b, const gyre_task_t *task, int local)
@@ -24,7 +24,7 @@ static bool gives(const gyre_builder_t *b, const gyre_task_t *task, int local)
 static bool takes(const gyre_builder_t *b, const gyre_task_t *task, int local)
 {
     if (task->to == GYRE_OWNERS_RANKS)
-        return b->launcher[local] == task->owner;
+        return b->launcher_of[local] == task->owner;
     if (task->to == GYRE_EVERYONE)
         return gyre_takes_result(b, b->local_rank[local]);
     return task->to == b->local_rank[local];
@@ -35,7 +35,7 @@ static void narrow(const gyre_builder_t *b, int who, int *first, int *end)
 {
     if (who < 0)
         return;
-    int local = b->shape->local_of[who];
+    int local = b->map->local_of[who];
     if (local < *first || local >= *end) {
         *end = *first;
         return;
@@ -57,18 +57,18 @@ static gyre_place_t output(const gyre_builder_t *b, const gyre_task_t *task, int
 static gyre_place_t inbox(const gyre_builder_t *b, const gyre_task_t *task, int local, int offset)
 {
     int index = task->inbox + (task->from == GYRE_EVERYONE ? local * task->span.units : 0);
-    return gyre_mailbox(b, b->launcher[local], task->owner, index + offset);
+    return gyre_mailbox(b, b->launcher_of[local], task->owner, index + offset);
 }
 
 static gyre_place_t outbox(const gyre_builder_t *b, const gyre_task_t *task, int local, int offset)
 {
-    int index = task->outbox + (gyre_is_scan(b->recipe->collective) ? b->seat[local] * b->units : 0);
-    return gyre_mailbox(b, task->owner, b->launcher[local], index + offset);
+    int index = task->outbox + (gyre_is_scan(b->key->collective) ? b->seat[local] * b->units : 0);
+    return gyre_mailbox(b, task->owner, b->launcher_of[local], index + offset);
 }
 
-static uint64_t bit(int member)
+static uint64_t bit(int launcher)
 {
-    return (uint64_t)1 << member;
+    return (uint64_t)1 << launcher;
 }
 
 void gyre_task_from(gyre_builder_t *b, const gyre_task_t *task, int first, int end, int offset)
@@ -76,8 +76,8 @@ void gyre_task_from(gyre_builder_t *b, const gyre_task_t *task, int first, int e
     narrow(b, task->from, &first, &end);
     for (int local = first; local < end; local++)
         if (gives(b, task, local))
-            gyre_build_from(b, gyre_straight(b, task->owner, b->launcher[local]) ? input(b, task, local, offset)
-                                                                                 : inbox(b, task, local, offset));
+            gyre_build_from(b, gyre_straight(b, task->owner, b->launcher_of[local]) ? input(b, task, local, offset)
+                                                                                    : inbox(b, task, local, offset));
 }
 
 void gyre_task_to(gyre_builder_t *b, const gyre_task_t *task, int first, int end, int offset)
@@ -85,14 +85,14 @@ void gyre_task_to(gyre_builder_t *b, const gyre_task_t *task, int first, int end
     uint64_t served = 0;
     narrow(b, task->to, &first, &end);
     for (int local = first; local < end; local++) {
-        int member = b->launcher[local];
-        if (!takes(b, task, local) || (served & bit(member)))
+        int launcher = b->launcher_of[local];
+        if (!takes(b, task, local) || (served & bit(launcher)))
             continue;
-        if (gyre_straight(b, task->owner, member)) {
+        if (gyre_straight(b, task->owner, launcher)) {
             gyre_build_to(b, output(b, task, local, offset));
         } else {
             gyre_build_to(b, outbox(b, task, local, offset));
-            served |= bit(member);
+            served |= bit(launcher);
         }
     }
 }
@@ -102,60 +102,61 @@ void gyre_task_scan(gyre_builder_t *b, const gyre_task_t *task, int first, int e
     for (int local = first; local < end; local++) {
         if (carry)
             gyre_build_from(b, *carry);
-        gyre_task_from(b, task, first, local + (b->recipe->collective == GYRE_SCAN), 0);
+        gyre_task_from(b, task, first, local + (b->key->collective == GYRE_SCAN), 0);
         gyre_task_to(b, task, local, local + 1, 0);
         gyre_build_move(b, task->span);
     }
 }
 
-/* The members, other than the owner, that give to a task or take from it through a mailbox. */
+/* The launchers, other than the owner, that give to a task or take from it through a mailbox. */
 static uint64_t relayed(const gyre_builder_t *b, const gyre_task_t *task, phase_t phase)
 {
-    uint64_t members = 0;
+    uint64_t launchers = 0;
     int first = 0, end = b->locals;
     narrow(b, phase == COLLECT ? task->from : task->to, &first, &end);
     for (int local = first; local < end; local++)
         if ((phase == COLLECT ? gives(b, task, local) : takes(b, task, local)) &&
-            !gyre_straight(b, task->owner, b->launcher[local]))
-            members |= bit(b->launcher[local]);
-    return members;
+            !gyre_straight(b, task->owner, b->launcher_of[local]))
+            launchers |= bit(b->launcher_of[local]);
+    return launchers;
 }
 
-/* The members for whose tasks this one uses a mailbox, and those that use one for this member's tasks. */
+/* The launchers for whose tasks this one uses a mailbox, and those that use one for this launcher's tasks. */
 static void find_partners(const gyre_builder_t *b, const gyre_tasks_t *tasks, phase_t phase, uint64_t *owners,
                           uint64_t *clients)
 {
     for (int index = 0; index < tasks->count; index++) {
         gyre_task_t task = tasks->at(b, tasks->context, index);
-        if (task.owner == b->member)
+        if (task.owner == b->launcher)
             *clients |= relayed(b, &task, phase);
-        else if (relayed(b, &task, phase) & bit(b->member))
+        else if (relayed(b, &task, phase) & bit(b->launcher))
             *owners |= bit(task.owner);
     }
 }
 
-/* A fused kernel needs a counter for each sender. Between nodes nothing is fused, and several lanes need counters. */
+/* A fused kernel needs a counter for each sender. Between nodes nothing is fused, and several channels need counters.
+ */
 static void shake_hands(gyre_builder_t *b, phase_t phase, uint64_t signalled, uint64_t awaited)
 {
-    int shared = b->shape->node_count > 1 ? b->lane * PHASES + (int)phase : -1;
-    for (int member = 0; member < b->members; member++)
-        if (signalled & bit(member))
-            gyre_build_signal(b, member, shared < 0 ? b->member : shared);
-    for (int member = 0; member < b->members; member++)
-        if (awaited & bit(member))
-            gyre_build_wait(b, member, shared < 0 ? member : shared);
+    int shared = b->map->node_count > 1 ? b->channel * PHASES + (int)phase : -1;
+    for (int launcher = 0; launcher < b->launchers; launcher++)
+        if (signalled & bit(launcher))
+            gyre_build_signal(b, launcher, shared < 0 ? b->launcher : shared);
+    for (int launcher = 0; launcher < b->launchers; launcher++)
+        if (awaited & bit(launcher))
+            gyre_build_wait(b, launcher, shared < 0 ? launcher : shared);
 }
 
 void gyre_tasks_collect(gyre_builder_t *b, const gyre_tasks_t *tasks)
 {
-    if (!gyre_tasks_relay(b->shape, b->recipe))
+    if (!gyre_tasks_relay(b->map, b->key))
         return;
     uint64_t owners = 0, clients = 0;
     find_partners(b, tasks, COLLECT, &owners, &clients);
     for (int index = 0; owners && index < tasks->count; index++) {
         gyre_task_t task = tasks->at(b, tasks->context, index);
         for (int local = 0; (owners & bit(task.owner)) && local < b->locals; local++)
-            if (b->launcher[local] == b->member && gives(b, &task, local))
+            if (b->launcher_of[local] == b->launcher && gives(b, &task, local))
                 gyre_build_copy(b, task.span, input(b, &task, local, 0), inbox(b, &task, local, 0));
     }
     shake_hands(b, COLLECT, owners, clients);
@@ -167,12 +168,12 @@ static void empty_outbox(gyre_builder_t *b, const gyre_task_t *task)
     bool started = false;
     narrow(b, task->to, &first, &end);
     for (int local = first; local < end; local++) {
-        if (b->launcher[local] != b->member || !takes(b, task, local))
+        if (b->launcher_of[local] != b->launcher || !takes(b, task, local))
             continue;
         if (!started)
             gyre_build_from(b, outbox(b, task, local, 0));
         gyre_build_to(b, output(b, task, local, 0));
-        started = !gyre_is_scan(b->recipe->collective);
+        started = !gyre_is_scan(b->key->collective);
         if (!started)
             gyre_build_move(b, task->span);
     }
@@ -181,7 +182,7 @@ static void empty_outbox(gyre_builder_t *b, const gyre_task_t *task)
 
 void gyre_tasks_deliver(gyre_builder_t *b, const gyre_tasks_t *tasks)
 {
-    if (!gyre_tasks_relay(b->shape, b->recipe))
+    if (!gyre_tasks_relay(b->map, b->key))
         return;
     uint64_t owners = 0, clients = 0;
     find_partners(b, tasks, DELIVER, &owners, &clients);

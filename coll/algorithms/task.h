@@ -1,8 +1,8 @@
-/* Tasks: how data gets from the inputs of a node's ranks to the member that works on it, and on to their outputs.
+/* Tasks: how data gets from the inputs of a node's ranks to the launcher that works on it, and on to their outputs.
  *
  *     inputs ──▶ (inbox) ──▶ owner ──▶ (outbox) ──▶ outputs
  *
- * The owner of a task uses inputs and outputs straight where it may. Otherwise the members that launch for them fill
+ * The owner of a task uses inputs and outputs straight where it may. Otherwise the launchers that launch for them fill
  * its inbox beforehand and empty their outboxes afterwards. So an algorithm is written once, for any reach:
  *
  *     gyre_tasks_collect();  its own moves, from gyre_task_from() and to gyre_task_to();  gyre_tasks_deliver();
@@ -15,7 +15,7 @@
 enum { GYRE_EVERYONE = -1, GYRE_OWNERS_RANKS = -2 };
 
 typedef struct {
-    int owner;        /* a member */
+    int owner;        /* a launcher */
     gyre_span_t span; /* also says at which unit the task starts in inputs and outputs */
     int from;         /* a rank, maybe of another node, or GYRE_EVERYONE */
     int to;           /* the same, or GYRE_OWNERS_RANKS */
@@ -25,7 +25,7 @@ typedef struct {
     int outbox; /* in units. In a scan: the same place in one block for each seat */
 } gyre_task_t;
 
-/* The tasks of all the node's members. */
+/* The tasks of all the node's launchers. */
 typedef struct {
     int count;
     gyre_task_t (*at)(const gyre_builder_t *b, const void *context, int index);
@@ -43,8 +43,8 @@ void gyre_task_to(gyre_builder_t *b, const gyre_task_t *task, int first, int end
 void gyre_task_scan(gyre_builder_t *b, const gyre_task_t *task, int first, int end, const gyre_place_t *carry);
 
 /* Whether any task can need a mailbox, and the demand for that many units of them. */
-bool gyre_tasks_relay(const gyre_shape_t *shape, const gyre_recipe_t *recipe);
-void gyre_tasks_demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int units, gyre_demand_t *demand);
+bool gyre_tasks_relay(const gyre_rank_map_t *map, const gyre_schedule_key_t *key);
+void gyre_tasks_demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int units, gyre_demand_t *demand);
 
 /* Broadcast, reduce and allreduce: what a tree can do. */
 static inline bool gyre_is_spread_or_sum(int collective)

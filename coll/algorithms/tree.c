@@ -1,11 +1,11 @@
 /* The double binary tree within a node. Half of the vector goes up each tree to be reduced, and down it to be spread.
  *
- *          3                0          A member that is a leaf of one tree is inside the other,
+ *          3                0          A launcher that is a leaf of one tree is inside the other,
  *        1                2            so all have about the same to send.
- *      0   2            1   3          Reduce and broadcast hang each tree from the root's member.
+ *      0   2            1   3          Reduce and broadcast hang each tree from the root's launcher.
  *
- * Up and down are separate lanes, so that a fused kernel sends the next chunk up while this one comes down.
- * For an allreduce in rank order, both trees are the line from the first member up to the last.
+ * Up and down are separate channels, so that a fused kernel sends the next chunk up while this one comes down.
+ * For an allreduce in rank order, both trees are the line from the first launcher up to the last.
  */
 #include "coll/algorithms/cost.h"
 #include "coll/algorithms/task.h"
@@ -13,30 +13,30 @@
 #include <string.h>
 
 enum { TREES = 2, NEIGHBOURS = 3 };
-#define CROWDING 1.5 /* transfers of one chunk that share a port, where a member has one or two children */
+#define CROWDING 1.5 /* transfers of one chunk that share a port, where a launcher has one or two children */
 
 typedef struct {
     int half;
     int8_t parent[GYRE_FABRIC_MEMBERS];
 } tree_t;
 
-static tree_t find_tree(const gyre_shape_t *shape, const gyre_recipe_t *recipe, int half)
+static tree_t find_tree(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int half)
 {
     tree_t tree = {.half = half};
-    memcpy(tree.parent, shape->fabric->tree_parent[half], sizeof tree.parent);
-    for (int member = 0; recipe->in_order && member < shape->size; member++)
-        tree.parent[member] = (int8_t)(member + 1 < shape->size ? member + 1 : -1);
-    int8_t member = (int8_t)(gyre_traits[recipe->collective].rooted ? shape->member_of[recipe->root] : -1);
-    for (int8_t below = -1; member >= 0;) {
-        int8_t above = tree.parent[member];
-        tree.parent[member] = below;
-        below = member;
-        member = above;
+    memcpy(tree.parent, map->fabric->tree_parent[half], sizeof tree.parent);
+    for (int launcher = 0; key->in_order && launcher < map->size; launcher++)
+        tree.parent[launcher] = (int8_t)(launcher + 1 < map->size ? launcher + 1 : -1);
+    int8_t launcher = (int8_t)(gyre_traits[key->collective].rooted ? map->launcher_of[key->root] : -1);
+    for (int8_t below = -1; launcher >= 0;) {
+        int8_t above = tree.parent[launcher];
+        tree.parent[launcher] = below;
+        below = launcher;
+        launcher = above;
     }
     return tree;
 }
 
-/* Each edge into a member has its own counter, and the mailbox of the same number. */
+/* Each edge into a launcher has its own counter, and the mailbox of the same number. */
 static int edge(const tree_t *tree, int from, int to)
 {
     int neighbour = 0;
@@ -45,104 +45,104 @@ static int edge(const tree_t *tree, int from, int to)
     return neighbour * TREES + tree->half;
 }
 
-static bool is_leaf(const gyre_builder_t *b, const tree_t *tree, int member)
+static bool is_leaf(const gyre_builder_t *b, const tree_t *tree, int launcher)
 {
-    return !memchr(tree->parent, member, (size_t)b->members);
+    return !memchr(tree->parent, launcher, (size_t)b->launchers);
 }
 
 /* Completes a move with the children as further targets, and tells those that have something left to do. */
 static void pass_down(gyre_builder_t *b, const tree_t *tree)
 {
-    for (int child = 0; child < b->members; child++) {
-        if (tree->parent[child] == b->member && gyre_straight(b, b->member, child))
+    for (int child = 0; child < b->launchers; child++) {
+        if (tree->parent[child] == b->launcher && gyre_straight(b, b->launcher, child))
             gyre_build_to_outputs(b, child, 0, tree->half);
-        else if (tree->parent[child] == b->member)
-            gyre_build_to(b, gyre_mailbox(b, b->member, child, edge(tree, b->member, child)));
+        else if (tree->parent[child] == b->launcher)
+            gyre_build_to(b, gyre_mailbox(b, b->launcher, child, edge(tree, b->launcher, child)));
     }
     gyre_build_move(b, gyre_slice(b, tree->half, 1));
-    for (int child = 0; child < b->members; child++)
-        if (tree->parent[child] == b->member && !(gyre_straight(b, b->member, child) && is_leaf(b, tree, child)))
-            gyre_build_signal(b, child, edge(tree, b->member, child));
+    for (int child = 0; child < b->launchers; child++)
+        if (tree->parent[child] == b->launcher && !(gyre_straight(b, b->launcher, child) && is_leaf(b, tree, child)))
+            gyre_build_signal(b, child, edge(tree, b->launcher, child));
 }
 
 static void up(gyre_builder_t *b, const tree_t *tree)
 {
-    int parent = (int)tree->parent[b->member];
-    for (int child = 0; child < b->members; child++)
-        if (tree->parent[child] == b->member)
-            gyre_build_wait(b, child, edge(tree, child, b->member));
-    for (int child = 0; child < b->members; child++)
-        if (tree->parent[child] == b->member)
-            gyre_build_from(b, gyre_mailbox(b, child, b->member, edge(tree, child, b->member)));
-    gyre_build_from_inputs(b, b->member, 0, tree->half);
+    int parent = (int)tree->parent[b->launcher];
+    for (int child = 0; child < b->launchers; child++)
+        if (tree->parent[child] == b->launcher)
+            gyre_build_wait(b, child, edge(tree, child, b->launcher));
+    for (int child = 0; child < b->launchers; child++)
+        if (tree->parent[child] == b->launcher)
+            gyre_build_from(b, gyre_mailbox(b, child, b->launcher, edge(tree, child, b->launcher)));
+    gyre_build_from_inputs(b, b->launcher, 0, tree->half);
     if (parent >= 0) {
-        gyre_build_to(b, gyre_mailbox(b, b->member, parent, edge(tree, b->member, parent)));
+        gyre_build_to(b, gyre_mailbox(b, b->launcher, parent, edge(tree, b->launcher, parent)));
         gyre_build_move(b, gyre_slice(b, tree->half, 1));
-        gyre_build_signal(b, parent, edge(tree, b->member, parent));
+        gyre_build_signal(b, parent, edge(tree, b->launcher, parent));
     } else if (b->traits->rooted) {
-        gyre_build_to(b, gyre_output(b->recipe->root, 0, tree->half));
+        gyre_build_to(b, gyre_output(b->key->root, 0, tree->half));
         gyre_build_move(b, gyre_slice(b, tree->half, 1));
     } else {
-        gyre_build_to_outputs(b, b->member, 0, tree->half);
+        gyre_build_to_outputs(b, b->launcher, 0, tree->half);
         pass_down(b, tree);
     }
 }
 
 static void down(gyre_builder_t *b, const tree_t *tree)
 {
-    int parent = (int)tree->parent[b->member];
-    bool landed = parent >= 0 && gyre_straight(b, parent, b->member);
-    if (landed ? is_leaf(b, tree, b->member) : parent < 0 && b->traits->reduces)
+    int parent = (int)tree->parent[b->launcher];
+    bool landed = parent >= 0 && gyre_straight(b, parent, b->launcher);
+    if (landed ? is_leaf(b, tree, b->launcher) : parent < 0 && b->traits->reduces)
         return;
     if (parent >= 0)
-        gyre_build_wait(b, parent, edge(tree, parent, b->member));
+        gyre_build_wait(b, parent, edge(tree, parent, b->launcher));
     if (parent < 0)
-        gyre_build_from(b, gyre_input(b->recipe->root, 0, tree->half));
+        gyre_build_from(b, gyre_input(b->key->root, 0, tree->half));
     else if (landed)
         gyre_build_from(b, gyre_output(b->rank, 0, tree->half));
     else
-        gyre_build_from(b, gyre_mailbox(b, parent, b->member, edge(tree, parent, b->member)));
+        gyre_build_from(b, gyre_mailbox(b, parent, b->launcher, edge(tree, parent, b->launcher)));
     if (!landed)
-        gyre_build_to_outputs(b, b->member, 0, tree->half);
+        gyre_build_to_outputs(b, b->launcher, 0, tree->half);
     pass_down(b, tree);
 }
 
 static void build(gyre_builder_t *b)
 {
     for (int half = 0; half < TREES; half++) {
-        tree_t tree = find_tree(b->shape, b->recipe, half);
-        gyre_build_lane(b, half);
+        tree_t tree = find_tree(b->map, b->key, half);
+        gyre_build_channel(b, half);
         if (b->traits->reduces)
             up(b, &tree);
         if (!b->traits->rooted)
-            gyre_build_lane(b, TREES + half);
-        if (b->recipe->collective != GYRE_REDUCE)
+            gyre_build_channel(b, TREES + half);
+        if (b->key->collective != GYRE_REDUCE)
             down(b, &tree);
     }
 }
 
-static double edge_pace(const gyre_shape_t *shape, int from, int to)
+static double edge_pace(const gyre_rank_map_t *map, int from, int to)
 {
-    if (gyre_shape_is_one_gpu(shape))
+    if (gyre_map_is_one_gpu(map))
         return 0;
-    const gyre_link_t *link = &shape->fabric->link[from][to];
+    const gyre_link_t *link = &map->fabric->link[from][to];
     return gyre_pace(link->rate) * (link->kind == GYRE_LINK_NVLINK ? 1 : CROWDING) +
-           (link->reachable ? 0 : gyre_pace(shape->host_rate));
+           (link->reachable ? 0 : gyre_pace(map->host_rate));
 }
 
 /* The fabric's rate is for both ways at once. Going one way, an edge shares its link only with those that join the same
- * two members, leave the same port or cross between the sockets. */
-static double one_way_pace(const gyre_shape_t *shape, const tree_t *trees)
+ * two launchers, leave the same port or cross between the sockets. */
+static double one_way_pace(const gyre_rank_map_t *map, const tree_t *trees)
 {
-    const gyre_fabric_t *fabric = shape->fabric;
+    const gyre_fabric_t *fabric = map->fabric;
     int children[GYRE_FABRIC_MEMBERS] = {0}, crossings = 0;
     double pace = 0;
     for (int i = 0; i < TREES * fabric->size; i++) {
-        int member = i / TREES, parent = (int)trees[i % TREES].parent[member];
+        int launcher = i / TREES, parent = (int)trees[i % TREES].parent[launcher];
         if (parent < 0)
             continue;
-        const gyre_link_t *link = &fabric->link[parent][member];
-        int sharing = link->kind == GYRE_LINK_NVLINK   ? 1 + (trees[0].parent[member] == trees[1].parent[member])
+        const gyre_link_t *link = &fabric->link[parent][launcher];
+        int sharing = link->kind == GYRE_LINK_NVLINK   ? 1 + (trees[0].parent[launcher] == trees[1].parent[launcher])
                       : link->kind == GYRE_LINK_SYSTEM ? ++crossings
                                                        : ++children[parent];
         pace = gyre_larger(pace, sharing * gyre_pace(link->rate));
@@ -150,40 +150,40 @@ static double one_way_pace(const gyre_shape_t *shape, const tree_t *trees)
     return pace;
 }
 
-static bool demand(const gyre_shape_t *shape, const gyre_recipe_t *recipe, gyre_demand_t *demand)
+static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand)
 {
-    if (!gyre_is_spread_or_sum(recipe->collective) || gyre_shape_members(shape) == 1)
+    if (!gyre_is_spread_or_sum(key->collective) || gyre_map_launchers(map) == 1)
         return false;
-    if (recipe->in_order && (recipe->collective != GYRE_ALLREDUCE || shape->seats > 1))
+    if (key->in_order && (key->collective != GYRE_ALLREDUCE || map->seats > 1))
         return false;
-    int size = shape->fabric->size, height = 0;
+    int size = map->fabric->size, height = 0;
     double slowest = 0; /* of the ways from a leaf to the top */
     gyre_edges_t edges = {0};
-    tree_t trees[TREES] = {find_tree(shape, recipe, 0), find_tree(shape, recipe, 1)};
+    tree_t trees[TREES] = {find_tree(map, key, 0), find_tree(map, key, 1)};
     for (const tree_t *tree = trees; tree < trees + TREES; tree++) {
-        for (int member = 0; member < size; member++) {
+        for (int launcher = 0; launcher < size; launcher++) {
             int depth = 0;
             double pace = 0;
-            for (int at = member; tree->parent[at] >= 0; at = (int)tree->parent[at], depth++)
-                pace += edge_pace(shape, at, tree->parent[at]);
+            for (int at = launcher; tree->parent[at] >= 0; at = (int)tree->parent[at], depth++)
+                pace += edge_pace(map, at, tree->parent[at]);
             height = depth > height ? depth : height;
             slowest = gyre_larger(slowest, pace);
             if (depth > 0)
-                gyre_edges_add(&edges, shape, member, tree->parent[member], shape->fabric->tree_rate);
+                gyre_edges_add(&edges, map, launcher, tree->parent[launcher], map->fabric->tree_rate);
         }
     }
-    int ways = recipe->collective == GYRE_ALLREDUCE ? 2 : 1;
-    if (recipe->in_order || (ways == 1 && shape->crowd == 1))
-        edges.pace = gyre_shape_is_one_gpu(shape) ? 0 : ways * one_way_pace(shape, trees);
+    int ways = key->collective == GYRE_ALLREDUCE ? 2 : 1;
+    if (key->in_order || (ways == 1 && map->crowd == 1))
+        edges.pace = gyre_map_is_one_gpu(map) ? 0 : ways * one_way_pace(map, trees);
     int mailboxes = TREES * (size <= NEIGHBOURS ? size - 1 : NEIGHBOURS);
-    bool lands = !recipe->pushes && !edges.through_host && recipe->collective != GYRE_REDUCE;
-    bool uses_scratch = edges.direct && (recipe->pushes || recipe->collective != GYRE_BCAST);
+    bool lands = !key->pushes && !edges.through_host && key->collective != GYRE_REDUCE;
+    bool uses_scratch = edges.direct && (key->pushes || key->collective != GYRE_BCAST);
     *demand = (gyre_demand_t){.units = TREES,
                               .work[GYRE_SLOT_SCRATCH] = uses_scratch ? mailboxes : 0,
                               .work[GYRE_SLOT_HOST] = edges.through_host ? mailboxes : 0,
-                              .lanes = TREES * ways,
+                              .channels = TREES * ways,
                               .moves = ways * height + !lands,
-                              .lane_moves = 1,
+                              .channel_moves = 1,
                               .busy = edges.pace / TREES,
                               .path = gyre_larger(edges.pace, slowest * ways) / TREES,
                               .passes = (2 * ways - 1.5 * lands) * (size - 1) / size};

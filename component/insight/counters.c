@@ -31,26 +31,26 @@ static int size_class_of(size_t size)
 /* All blocks together, so that the leaves of a gather count it in the same class as its root. */
 static size_t size_of(const gyre_event_t *event)
 {
-    const gyre_traits_t *traits = &gyre_traits[event->call->ask.collective];
-    if (traits->rooted && !traits->varies && !gyre_is_vector(event->call->ask.collective) &&
+    const gyre_traits_t *traits = &gyre_traits[event->call->sig.collective];
+    if (traits->rooted && !traits->varies && !gyre_is_vector(event->call->sig.collective) &&
         !OMPI_COMM_IS_INTER(event->module->comm))
-        return event->call->ask.bytes * (size_t)event->module->group.courier.size;
+        return event->call->sig.bytes * (size_t)event->module->oob.size;
     return event->bytes;
 }
 
 static double bus_factor(const gyre_event_t *event)
 {
-    const gyre_traits_t *traits = &gyre_traits[event->call->ask.collective];
-    int ranks = event->module->group.courier.size;
+    const gyre_traits_t *traits = &gyre_traits[event->call->sig.collective];
+    int ranks = event->module->oob.size;
     if (traits->neighbours || OMPI_COMM_IS_INTER(event->module->comm))
         return 1;
-    return ranks == 1 ? 0 : gyre_bus_factor(event->call->ask.collective, ranks);
+    return ranks == 1 ? 0 : gyre_bus_factor(event->call->sig.collective, ranks);
 }
 
 static uint32_t culprit_of(const gyre_event_t *event)
 {
-    gyre_courier_t *courier = &event->module->group.courier;
-    return event->call->culprit < 0 ? 0 : (uint32_t)courier->process(courier, event->call->culprit) + 1;
+    gyre_oob_t *oob = &event->module->oob;
+    return event->call->culprit < 0 ? 0 : (uint32_t)oob->process(oob, event->call->culprit) + 1;
 }
 
 void gyre_sums_add(gyre_sums_t *sums, const gyre_sums_t *other)
@@ -74,12 +74,12 @@ void gyre_counters_count(const gyre_event_t *event)
     size_t size = size_of(event);
     gyre_sums_t sums = {1, event->bytes, event->ended - event->began, (double)size * bus_factor(event)};
     pthread_mutex_lock(&lock);
-    gyre_sums_add(&own.sums[call->ask.collective][way_of(event)][size_class_of(size)], &sums);
+    gyre_sums_add(&own.sums[call->sig.collective][way_of(event)][size_class_of(size)], &sums);
     own.waited_ns += call->waited_ns;
     if (gyre_event_fell_back(event))
-        add_fallbacks(&own.fallbacks[call->reason][call->ask.collective], &(gyre_fallbacks_t){1, culprit_of(event)});
+        add_fallbacks(&own.fallbacks[call->reason][call->sig.collective], &(gyre_fallbacks_t){1, culprit_of(event)});
     if (event->path == GYRE_PATH_NATIVE && call->detour)
-        add_fallbacks(&own.detours[call->detour][call->ask.collective], &(gyre_fallbacks_t){1, 0});
+        add_fallbacks(&own.detours[call->detour][call->sig.collective], &(gyre_fallbacks_t){1, 0});
     pthread_mutex_unlock(&lock);
 }
 

@@ -4,6 +4,8 @@
 
 #include "component/insight/event.h"
 
+#include "base/stats.h"
+
 /* Size classes: under 64 bytes, then each four times the last, then 1 GiB and more. */
 enum { GYRE_SIZE_CLASSES = 14 };
 
@@ -51,7 +53,7 @@ void gyre_counters_copy(gyre_counters_t *copy);
 void gyre_counters_merge(gyre_counters_t *counters, const gyre_counters_t *other);
 void gyre_sums_add(gyre_sums_t *sums, const gyre_sums_t *other);
 
-/* X(member of gyre_totals_t): the engine's own counters, under the names that all formats use. */
+/* X(member of gyre_stats_t): the engine's own counters, under the names that all formats use. */
 #define GYRE_TRANSPORT_TOTALS(X) X(ipc) X(shm) X(verbs) X(pml)
 #define GYRE_DRIVER_TOTALS(X) X(stepped) X(fused) X(ll)
 

@@ -95,9 +95,9 @@ static void print_fallbacks(FILE *file)
 static void print_metrics(FILE *file)
 {
 #define TRANSPORT(name)                                                                                                \
-    fprintf(file, "gyre_transport_bytes_total{%s,transport=\"" #name "\"} %" PRIu64 "\n", labels, totals.name);
+    fprintf(file, "gyre_transport_bytes_total{%s,transport=\"" #name "\"} %" PRIu64 "\n", labels, gyre_stats.name);
 #define DRIVER(name)                                                                                                   \
-    fprintf(file, "gyre_driver_calls_total{%s,driver=\"" #name "\"} %" PRIu64 "\n", labels, totals.name);
+    fprintf(file, "gyre_driver_calls_total{%s,driver=\"" #name "\"} %" PRIu64 "\n", labels, gyre_stats.name);
     print_sums(file, CALLS, "calls", "Collective calls that have finished.");
     print_sums(file, BYTES, "call_bytes", "Bytes in the larger buffer of each call.");
     print_sums(file, SECONDS, "call_seconds", "Time from the start of each call to its end.");
@@ -105,7 +105,6 @@ static void print_metrics(FILE *file)
     print_head(file, "wait_seconds", "Time spent in votes, waiting for other ranks.");
     fprintf(file, "gyre_wait_seconds_total{%s} ", labels);
     print_seconds(file, gyre_counters_waited_ns());
-    gyre_totals_t totals = gyre_engine_totals();
     print_head(file, "transport_bytes", "Bytes that native calls moved between ranks.");
     GYRE_TRANSPORT_TOTALS(TRANSPORT)
     print_head(file, "driver_calls", "Native calls, by how their schedule was run.");

@@ -36,8 +36,7 @@ static void print_total(FILE *file, const char *name, uint64_t value, int *print
 
 static void print_report(FILE *file)
 {
-#define PRINT(name) print_total(file, #name, totals.name, &printed);
-    gyre_totals_t totals = gyre_engine_totals();
+#define PRINT(name) print_total(file, #name, gyre_stats.name, &printed);
     fprintf(file, "{\n  \"rank\": %d,\n  \"calls\": [", own_rank);
     print_calls(file);
     fprintf(file, "\n  ],\n  \"transports\": {");

@@ -109,8 +109,8 @@ static void put_arguments(const gyre_event_t *event)
     const char *name = event->module->comm->c_name;
     char comm[GYRE_ESCAPED_BYTES(MPI_MAX_OBJECT_NAME)];
     put(",\"args\":{\"communicator\":\"%s\",\"ranks\":%d,\"bytes\":%zu,\"path\":\"%s\"",
-        gyre_text_escape(GYRE_FOR_JSON, name ? name : "", comm, sizeof comm), event->module->group.courier.size,
-        event->bytes, gyre_path_names[event->path]);
+        gyre_text_escape(GYRE_FOR_JSON, name ? name : "", comm, sizeof comm), event->module->oob.size, event->bytes,
+        gyre_path_names[event->path]);
     if (event->path == GYRE_PATH_NATIVE)
         put(",\"algorithm\":\"%s\"", gyre_algorithm_names[call->algorithm]);
     else if (gyre_event_fell_back(event))
@@ -124,8 +124,8 @@ static void put_arguments(const gyre_event_t *event)
 static void put_event(const gyre_event_t *event)
 {
     char name[GYRE_CALL_NAME_BYTES];
-    gyre_call_name(&event->call->ask, name);
-    if (event->call->ask.form == GYRE_BLOCKING) {
+    gyre_call_name(&event->call->sig, name);
+    if (event->call->sig.form == GYRE_BLOCKING) {
         put_head(name, 'X', event->began);
         put(",\"dur\":" MICROSECONDS, IN_MICROSECONDS(event->ended - event->began));
         put_arguments(event);

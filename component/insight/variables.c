@@ -13,7 +13,7 @@ typedef struct {
     const char *name;
     int class;
     measure_t measure;
-    size_t which; /* a path, or an offset in gyre_totals_t */
+    size_t which; /* a path, or an offset in gyre_stats_t */
     const char *help;
 } variable_t;
 
@@ -27,9 +27,9 @@ typedef struct {
     {#name "_bytes", AGGREGATE, BYTES, path, "Bytes in the larger buffer of each " #name " call"}, \
     {#name "_time", TIMER, SECONDS, path, "Seconds from the start of each " #name " call to its end"},
 #define TRANSPORT(name) \
-    {#name "_bytes", AGGREGATE, TOTAL, offsetof(gyre_totals_t, name), "Bytes that native calls moved by " #name},
+    {#name "_bytes", AGGREGATE, TOTAL, offsetof(gyre_stats_t, name), "Bytes that native calls moved by " #name},
 #define DRIVER(name) \
-    {#name "_calls", COUNTER, TOTAL, offsetof(gyre_totals_t, name), "Native calls whose schedule ran " #name},
+    {#name "_calls", COUNTER, TOTAL, offsetof(gyre_stats_t, name), "Native calls whose schedule ran " #name},
 
 static const variable_t variables[] = {
     PATH(native, GYRE_PATH_NATIVE)
@@ -59,7 +59,6 @@ static uint64_t of_path(gyre_path_t path, measure_t measure)
 static uint64_t value_of(const variable_t *variable)
 {
     uint64_t value = 0;
-    gyre_totals_t totals;
     switch (variable->measure) {
     case FALLBACKS:
         for (int reason = 0; reason < GYRE_REASON_COUNT; reason++)
@@ -69,8 +68,7 @@ static uint64_t value_of(const variable_t *variable)
     case WAITED:
         return gyre_counters_waited_ns();
     case TOTAL:
-        totals = gyre_engine_totals();
-        memcpy(&value, (const char *)&totals + variable->which, sizeof value);
+        memcpy(&value, (const char *)&gyre_stats + variable->which, sizeof value);
         return value;
     default:
         return of_path((gyre_path_t)variable->which, variable->measure);

@@ -17,11 +17,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static own_account_t own[OWN_ACCOUNTS + 1]; /* the last takes what finds no room, and is never read */
 static size_t own_count;
 
-static own_account_t *find_account(gyre_courier_t *courier)
+static own_account_t *find_account(gyre_oob_t *oob)
 {
     uint64_t key = 0;
-    for (int rank = 0; rank < courier->size; rank++) {
-        uint64_t process = courier->process(courier, rank), hash = gyre_hash(GYRE_HASH_SEED, &process, sizeof process);
+    for (int rank = 0; rank < oob->size; rank++) {
+        uint64_t process = oob->process(oob, rank), hash = gyre_hash(GYRE_HASH_SEED, &process, sizeof process);
         key += gyre_hash(hash, &hash, sizeof hash); /* sums of single hashes of neighbouring numbers collide */
     }
     pthread_mutex_lock(&lock);
@@ -40,18 +40,18 @@ static uint64_t wait_in(const gyre_event_t *event)
     const gyre_call_t *call = event->call;
     if (call->waited_ns)
         return call->waited_ns;
-    return call->ask.form == GYRE_BLOCKING && gyre_traits[call->ask.collective].meets ? event->ended - event->began : 0;
+    return call->sig.form == GYRE_BLOCKING && gyre_traits[call->sig.collective].meets ? event->ended - event->began : 0;
 }
 
 void gyre_waits_count(const gyre_event_t *event)
 {
     gyre_module_t *module = event->module;
     uint64_t ns = wait_in(event);
-    if (ns == 0 || module->group.courier.size == 1 || OMPI_COMM_IS_INTER(module->comm))
+    if (ns == 0 || module->oob.size == 1 || OMPI_COMM_IS_INTER(module->comm))
         return;
     own_account_t *account = atomic_load_explicit(&module->account, memory_order_relaxed);
     if (!account)
-        module->account = account = find_account(&module->group.courier);
+        module->account = account = find_account(&module->oob);
     atomic_fetch_add_explicit(&account->ns, ns, memory_order_relaxed);
 }
 

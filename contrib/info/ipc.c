@@ -114,7 +114,7 @@ static bool launch_swap(const probe_t *probe, gyre_device_t *device, int peer, C
     const size_t written = offsetof(slot_t, written), read = offsetof(slot_t, read);
     int self = probe->job->node_rank;
     gyre_batch_t batch;
-    gyre_batch_init(&batch, device, (gyre_reduction_t){GYRE_REDUCTION(GYRE_TYPE_UINT8, GYRE_OP_SUM), 1}, false);
+    gyre_batch_init(&batch, device, (gyre_reduction_t){GYRE_REDUCTION(GYRE_TYPE_UINT8, GYRE_REDOP_SUM), 1}, false);
     gyre_batch_move(&batch, sizeof(mark_t), 1, 1,
                     (uint64_t[]){slot_at(probe->memory, self, written), slot_at(mapping, self, written)});
     gyre_batch_move(&batch, sizeof(mark_t), 1, 1,

@@ -83,8 +83,8 @@ static void print_forecast(const gyre_survey_t *survey, int index)
     }
     printf("\"algorithm\": \"%s\", \"driver\": \"%s\", \"chunk\": %zu, \"microseconds\": %.2f, \"bus_rate\": %.2f, "
            "\"forced\": {",
-           gyre_algorithm_names[choice->recipe.algorithm], gyre_survey_driver(choice), choice->chunk,
-           choice->microseconds, forecast->bus_rate);
+           gyre_algorithm_names[choice->key.algorithm], gyre_survey_driver(choice), choice->chunk, choice->microseconds,
+           forecast->bus_rate);
     int printed = 0;
     for (int algorithm = GYRE_ALGORITHM_AUTO + 1; algorithm < GYRE_ALGORITHMS; algorithm++)
         if (forecast->plan[algorithm].depth > 0)

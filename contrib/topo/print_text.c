@@ -124,7 +124,7 @@ static void print_forecast(const gyre_forecast_t *forecast)
         puts("staged through the host: gyre has no plan for this");
         return;
     }
-    printf("%-10s%-8s%11.1f%10.1f  |", gyre_algorithm_names[choice->recipe.algorithm], gyre_survey_driver(choice),
+    printf("%-10s%-8s%11.1f%10.1f  |", gyre_algorithm_names[choice->key.algorithm], gyre_survey_driver(choice),
            choice->microseconds, forecast->bus_rate);
     for (int algorithm = GYRE_ALGORITHM_AUTO + 1; algorithm < GYRE_ALGORITHMS; algorithm++) {
         if (forecast->plan[algorithm].depth > 0)

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "coll/algorithms/shape.h"
+#include "coll/algorithms/rank_map.h"
 #include "topo/rates.h"
 
 enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
@@ -15,28 +15,28 @@ enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
 #define NET_LATENCY 4.0F      /* microseconds, as the engine assumes for verbs */
 #define ASSUMED_NET_RATE 8.0F /* GB/s for each rank, as the engine assumes where the model shows no NIC */
 
-static void predict(const gyre_shape_t *shape, gyre_collective_t collective, gyre_forecast_t *forecast)
+static void predict(const gyre_rank_map_t *map, gyre_collective_t collective, gyre_forecast_t *forecast)
 {
-    size_t blocks = gyre_blocks_of(collective, shape->size);
-    gyre_question_t question = {.collective = collective,
+    size_t blocks = gyre_blocks_of(collective, map->size);
+    gyre_plan_key_t key = {.collective = collective,
                                 .block_bytes = gyre_divide_up(forecast->bytes, blocks),
-                                .may_fuse = shape->crowd == 1,
+                                .may_fuse = map->crowd == 1,
                                 .device_budget = SCRATCH_BYTES,
                                 .host_budget = HOST_SCRATCH_BYTES};
     for (int algorithm = GYRE_ALGORITHM_AUTO; algorithm < GYRE_ALGORITHMS; algorithm++) {
         gyre_plan_t *plan = &forecast->plan[algorithm];
-        question.algorithm = (gyre_algorithm_t)algorithm;
-        if (gyre_plan_choose(shape, &question, plan) != GYRE_OK ||
-            (algorithm != GYRE_ALGORITHM_AUTO && plan->recipe.algorithm != algorithm))
+        key.algorithm = (gyre_algorithm_t)algorithm;
+        if (gyre_plan_choose(map, &key, plan) != GYRE_OK ||
+            (algorithm != GYRE_ALGORITHM_AUTO && plan->key.algorithm != algorithm))
             *plan = (gyre_plan_t){0};
     }
     const gyre_plan_t *choice = &forecast->plan[GYRE_ALGORITHM_AUTO];
     if (choice->depth > 0 && choice->microseconds > 0)
-        forecast->bus_rate = (double)forecast->bytes * gyre_bus_factor(collective, shape->size) / choice->microseconds /
+        forecast->bus_rate = (double)forecast->bytes * gyre_bus_factor(collective, map->size) / choice->microseconds /
                              BYTES_PER_US_AT_1_GBPS;
 }
 
-static gyre_status_t make_shape(const gyre_survey_t *survey, const int32_t *identity, gyre_shape_t *shape)
+static gyre_status_t make_map(const gyre_survey_t *survey, const int32_t *identity, gyre_rank_map_t *map)
 {
     int ranks = survey->count * survey->nodes;
     uint64_t *node_keys = malloc((size_t)ranks * sizeof *node_keys);
@@ -44,16 +44,16 @@ static gyre_status_t make_shape(const gyre_survey_t *survey, const int32_t *iden
         return GYRE_ERR_MEMORY;
     for (int rank = 0; rank < ranks; rank++)
         node_keys[rank] = (uint64_t)(rank / survey->count);
-    gyre_status_t status = gyre_shape_init(shape, ranks, node_keys);
+    gyre_status_t status = gyre_map_init(map, ranks, node_keys);
     free(node_keys);
     if (status != GYRE_OK)
         return status;
-    gyre_shape_set_fabric(shape, &survey->fabric, identity, identity);
-    shape->net_latency = NET_LATENCY;
+    gyre_map_set_fabric(map, &survey->fabric, identity, identity);
+    map->net_latency = NET_LATENCY;
     for (int member = 0; member < survey->count; member++)
-        shape->net_rate = gyre_rate_limit(shape->net_rate, survey->fabric.nic_rate[member]);
-    if (shape->net_rate == 0)
-        shape->net_rate = ASSUMED_NET_RATE;
+        map->net_rate = gyre_rate_limit(map->net_rate, survey->fabric.nic_rate[member]);
+    if (map->net_rate == 0)
+        map->net_rate = ASSUMED_NET_RATE;
     return GYRE_OK;
 }
 
@@ -69,8 +69,8 @@ gyre_status_t gyre_survey_make(gyre_survey_t *survey)
     }
     gyre_fabric_find(survey->machine, members, survey->count, NULL, &survey->fabric);
 
-    gyre_shape_t shape;
-    gyre_status_t status = make_shape(survey, identity, &shape);
+    gyre_rank_map_t map;
+    gyre_status_t status = make_map(survey, identity, &map);
     if (status != GYRE_OK) {
         gyre_warn("cannot lay out %d nodes: %s", survey->nodes, gyre_status_text(status));
         return status;
@@ -78,9 +78,9 @@ gyre_status_t gyre_survey_make(gyre_survey_t *survey)
     size_t bytes = SMALLEST_BYTES;
     for (int i = 0; i < GYRE_SURVEY_SIZES; i++, bytes *= SIZE_STEP) {
         survey->forecast[i] = (gyre_forecast_t){.bytes = bytes};
-        predict(&shape, survey->collective, &survey->forecast[i]);
+        predict(&map, survey->collective, &survey->forecast[i]);
     }
-    gyre_shape_free(&shape);
+    gyre_map_free(&map);
     return GYRE_OK;
 }
 

@@ -26,19 +26,19 @@ template <typename Value, typename Index> struct pair {
 template <int OP, typename T> GYRE_DEVICE T integer(T a, T b)
 {
     switch (OP) {
-    case GYRE_OP_SUM:
+    case GYRE_REDOP_SUM:
         return T(a + b);
-    case GYRE_OP_PROD:
+    case GYRE_REDOP_PROD:
         return T(1U * a * b);
-    case GYRE_OP_LAND:
+    case GYRE_REDOP_LAND:
         return T(a && b);
-    case GYRE_OP_LOR:
+    case GYRE_REDOP_LOR:
         return T(a || b);
-    case GYRE_OP_LXOR:
+    case GYRE_REDOP_LXOR:
         return T(!a != !b);
-    case GYRE_OP_BAND:
+    case GYRE_REDOP_BAND:
         return T(a & b);
-    case GYRE_OP_BOR:
+    case GYRE_REDOP_BOR:
         return T(a | b);
     default:
         return T(a ^ b);
@@ -47,12 +47,12 @@ template <int OP, typename T> GYRE_DEVICE T integer(T a, T b)
 
 template <int OP, typename T> GYRE_DEVICE T ordered(T a, T b)
 {
-    return (OP == GYRE_OP_MIN ? b < a : b > a) ? b : a;
+    return (OP == GYRE_REDOP_MIN ? b < a : b > a) ? b : a;
 }
 
 template <int OP, typename T> GYRE_DEVICE T real(T a, T b)
 {
-    return OP == GYRE_OP_SUM ? a + b : OP == GYRE_OP_PROD ? a * b : ordered<OP>(a, b);
+    return OP == GYRE_REDOP_SUM ? a + b : OP == GYRE_REDOP_PROD ? a * b : ordered<OP>(a, b);
 }
 
 template <int OP> GYRE_DEVICE uint16_t half(uint16_t a, uint16_t b)
@@ -67,7 +67,7 @@ template <typename T> GYRE_DEVICE complex<T> times(complex<T> a, complex<T> b)
 
 template <int OP, typename T> GYRE_DEVICE T locate(T a, T b)
 {
-    bool better = OP == GYRE_OP_MINLOC ? b.value < a.value : b.value > a.value;
+    bool better = OP == GYRE_REDOP_MINLOC ? b.value < a.value : b.value > a.value;
     return better || (b.value == a.value && b.index < a.index) ? b : a;
 }
 
@@ -84,8 +84,8 @@ template <typename T, T (*APPLY)(T, T)> GYRE_DEVICE gyre_vector_t each(gyre_vect
     return a;
 }
 
-#define GYRE_CASE(type, op) case GYRE_REDUCTION(GYRE_TYPE_##type, GYRE_OP_##op):
-#define GYRE_APPLY(type, op, T, function) GYRE_CASE(type, op) return each<T, function<GYRE_OP_##op>>(a, b);
+#define GYRE_CASE(type, op) case GYRE_REDUCTION(GYRE_TYPE_##type, GYRE_REDOP_##op):
+#define GYRE_APPLY(type, op, T, function) GYRE_CASE(type, op) return each<T, function<GYRE_REDOP_##op>>(a, b);
 #define GYRE_BOTH_SIGNS(bits, op) GYRE_CASE(INT##bits, op) GYRE_APPLY(UINT##bits, op, uint##bits##_t, integer)
 #define GYRE_ORDERED(type, T) GYRE_APPLY(type, MIN, T, ordered) GYRE_APPLY(type, MAX, T, ordered)
 #define GYRE_LOCATED(type, T) GYRE_APPLY(type, MINLOC, T, locate) GYRE_APPLY(type, MAXLOC, T, locate)
@@ -133,10 +133,10 @@ GYRE_OUTLINED gyre_vector_t combine_any(gyre_vector_t a, gyre_vector_t b, unsign
 /* Floating-point sums are most of what programs ask for, and skip the call. */
 GYRE_DEVICE gyre_vector_t combine(gyre_vector_t a, gyre_vector_t b, unsigned code)
 {
-    if (code == GYRE_REDUCTION(GYRE_TYPE_FLOAT, GYRE_OP_SUM))
-        return each<float, real<GYRE_OP_SUM>>(a, b);
-    if (code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE, GYRE_OP_SUM))
-        return each<double, real<GYRE_OP_SUM>>(a, b);
+    if (code == GYRE_REDUCTION(GYRE_TYPE_FLOAT, GYRE_REDOP_SUM))
+        return each<float, real<GYRE_REDOP_SUM>>(a, b);
+    if (code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE, GYRE_REDOP_SUM))
+        return each<double, real<GYRE_REDOP_SUM>>(a, b);
     return combine_any(a, b, code);
 }
 

@@ -13,7 +13,7 @@ namespace gyre
 template <typename T> struct adding {
     GYRE_METHOD gyre_vector_t operator()(gyre_vector_t a, gyre_vector_t b) const
     {
-        return each<T, real<GYRE_OP_SUM>>(a, b);
+        return each<T, real<GYRE_REDOP_SUM>>(a, b);
     }
 };
 
@@ -85,11 +85,11 @@ template <unsigned MOST> GYRE_DEVICE void run_even(const gyre_moves_head_t &head
     unsigned code = head.reduction.code;
     if (MOST == GYRE_FEW_SOURCES && head.sources == 1)
         move_even<1>(head, move, combining{code});
-    else if (code == GYRE_REDUCTION(GYRE_TYPE_FLOAT, GYRE_OP_SUM) ||
-             code == GYRE_REDUCTION(GYRE_TYPE_FLOAT_COMPLEX, GYRE_OP_SUM))
+    else if (code == GYRE_REDUCTION(GYRE_TYPE_FLOAT, GYRE_REDOP_SUM) ||
+             code == GYRE_REDUCTION(GYRE_TYPE_FLOAT_COMPLEX, GYRE_REDOP_SUM))
         reduce_even<MOST>(head, move, adding<float>{});
-    else if (code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE, GYRE_OP_SUM) ||
-             code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE_COMPLEX, GYRE_OP_SUM))
+    else if (code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE, GYRE_REDOP_SUM) ||
+             code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE_COMPLEX, GYRE_REDOP_SUM))
         reduce_even<MOST>(head, move, adding<double>{});
     else
         reduce_even<MOST>(head, move, combining{code});

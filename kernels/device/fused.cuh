@@ -1,7 +1,7 @@
 /* Run a whole schedule in one launch.
  *
- * Row y of the grid runs lane y. Block x of a row owns the x-th slice of every unit and the x-th flag of every counter,
- * so it waits only for block x of other lanes and ranks, and the grid needs no barrier.
+ * Row y of the grid runs channel y. Block x of a row owns the x-th slice of every unit and the x-th flag of every
+ * counter, so it waits only for block x of other channels and ranks, and the grid needs no barrier.
  *
  * Ordering: a signal is a block barrier and a releasing store. A wait is an acquiring poll and a barrier.
  *
@@ -32,7 +32,7 @@ constexpr unsigned NOWHERE = ~0U;
 GYRE_DEVICE position_t find_start(const gyre_fused_head_t &head, unsigned index)
 {
     if (!head.resumes)
-        return {gyre_block_y() ? head.lane_end[gyre_block_y() - 1] : 0U, 0};
+        return {gyre_block_y() ? head.channel_end[gyre_block_y() - 1] : 0U, 0};
     auto mark = gyre_load<uint64_t>(head.bookmarks + index * sizeof(uint64_t));
     if (mark >> 32 != uint32_t(head.epoch))
         return {NOWHERE, 0};
@@ -128,7 +128,7 @@ GYRE_DEVICE bool run_flag(const gyre_fused_head_t &head, const chunk_t &chunk, c
 /* Returns where it stopped. */
 GYRE_DEVICE position_t run_chunks(const gyre_fused_head_t &head, const uint64_t *word, position_t start)
 {
-    unsigned lane = gyre_block_y(), at = start.word;
+    unsigned channel = gyre_block_y(), at = start.word;
     chunk_t chunk = {};
     chunk.index = start.round;
     chunk.slice = share(share(head.chunk, head.units), gyre_grid_x());
@@ -137,7 +137,7 @@ GYRE_DEVICE position_t run_chunks(const gyre_fused_head_t &head, const uint64_t 
         chunk.length = head.block_bytes - begin < head.chunk ? head.block_bytes - begin : head.chunk;
         chunk.unit = share(chunk.length, head.units);
         chunk.scratch_at = chunk.index % head.depth * head.scratch_stride + gyre_block_x() * chunk.slice;
-        while (at < head.lane_end[lane]) {
+        while (at < head.channel_end[channel]) {
             gyre_instruction_t step = {word[at]};
             if (step.is.kind == GYRE_FUSED_MOVE) {
                 run_move(head, chunk, word + at);
@@ -148,12 +148,12 @@ GYRE_DEVICE position_t run_chunks(const gyre_fused_head_t &head, const uint64_t 
                 return {at, chunk.index};
             }
         }
-        at = lane ? head.lane_end[lane - 1] : 0;
+        at = channel ? head.channel_end[channel - 1] : 0;
     }
     return {NOWHERE, 0};
 }
 
-GYRE_DEVICE void run_lane(const gyre_fused_head_t &head, const uint64_t *word)
+GYRE_DEVICE void run_channel(const gyre_fused_head_t &head, const uint64_t *word)
 {
     position_t at = find_start(head, block_index());
     if (at.word == NOWHERE)

@@ -61,7 +61,7 @@ GYRE_MOVE_KERNELS(gyre_even_many, gyre::run_even<GYRE_ALIKE_SOURCES>, 5)
 GYRE_MOVE_KERNELS(gyre_shifted_few, gyre::run_shifted<GYRE_FEW_SOURCES>, GYRE_FULL_SM)
 GYRE_MOVE_KERNELS(gyre_shifted_many, gyre::run_shifted<GYRE_ALIKE_SOURCES>, 4)
 GYRE_MOVE_KERNELS(gyre_move, gyre::run_moves, GYRE_RESIDENT_BLOCKS)
-GYRE_PROGRAM_KERNELS(gyre_fused, gyre::run_lane)
+GYRE_PROGRAM_KERNELS(gyre_fused, gyre::run_channel)
 GYRE_PROGRAM_KERNELS(gyre_polled, gyre::run_polled)
 
 GYRE_KERNEL(gyre_pack, gyre_pack_t, GYRE_THREADS, 4)

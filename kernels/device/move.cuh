@@ -239,13 +239,13 @@ GYRE_DEVICE void finish(const gyre_finish_t &finish)
             continue;
         unsigned last = parts() * gyre_grid_y() - 1;
         if (last == 0) {
-            gyre_release_flag(finish.flag, finish.ticket);
+            gyre_release_flag(finish.flag, finish.seq);
             continue;
         }
         gyre_fence();
         if (gyre_count(finish.counter, last) == last) {
             gyre_fence();
-            gyre_store_flag(finish.flag, finish.ticket);
+            gyre_store_flag(finish.flag, finish.seq);
         }
     }
 }

@@ -103,12 +103,12 @@ GYRE_DEVICE bool move_polled(const gyre_fused_head_t &head, gyre_move_word_t mov
 /* A thread whose position stays behind has given up. */
 GYRE_DEVICE void run_polled(const gyre_fused_head_t &head, const uint64_t *word)
 {
-    unsigned lane = gyre_block_y(), end = head.lane_end[lane], stride = gyre_grid_x() * ROW;
+    unsigned channel = gyre_block_y(), end = head.channel_end[channel], stride = gyre_grid_x() * ROW;
     gyre_per_thread_t<position_t> positions;
     GYRE_EACH_THREAD (thread) {
         positions[thread] = find_start(head, block_index() * GYRE_THREADS + thread);
     }
-    for (unsigned now = lane ? head.lane_end[lane - 1] : 0; now < end;) {
+    for (unsigned now = channel ? head.channel_end[channel - 1] : 0; now < end;) {
         gyre_move_word_t move = {word[now]};
         unsigned next = now + 1 + move.is.sources + move.is.targets;
         GYRE_EACH_THREAD (thread) {

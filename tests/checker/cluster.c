@@ -40,22 +40,22 @@ gyre_machine_t *cluster_read_machine(const char *name)
     return machine;
 }
 
-gyre_question_t cluster_question(gyre_collective_t collective, size_t block_bytes)
+gyre_plan_key_t cluster_plan_key(gyre_collective_t collective, size_t block_bytes)
 {
-    return (gyre_question_t){.collective = collective,
+    return (gyre_plan_key_t){.collective = collective,
                              .block_bytes = block_bytes,
                              .device_budget = DEVICE_BUDGET,
                              .host_budget = HOST_BUDGET};
 }
 
-int cluster_gpu(const cluster_t *cluster, int member)
+int cluster_gpu(const cluster_t *cluster, int launcher)
 {
-    return cluster->layout.gpus ? member % cluster->layout.gpus : member;
+    return cluster->layout.gpus ? launcher % cluster->layout.gpus : launcher;
 }
 
-int cluster_member(const cluster_t *cluster, int rank)
+int cluster_launcher(const cluster_t *cluster, int rank)
 {
-    return cluster->member_of[cluster->shape.local_of[rank]];
+    return cluster->launcher_of[cluster->map.local_of[rank]];
 }
 
 /* A random reach need not be the same both ways. */
@@ -85,43 +85,43 @@ static gyre_fabric_t *make_fabric(const cluster_t *cluster, int count)
     return fabric;
 }
 
-static void add_node(cluster_t *cluster, int locals, int members, gyre_shape_t *worst)
+static void add_node(cluster_t *cluster, int locals, int launchers, gyre_rank_map_t *worst)
 {
-    gyre_shape_t shape = cluster->shape;
-    cluster->fabrics[locals] = make_fabric(cluster, members);
-    gyre_shape_set_fabric(&shape, cluster->fabrics[locals], cluster->member_rank, cluster->member_of);
-    shape.net_rate = shape.fabric->nic_rate[0] > 0 ? shape.fabric->nic_rate[0] : UNKNOWN_NET_RATE;
-    shape.net_latency = NET_LATENCY;
+    gyre_rank_map_t map = cluster->map;
+    cluster->fabrics[locals] = make_fabric(cluster, launchers);
+    gyre_map_set_fabric(&map, cluster->fabrics[locals], cluster->launcher_rank, cluster->launcher_of);
+    map.net_rate = map.fabric->nic_rate[0] > 0 ? map.fabric->nic_rate[0] : UNKNOWN_NET_RATE;
+    map.net_latency = NET_LATENCY;
     if (!worst->fabric)
-        *worst = shape;
-    worst->all_reachable &= shape.all_reachable;
-    worst->all_switched &= shape.all_switched;
-    worst->port_rate = shape.port_rate < worst->port_rate ? shape.port_rate : worst->port_rate;
+        *worst = map;
+    worst->all_reachable &= map.all_reachable;
+    worst->all_switched &= map.all_switched;
+    worst->port_rate = map.port_rate < worst->port_rate ? map.port_rate : worst->port_rate;
 }
 
 cluster_t *cluster_make(layout_t layout)
 {
     cluster_t *cluster = allocate(1, sizeof *cluster);
     uint64_t *one_node = allocate((size_t)layout.size, sizeof *one_node);
-    if (gyre_shape_init(&cluster->shape, layout.size, layout.node_keys ? layout.node_keys : one_node) != GYRE_OK)
+    if (gyre_map_init(&cluster->map, layout.size, layout.node_keys ? layout.node_keys : one_node) != GYRE_OK)
         exit(EXIT_FAILURE);
     free(one_node);
     if (layout.machine && layout.gpus == 0)
         layout.gpus = gyre_machine_gpu_count(layout.machine);
     cluster->layout = layout;
 
-    bool shares = layout.share_launch && cluster->shape.node_count == 1 && layout.gpus > 0;
+    bool shares = layout.share_launch && cluster->map.node_count == 1 && layout.gpus > 0;
     for (int local = 0; local < GYRE_FABRIC_MEMBERS; local++) {
-        cluster->member_rank[local] = local;
-        cluster->member_of[local] = shares ? cluster_gpu(cluster, local) : local;
+        cluster->launcher_rank[local] = local;
+        cluster->launcher_of[local] = shares ? cluster_gpu(cluster, local) : local;
     }
-    gyre_shape_t worst = {0};
-    for (int node = 0; node < cluster->shape.node_count; node++) {
-        int locals = gyre_shape_node_size(&cluster->shape, node);
+    gyre_rank_map_t worst = {0};
+    for (int node = 0; node < cluster->map.node_count; node++) {
+        int locals = gyre_map_node_size(&cluster->map, node);
         if (!cluster->fabrics[locals])
             add_node(cluster, locals, shares && layout.gpus < locals ? layout.gpus : locals, &worst);
     }
-    cluster->shape = worst;
+    cluster->map = worst;
     return cluster;
 }
 
@@ -141,13 +141,13 @@ void cluster_free(cluster_t *cluster)
 {
     for (size_t i = 0; i < GYRE_LENGTH(cluster->fabrics); i++)
         free(cluster->fabrics[i]);
-    gyre_shape_free(&cluster->shape);
+    gyre_map_free(&cluster->map);
     free(cluster);
 }
 
-gyre_shape_t cluster_shape(const cluster_t *cluster, int node)
+gyre_rank_map_t cluster_shape(const cluster_t *cluster, int node)
 {
-    gyre_shape_t shape = cluster->shape;
-    shape.fabric = cluster->fabrics[gyre_shape_node_size(&shape, node)];
-    return shape;
+    gyre_rank_map_t map = cluster->map;
+    map.fabric = cluster->fabrics[gyre_map_node_size(&map, node)];
+    return map;
 }

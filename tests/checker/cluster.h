@@ -1,8 +1,8 @@
-/* A communicator as all of its ranks see it: each node's shape, on one kind of machine. */
+/* A communicator as all of its ranks see it: each node's rank map, on one kind of machine. */
 #ifndef GYRE_CHECKER_CLUSTER_H
 #define GYRE_CHECKER_CLUSTER_H
 
-#include "coll/algorithms/shape.h"
+#include "coll/algorithms/rank_map.h"
 #include "topo/machine.h"
 
 #include <stdlib.h>
@@ -24,10 +24,10 @@ typedef struct {
 
 typedef struct {
     layout_t layout;
-    gyre_shape_t shape;                              /* as the first node sees it */
+    gyre_rank_map_t map;                             /* as the first node sees it */
     gyre_fabric_t *fabrics[GYRE_FABRIC_MEMBERS + 1]; /* by the size of a node */
-    int32_t member_rank[GYRE_FABRIC_MEMBERS];
-    int32_t member_of[GYRE_FABRIC_MEMBERS];
+    int32_t launcher_rank[GYRE_FABRIC_MEMBERS];
+    int32_t launcher_of[GYRE_FABRIC_MEMBERS];
 } cluster_t;
 
 cluster_t *cluster_make(layout_t layout);
@@ -35,16 +35,16 @@ cluster_t *cluster_make(layout_t layout);
 cluster_t *cluster_of_machines(const gyre_machine_t *machine, int nodes);
 void cluster_free(cluster_t *cluster);
 
-/* The shape as the ranks of a node see it. Its member_rank is right only on one node, where alone it is used. */
-gyre_shape_t cluster_shape(const cluster_t *cluster, int node);
-int cluster_member(const cluster_t *cluster, int rank);
-int cluster_gpu(const cluster_t *cluster, int member);
+/* The rank map as the ranks of a node see it. Its launcher_rank is right only on one node, where alone it is used. */
+gyre_rank_map_t cluster_shape(const cluster_t *cluster, int node);
+int cluster_launcher(const cluster_t *cluster, int rank);
+int cluster_gpu(const cluster_t *cluster, int launcher);
 
 /* Reads tests/machines/NAME.xml below $srcdir, or exits. */
 gyre_machine_t *cluster_read_machine(const char *name);
 
-/* A question with the default budgets. */
-gyre_question_t cluster_question(gyre_collective_t collective, size_t block_bytes);
+/* A plan key with the default budgets. */
+gyre_plan_key_t cluster_plan_key(gyre_collective_t collective, size_t block_bytes);
 
 /* Zeroed memory, or exit. */
 void *allocate(size_t count, size_t bytes);

@@ -3,34 +3,34 @@
 
 enum { NO_BLOCK = -1 };
 
-static const gyre_recipe_t *recipe_of(const memory_t *memory)
+static const gyre_schedule_key_t *key_of(const memory_t *memory)
 {
-    return &memory->world->plan.recipe;
+    return &memory->world->plan.key;
 }
 
 static int count_blocks(const memory_t *memory, int slot)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe_of(memory)->collective];
-    return (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? memory->world->cluster->shape.size
+    const gyre_traits_t *traits = &gyre_traits[key_of(memory)->collective];
+    return (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? memory->world->cluster->map.size
                                                                                   : 1;
 }
 
 /* The table at the top of collective.h. */
-static bool has_buffer(const gyre_recipe_t *recipe, int rank, int slot)
+static bool has_buffer(const gyre_schedule_key_t *key, int rank, int slot)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
     bool input = slot == GYRE_SLOT_INPUT;
-    if (recipe->collective == GYRE_BCAST)
-        return input == (rank == recipe->root);
-    if (recipe->collective == GYRE_EXSCAN)
+    if (key->collective == GYRE_BCAST)
+        return input == (rank == key->root);
+    if (key->collective == GYRE_EXSCAN)
         return input || rank > 0;
-    return !traits->rooted || rank == recipe->root || input != traits->many_inputs;
+    return !traits->rooted || rank == key->root || input != traits->many_inputs;
 }
 
 static int block_length(const memory_t *memory, int rank, int slot, int block)
 {
-    const gyre_traits_t *traits = &gyre_traits[recipe_of(memory)->collective];
-    if (!has_buffer(recipe_of(memory), rank, slot) || block >= count_blocks(memory, slot))
+    const gyre_traits_t *traits = &gyre_traits[key_of(memory)->collective];
+    if (!has_buffer(key_of(memory), rank, slot) || block >= count_blocks(memory, slot))
         return NO_BLOCK;
     int longest = memory->trial->length;
     if (!traits->varies)
@@ -43,10 +43,10 @@ static int block_length(const memory_t *memory, int rank, int slot, int block)
 
 static cell_t *user_block(const memory_t *memory, int rank, int slot, int block)
 {
-    const gyre_recipe_t *recipe = recipe_of(memory);
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
-    if (memory->trial->in_place && (!traits->rooted || rank == recipe->root)) {
-        bool sums = recipe->collective == GYRE_ALLREDUCE || recipe->collective == GYRE_REDUCE;
+    const gyre_schedule_key_t *key = key_of(memory);
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
+    if (memory->trial->in_place && (!traits->rooted || rank == key->root)) {
+        bool sums = key->collective == GYRE_ALLREDUCE || key->collective == GYRE_REDUCE;
         if (sums || (traits->many_outputs && !traits->many_inputs)) {
             block = slot == GYRE_SLOT_INPUT && !sums ? rank : block;
             slot = GYRE_SLOT_OUTPUT;
@@ -74,7 +74,7 @@ static size_t work_room(const memory_t *memory, int slot)
 
 void memory_init(memory_t *memory, world_t *world, const trial_t *trial)
 {
-    int size = world->cluster->shape.size;
+    int size = world->cluster->map.size;
     *memory = (memory_t){.world = world, .trial = trial, .chunk = trial->unit * world->units};
     for (int slot = 0; slot < GYRE_SLOTS; slot++) {
         int granules =
@@ -88,7 +88,7 @@ void memory_init(memory_t *memory, world_t *world, const trial_t *trial)
             for (int at = block_length(memory, rank, GYRE_SLOT_INPUT, block) - 1; at >= 0; at--)
                 cells[at].symbol = given(rank, block, at);
         }
-        for (int at = 0; world->plan.recipe.collective == GYRE_REDUCE_LOCAL && at < trial->length; at++)
+        for (int at = 0; world->plan.key.collective == GYRE_REDUCE_LOCAL && at < trial->length; at++)
             user_block(memory, rank, GYRE_SLOT_OUTPUT, 0)[at].symbol = given(rank, 1, at);
     }
 }
@@ -131,37 +131,37 @@ cell_t *memory_find(const memory_t *memory, const gyre_place_t *place, int unit,
 /* `before` is what the rank before this one had to hold, if there was one. */
 static symbol_t expected(const memory_t *memory, int rank, int block, int at, const symbol_t *before)
 {
-    const gyre_recipe_t *recipe = recipe_of(memory);
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    const gyre_schedule_key_t *key = key_of(memory);
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
     int input_block = traits->many_inputs ? rank : 0;
     if (!traits->reduces)
-        return given(traits->many_outputs ? block : recipe->root, input_block, at);
-    if (recipe->collective == GYRE_REDUCE_LOCAL)
+        return given(traits->many_outputs ? block : key->root, input_block, at);
+    if (key->collective == GYRE_REDUCE_LOCAL)
         return combine(given(rank, 0, at), given(rank, 1, at));
-    if (recipe->collective == GYRE_SCAN || recipe->collective == GYRE_EXSCAN) {
-        symbol_t last = given(rank - (recipe->collective == GYRE_EXSCAN), 0, at);
+    if (key->collective == GYRE_SCAN || key->collective == GYRE_EXSCAN) {
+        symbol_t last = given(rank - (key->collective == GYRE_EXSCAN), 0, at);
         return before ? combine(*before, last) : last;
     }
     if (before && !traits->many_inputs)
         return *before;
     symbol_t sum = given(0, input_block, at);
-    for (int giver = 1; giver < memory->world->cluster->shape.size; giver++)
+    for (int giver = 1; giver < memory->world->cluster->map.size; giver++)
         sum = combine(sum, given(giver, input_block, at));
     return sum;
 }
 
 static bool verify_block(const memory_t *memory, int rank, int block, symbol_t *wanted)
 {
-    const gyre_recipe_t *recipe = recipe_of(memory);
+    const gyre_schedule_key_t *key = key_of(memory);
     const cell_t *cells = user_block(memory, rank, GYRE_SLOT_OUTPUT, block);
     for (int at = block_length(memory, rank, GYRE_SLOT_OUTPUT, block) - 1; at >= 0; at--) {
         symbol_t found = cells[at].symbol;
         wanted[at] = expected(memory, rank, block, at, wanted[at].tree ? &wanted[at] : NULL);
         if (found.sum != wanted[at].sum || found.tree == 0)
             return world_fail(memory->world, "wrong contents in block %d of rank %d, granule %d", block, rank, at);
-        if ((recipe->in_order || recipe->collective == GYRE_REDUCE_LOCAL) && found.tree != wanted[at].tree)
+        if ((key->in_order || key->collective == GYRE_REDUCE_LOCAL) && found.tree != wanted[at].tree)
             return world_fail(memory->world, "rank %d has a sum that was not made in rank order", rank);
-        if (recipe->collective == GYRE_ALLREDUCE &&
+        if (key->collective == GYRE_ALLREDUCE &&
             found.tree != user_block(memory, 0, GYRE_SLOT_OUTPUT, 0)[at].symbol.tree)
             return world_fail(memory->world, "ranks 0 and %d may get different bits", rank);
     }
@@ -172,8 +172,8 @@ bool memory_verify(const memory_t *memory)
 {
     symbol_t *wanted = allocate((size_t)memory->trial->length, sizeof *wanted);
     bool right = true;
-    for (int rank = 0; rank < memory->world->cluster->shape.size; rank++)
-        for (int block = 0; right && has_buffer(recipe_of(memory), rank, GYRE_SLOT_OUTPUT) &&
+    for (int rank = 0; rank < memory->world->cluster->map.size; rank++)
+        for (int block = 0; right && has_buffer(key_of(memory), rank, GYRE_SLOT_OUTPUT) &&
                             block < count_blocks(memory, GYRE_SLOT_OUTPUT);
              block++)
             right = verify_block(memory, rank, block, wanted);

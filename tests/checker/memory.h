@@ -10,9 +10,10 @@ typedef struct {
     uint32_t tree; /* also of the order in which they were combined */
 } symbol_t;
 
-/* A step of a lane's `stage`th stage, which counts from 1; so a zeroed access is none. Lanes count within a node. */
+/* A step of a channel's `stage`th stage, which counts from 1; so a zeroed access is none. Channels count within a node.
+ */
 typedef struct {
-    uint16_t lane;
+    uint16_t channel;
     uint16_t stage;
     int32_t step;
 } access_t;

@@ -33,21 +33,21 @@ static void expect(bool holds, const char *what)
     failures += !holds;
 }
 
-static double simulate(const cluster_t *cluster, const gyre_question_t *question, gyre_plan_t *plan)
+static double simulate(const cluster_t *cluster, const gyre_plan_key_t *plan_key, gyre_plan_t *plan)
 {
-    if (gyre_plan_choose(&cluster->shape, question, plan) != GYRE_OK) {
+    if (gyre_plan_choose(&cluster->map, plan_key, plan) != GYRE_OK) {
         puts("FAIL: no plan");
         exit(EXIT_FAILURE);
     }
-    return timing_simulate(cluster, plan, question->block_bytes);
+    return timing_simulate(cluster, plan, plan_key->block_bytes);
 }
 
 static double allreduce(const cluster_t *cluster, size_t bytes, gyre_algorithm_t algorithm, gyre_plan_t *plan)
 {
-    gyre_question_t question = cluster_question(GYRE_ALLREDUCE, bytes);
-    question.algorithm = algorithm;
-    question.may_fuse = true;
-    return simulate(cluster, &question, plan);
+    gyre_plan_key_t plan_key = cluster_plan_key(GYRE_ALLREDUCE, bytes);
+    plan_key.algorithm = algorithm;
+    plan_key.may_fuse = true;
+    return simulate(cluster, &plan_key, plan);
 }
 
 /* What each of `parties` must send in a large allreduce, over the time. */
@@ -62,14 +62,14 @@ typedef struct {
     double worst;
 } picks_t;
 
-static void judge_pick(const cluster_t *cluster, gyre_question_t question, picks_t *picks)
+static void judge_pick(const cluster_t *cluster, gyre_plan_key_t plan_key, picks_t *picks)
 {
     gyre_plan_t pick, plan;
-    double picked = simulate(cluster, &question, &pick), best = picked;
+    double picked = simulate(cluster, &plan_key, &pick), best = picked;
     for (int algorithm = GYRE_ALGORITHM_DIRECT; algorithm < GYRE_ALGORITHMS; algorithm++) {
-        question.algorithm = (gyre_algorithm_t)algorithm;
-        if (algorithm != pick.recipe.algorithm)
-            best = gyre_smaller(best, simulate(cluster, &question, &plan));
+        plan_key.algorithm = (gyre_algorithm_t)algorithm;
+        if (algorithm != pick.key.algorithm)
+            best = gyre_smaller(best, simulate(cluster, &plan_key, &plan));
     }
     picks->count++;
     picks->good += picked <= best * GOOD_PICK;
@@ -83,9 +83,9 @@ static picks_t judge_picks(const cluster_t *cluster, size_t largest)
     picks_t picks = {0};
     for (size_t i = 0; i < 2 * GYRE_LENGTH(collectives); i++) {
         for (size_t bytes = SMALL; bytes <= largest; bytes *= 2) {
-            gyre_question_t question = cluster_question(collectives[i / 2], bytes);
-            question.may_fuse = i % 2;
-            judge_pick(cluster, question, &picks);
+            gyre_plan_key_t plan_key = cluster_plan_key(collectives[i / 2], bytes);
+            plan_key.may_fuse = i % 2;
+            judge_pick(cluster, plan_key, &picks);
         }
     }
     return picks;
@@ -100,11 +100,11 @@ static void one_node(size_t largest)
         cluster_t *cluster = cluster_of_machines(machine, 1);
         gyre_plan_t small, large;
         double latency = allreduce(cluster, SMALL, GYRE_ALGORITHM_AUTO, &small);
-        double rate = bus_rate(cluster->shape.size, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &large));
+        double rate = bus_rate(cluster->map.size, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &large));
         picks_t picks = judge_picks(cluster, largest);
         printf("%-10s %-6s %4.0f us   %-7s %8.1f %12.1f %10d of %d %+10.0f%%\n", machines[i].name,
-               gyre_algorithm_names[small.recipe.algorithm], latency, gyre_algorithm_names[large.recipe.algorithm],
-               rate, machines[i].bus_rate, picks.good, picks.count, 100 * (picks.worst - 1));
+               gyre_algorithm_names[small.key.algorithm], latency, gyre_algorithm_names[large.key.algorithm], rate,
+               machines[i].bus_rate, picks.good, picks.count, 100 * (picks.worst - 1));
         expect(rate >= LEAST_USE * machines[i].bus_rate, "a large allreduce leaves the links idle");
         expect(rate <= machines[i].bus_rate, "the simulation is faster than the links");
         expect(picks.worst <= WORST_PICK, "the cost model makes a bad pick");
@@ -124,20 +124,20 @@ static void many_nodes(const gyre_machine_t *machine, int most_for_large)
     for (size_t i = 0; i < GYRE_LENGTH(counts); i++) {
         int nodes = counts[i], doublings = 0;
         cluster_t *cluster = cluster_of_machines(machine, nodes);
-        const gyre_shape_t *shape = &cluster->shape;
+        const gyre_rank_map_t *map = &cluster->map;
         gyre_plan_t plan;
         double latency = allreduce(cluster, SMALL, GYRE_ALGORITHM_AUTO, &plan);
-        printf("%5d  %-7s %4.0f us", nodes, gyre_algorithm_names[plan.recipe.algorithm], latency);
+        printf("%5d  %-7s %4.0f us", nodes, gyre_algorithm_names[plan.key.algorithm], latency);
         while (1 << doublings < nodes)
             doublings++;
         expect(latency <= 2 * GYRE_COST_LAUNCH + 1 + doublings * (GYRE_COST_LAUNCH + 2 * NET_LATENCY + 1),
                "a small allreduce takes more than a launch and two messages for each doubling");
         if (nodes <= most_for_large) {
             double time = allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan);
-            double of_nics = bus_rate(nodes, time) / shape->most / shape->net_rate;
-            double of_limit = gyre_larger(of_nics, bus_rate(shape->most, time) / shape->port_rate);
-            printf("    %-7s %4.0f us %10.0f%% %12.0f%%", gyre_algorithm_names[plan.recipe.algorithm], time,
-                   100 * of_nics, 100 * of_limit);
+            double of_nics = bus_rate(nodes, time) / map->most / map->net_rate;
+            double of_limit = gyre_larger(of_nics, bus_rate(map->most, time) / map->port_rate);
+            printf("    %-7s %4.0f us %10.0f%% %12.0f%%", gyre_algorithm_names[plan.key.algorithm], time, 100 * of_nics,
+                   100 * of_limit);
             expect((nodes < 4 ? of_limit : of_nics) >= LEAST_USE && of_limit <= 1,
                    "a large allreduce misses its limit");
         }
@@ -152,11 +152,11 @@ static void price_of_order(const char *name, int nodes)
     cluster_t *cluster = cluster_of_machines(machine, nodes);
     printf("in rank order on %d x %s:", nodes, name);
     for (int large = 0; large <= 1; large++) {
-        gyre_question_t question = cluster_question(GYRE_ALLREDUCE, large ? LARGE : SMALL);
+        gyre_plan_key_t plan_key = cluster_plan_key(GYRE_ALLREDUCE, large ? LARGE : SMALL);
         gyre_plan_t plan;
-        double usual = simulate(cluster, &question, &plan);
-        question.in_order = true;
-        printf(" %.2f times at %s", simulate(cluster, &question, &plan) / usual, large ? "1 GiB\n" : "64 B,");
+        double usual = simulate(cluster, &plan_key, &plan);
+        plan_key.in_order = true;
+        printf(" %.2f times at %s", simulate(cluster, &plan_key, &plan) / usual, large ? "1 GiB\n" : "64 B,");
     }
     cluster_free(cluster);
     gyre_machine_free(machine);
@@ -177,7 +177,7 @@ static void beside_published(gyre_machine_t *machine)
     printf("8 A100: %.0f GB/s\n", bus_rate(8, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan)));
     cluster_free(cluster);
     cluster = cluster_of_machines(machine, NODES);
-    cluster->shape.net_rate = NIC_RATE;
+    cluster->map.net_rate = NIC_RATE;
     printf("32 nodes of 8 A100 and 8 x 200 Gb/s: %.0f GB/s",
            bus_rate(8 * NODES, allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan)));
     printf(", %.0f us for 64 B\n", allreduce(cluster, SMALL, GYRE_ALGORITHM_AUTO, &plan));
@@ -190,13 +190,12 @@ static void planning(const gyre_machine_t *machine, int nodes)
     uint64_t start = gyre_clock_ns();
     cluster_t *cluster = cluster_of_machines(machine, nodes);
     uint64_t shaped = gyre_clock_ns();
-    gyre_question_t question = cluster_question(GYRE_ALLREDUCE, LARGE);
+    gyre_plan_key_t plan_key = cluster_plan_key(GYRE_ALLREDUCE, LARGE);
     gyre_plan_t plan;
     gyre_schedule_t schedule;
-    expect(gyre_plan_choose(&cluster->shape, &question, &plan) == GYRE_OK, "no plan");
-    expect(gyre_plan_build(&cluster->shape, &plan.recipe, cluster->shape.size / 3, &schedule) == GYRE_OK,
-           "no schedule");
-    printf("%d ranks, measured here: %.2f ms for the shape, %.3f ms to choose and build\n", cluster->shape.size,
+    expect(gyre_plan_choose(&cluster->map, &plan_key, &plan) == GYRE_OK, "no plan");
+    expect(gyre_plan_build(&cluster->map, &plan.key, cluster->map.size / 3, &schedule) == GYRE_OK, "no schedule");
+    printf("%d ranks, measured here: %.2f ms for the shape, %.3f ms to choose and build\n", cluster->map.size,
            (double)(shaped - start) * 1e-6, (double)(gyre_clock_ns() - shaped) * 1e-6);
     gyre_schedule_free(&schedule);
     cluster_free(cluster);

@@ -1,4 +1,4 @@
-/* Prove every recipe of every algorithm on many communicators. Usage: sweep [--long] [--seed N] [PART...] */
+/* Prove every schedule key of every algorithm on many communicators. Usage: sweep [--long] [--seed N] [PART...] */
 #include "base/numbers.h"
 #include "coll/algorithms/cost.h"
 #include "tests/checker/checker.h"
@@ -16,15 +16,14 @@ typedef struct {
 
 static void fail(const world_t *world, const trial_t *trial)
 {
-    const gyre_recipe_t *recipe = &world->plan.recipe;
+    const gyre_schedule_key_t *key = &world->plan.key;
     const layout_t *layout = &world->cluster->layout;
     fprintf(stderr,
             "FAIL: %s\n  %s by %s, variant %d, pushes %d, in order %d, root %d, in place %d, length %d of %d x %d\n"
             "  %d ranks on %d nodes, %d GPUs each, reach %d, shared launch %d\n",
-            world->fault, gyre_traits[recipe->collective].name, gyre_algorithm_names[recipe->algorithm],
-            recipe->variant, recipe->pushes, recipe->in_order, recipe->root, trial->in_place, trial->length,
-            world->units, trial->unit, layout->size, world->cluster->shape.node_count, layout->gpus, layout->reach,
-            layout->share_launch);
+            world->fault, gyre_traits[key->collective].name, gyre_algorithm_names[key->algorithm], key->variant,
+            key->pushes, key->in_order, key->root, trial->in_place, trial->length, world->units, trial->unit,
+            layout->size, world->cluster->map.node_count, layout->gpus, layout->reach, layout->share_launch);
     exit(EXIT_FAILURE);
 }
 
@@ -37,26 +36,26 @@ static void run(sweep_t *sweep, world_t *world, trial_t trial)
 }
 
 /* A full chunk in place and not; if `ragged`, also a shorter one, whose units have another size. */
-static void prove(sweep_t *sweep, const cluster_t *cluster, const gyre_recipe_t *recipe, bool ragged)
+static void prove(sweep_t *sweep, const cluster_t *cluster, const gyre_schedule_key_t *key, bool ragged)
 {
     gyre_demand_t demand;
-    if (!gyre_method_find(&cluster->shape, recipe, &demand))
+    if (!gyre_method_find(&cluster->map, key, &demand))
         return;
-    gyre_question_t question = {.collective = (gyre_collective_t)recipe->collective,
+    gyre_plan_key_t plan_key = {.collective = (gyre_collective_t)key->collective,
                                 .block_bytes = 1,
                                 .may_fuse = true,
                                 .device_budget = SIZE_MAX,
                                 .host_budget = SIZE_MAX};
-    gyre_plan_t plan = {.recipe = *recipe};
-    gyre_cost_fit(&cluster->shape, &question, &demand, &plan);
+    gyre_plan_t plan = {.key = *key};
+    gyre_cost_fit(&cluster->map, &plan_key, &demand, &plan);
     world_t world;
     trial_t trial = {.unit = 1, .length = demand.units};
     if (!world_build(&world, cluster, &plan) || !world_link(&world) || !check_promises(&world))
         fail(&world, &trial);
     run(sweep, &world, trial);
-    const gyre_traits_t *traits = &gyre_traits[recipe->collective];
+    const gyre_traits_t *traits = &gyre_traits[key->collective];
     trial.in_place = true;
-    if (recipe->collective == GYRE_ALLREDUCE || (traits->rooted && recipe->collective != GYRE_BCAST) ||
+    if (key->collective == GYRE_ALLREDUCE || (traits->rooted && key->collective != GYRE_BCAST) ||
         (traits->many_outputs && !traits->many_inputs))
         run(sweep, &world, trial);
     if (ragged) {
@@ -71,13 +70,13 @@ static void prove(sweep_t *sweep, const cluster_t *cluster, const gyre_recipe_t 
 /* Direct reductions on one node are in rank order whether or not that is asked for, so they are always asked. */
 static void prove_recipes(sweep_t *sweep, const cluster_t *cluster, int collective, int root, bool ragged)
 {
-    gyre_recipe_t recipe = {.collective = collective, .root = root};
-    for (recipe.algorithm = GYRE_ALGORITHM_DIRECT; recipe.algorithm < GYRE_ALGORITHMS; recipe.algorithm++) {
-        int reduces = gyre_traits[collective].reduces, always = reduces && recipe.algorithm == GYRE_ALGORITHM_DIRECT;
-        for (recipe.in_order = always; recipe.in_order <= reduces; recipe.in_order++)
-            for (recipe.pushes = 0; recipe.pushes <= 1; recipe.pushes++)
-                for (recipe.variant = 0; recipe.variant <= GYRE_FABRIC_RINGS; recipe.variant++)
-                    prove(sweep, cluster, &recipe, ragged);
+    gyre_schedule_key_t key = {.collective = collective, .root = root};
+    for (key.algorithm = GYRE_ALGORITHM_DIRECT; key.algorithm < GYRE_ALGORITHMS; key.algorithm++) {
+        int reduces = gyre_traits[collective].reduces, always = reduces && key.algorithm == GYRE_ALGORITHM_DIRECT;
+        for (key.in_order = always; key.in_order <= reduces; key.in_order++)
+            for (key.pushes = 0; key.pushes <= 1; key.pushes++)
+                for (key.variant = 0; key.variant <= GYRE_FABRIC_RINGS; key.variant++)
+                    prove(sweep, cluster, &key, ragged);
     }
 }
 

@@ -3,13 +3,13 @@
 
 #include "base/numbers.h"
 #include "coll/algorithms/cost.h"
-#include "tests/checker/wires.h"
+#include "tests/checker/tags.h"
 #include "tests/checker/world.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* One lane on one of the chunks in flight. */
+/* One channel on one of the chunks in flight. */
 typedef struct {
     int chunk;
     int step;
@@ -25,16 +25,16 @@ typedef struct {
 
 typedef struct {
     world_t world;
-    wires_t wires;
+    tags_t tags;
     size_t block_bytes;
     int chunks;
     int depth;
-    runner_t *runners;  /* by lane and chunk in flight */
-    uint16_t *counters; /* by rank, chunk in flight and counter */
-    int *finished;      /* by node and chunk: lanes */
-    int *lane_chunks;   /* by lane: how many it has finished */
-    double *host_free;  /* by lane; the launches of a rank's lanes are taken to go in batches */
-    event_t *heap;      /* from 1 on */
+    runner_t *runners;   /* by channel and chunk in flight */
+    uint16_t *counters;  /* by rank, chunk in flight and counter */
+    int *finished;       /* by node and chunk: channels */
+    int *channel_chunks; /* by channel: how many it has finished */
+    double *host_free;   /* by channel; the launches of a rank's channels are taken to go in batches */
+    event_t *heap;       /* from 1 on */
     int events;
     double now;
 } simulation_t;
@@ -62,9 +62,9 @@ static runner_t *pop(simulation_t *s)
     return &s->runners[first.runner];
 }
 
-static runner_t *runner_of(const simulation_t *s, int lane, int chunk)
+static runner_t *runner_of(const simulation_t *s, int channel, int chunk)
 {
-    return &s->runners[lane * s->depth + chunk % s->depth];
+    return &s->runners[channel * s->depth + chunk % s->depth];
 }
 
 static uint16_t *counters_of(const simulation_t *s, int rank, int chunk)
@@ -78,45 +78,47 @@ static size_t step_bytes(const simulation_t *s, const gyre_step_t *step, int chu
     return span_bytes(&s->world, &step->span, gyre_min(full, s->block_bytes - (size_t)chunk * full), full, &unit);
 }
 
-/* Starts a lane's chunk if its node is done with that work memory and, if fused, the lane with the chunk before. */
-static void try_start(simulation_t *s, int lane, int chunk)
+/* Starts a channel's chunk if its node is done with that work memory and, if fused, the channel with the chunk before.
+ */
+static void try_start(simulation_t *s, int channel, int chunk)
 {
-    int node = s->world.lanes[lane].node, lanes = s->world.node_lanes[node + 1] - s->world.node_lanes[node];
-    runner_t *runner = runner_of(s, lane, chunk);
+    int node = s->world.channels[channel].node,
+        channels = s->world.node_channels[node + 1] - s->world.node_channels[node];
+    runner_t *runner = runner_of(s, channel, chunk);
     if (chunk >= s->chunks || runner->state != IDLE || runner->chunk != chunk - s->depth ||
-        (chunk >= s->depth && s->finished[node * s->chunks + chunk - s->depth] < lanes) ||
-        (s->world.plan.fused && s->lane_chunks[lane] < chunk))
+        (chunk >= s->depth && s->finished[node * s->chunks + chunk - s->depth] < channels) ||
+        (s->world.plan.fused && s->channel_chunks[channel] < chunk))
         return;
     *runner = (runner_t){.chunk = chunk, .state = BUSY};
     push(s, s->now, runner);
 }
 
-static void finish_chunk(simulation_t *s, int lane, runner_t *runner)
+static void finish_chunk(simulation_t *s, int channel, runner_t *runner)
 {
-    int node = s->world.lanes[lane].node, chunk = runner->chunk;
-    int first = s->world.node_lanes[node], end = s->world.node_lanes[node + 1];
+    int node = s->world.channels[channel].node, chunk = runner->chunk;
+    int first = s->world.node_channels[node], end = s->world.node_channels[node + 1];
     runner->state = IDLE;
-    s->lane_chunks[lane]++;
+    s->channel_chunks[channel]++;
     if (++s->finished[node * s->chunks + chunk] == end - first) {
         for (int other = first; other < end; other++) {
-            memset(counters_of(s, s->world.lanes[other].rank, chunk), 0, GYRE_MAX_COUNTERS * sizeof(uint16_t));
+            memset(counters_of(s, s->world.channels[other].rank, chunk), 0, GYRE_MAX_COUNTERS * sizeof(uint16_t));
             try_start(s, other, chunk + s->depth);
         }
     }
-    try_start(s, lane, chunk + 1);
+    try_start(s, channel, chunk + 1);
 }
 
 static double run_moves(simulation_t *s, int index, const runner_t *runner, int end)
 {
     const gyre_plan_t *plan = &s->world.plan;
-    const lane_t *lane = &s->world.lanes[index];
+    const channel_t *channel = &s->world.channels[index];
     double done = -1;
-    for (const gyre_step_t *step = lane->steps + runner->step; step < lane->steps + end; step++) {
+    for (const gyre_step_t *step = channel->steps + runner->step; step < channel->steps + end; step++) {
         size_t bytes = step_bytes(s, step, runner->chunk);
         for (int i = 0; bytes > 0 && i < step->sources + step->targets; i++) {
-            const gyre_place_t *place = &lane->places[step->places + i];
+            const gyre_place_t *place = &channel->places[step->places + i];
             size_t swollen = plan->flags_in_data && place->slot == GYRE_SLOT_SCRATCH ? 2 * bytes : bytes;
-            done = gyre_larger(done, wires_access(&s->wires, s->now, lane->rank, place, i >= step->sources, swollen));
+            done = gyre_larger(done, tags_access(&s->tags, s->now, channel->rank, place, i >= step->sources, swollen));
         }
     }
     if (plan->flags_in_data)
@@ -130,36 +132,36 @@ static double run_moves(simulation_t *s, int index, const runner_t *runner, int 
     return gyre_larger(done, issued) + GYRE_COST_LAUNCH;
 }
 
-static void end_message(simulation_t *s, int lane, runner_t *runner, double done)
+static void end_message(simulation_t *s, int channel, runner_t *runner, double done)
 {
     runner->done = gyre_larger(runner->done, done);
     if (--runner->pending > 0)
         return;
     runner->state = BUSY;
-    runner->step = stage_end(&s->world.lanes[lane], runner->step);
+    runner->step = stage_end(&s->world.channels[channel], runner->step);
     push(s, runner->done, runner);
 }
 
 static void start_messages(simulation_t *s, int index, runner_t *runner, int end)
 {
-    const lane_t *lane = &s->world.lanes[index];
+    const channel_t *channel = &s->world.channels[index];
     int first = runner->step, sends = 0;
     *runner = (runner_t){runner->chunk, first, MESSAGING, end - first + 1, s->now};
     for (int at = first; at < end; at++) {
-        const gyre_step_t *step = &lane->steps[at];
+        const gyre_step_t *step = &channel->steps[at];
         size_t bytes = step_bytes(s, step, runner->chunk);
-        end_t other = s->world.ends[lane->first_step + at];
-        runner_t *peer = runner_of(s, other.lane, runner->chunk);
+        end_t other = s->world.ends[channel->first_step + at];
+        runner_t *peer = runner_of(s, other.channel, runner->chunk);
         bool sending = step->kind == GYRE_STEP_SEND;
         sends += sending && bytes > 0;
         if (bytes == 0) {
             end_message(s, index, runner, s->now);
         } else if (peer->state == MESSAGING && peer->chunk == runner->chunk &&
-                   other.step < stage_end(&s->world.lanes[other.lane], peer->step)) {
-            double done = wires_message(&s->wires, s->now, sending ? lane->rank : step->peer,
-                                        sending ? step->peer : lane->rank, bytes);
+                   other.step < stage_end(&s->world.channels[other.channel], peer->step)) {
+            double done = tags_message(&s->tags, s->now, sending ? channel->rank : step->peer,
+                                       sending ? step->peer : channel->rank, bytes);
             end_message(s, index, runner, done);
-            end_message(s, other.lane, peer, done);
+            end_message(s, other.channel, peer, done);
         }
     }
     end_message(s, index, runner, s->now + sends * GYRE_COST_POST);
@@ -168,8 +170,8 @@ static void start_messages(simulation_t *s, int index, runner_t *runner, int end
 static void send_signal(simulation_t *s, const gyre_step_t *step, int chunk)
 {
     counters_of(s, step->peer, chunk)[step->counter]++;
-    for (int i = 0; i < s->world.schedules[step->peer].lane_count; i++) {
-        runner_t *peer = runner_of(s, s->world.rank_lanes[step->peer] + i, chunk);
+    for (int i = 0; i < s->world.schedules[step->peer].channel_count; i++) {
+        runner_t *peer = runner_of(s, s->world.rank_channels[step->peer] + i, chunk);
         if (peer->state == WAITING) {
             peer->state = BUSY;
             push(s, s->now, peer);
@@ -181,10 +183,10 @@ static void send_signal(simulation_t *s, const gyre_step_t *step, int chunk)
 static void advance(simulation_t *s, runner_t *runner)
 {
     int index = (int)(runner - s->runners) / s->depth;
-    const lane_t *lane = &s->world.lanes[index];
-    while (runner->step < lane->count) {
-        int end = stage_end(lane, runner->step);
-        const gyre_step_t *step = &lane->steps[runner->step];
+    const channel_t *channel = &s->world.channels[index];
+    while (runner->step < channel->count) {
+        int end = stage_end(channel, runner->step);
+        const gyre_step_t *step = &channel->steps[runner->step];
         if (is_message(step)) {
             start_messages(s, index, runner, end);
             return;
@@ -194,10 +196,10 @@ static void advance(simulation_t *s, runner_t *runner)
             runner->step = end;
             return;
         }
-        for (; step < lane->steps + end; step++) {
+        for (; step < channel->steps + end; step++) {
             if (step->kind == GYRE_STEP_SIGNAL) {
                 send_signal(s, step, runner->chunk);
-            } else if (counters_of(s, lane->rank, runner->chunk)[step->counter] < step->value) {
+            } else if (counters_of(s, channel->rank, runner->chunk)[step->counter] < step->value) {
                 runner->state = WAITING;
                 return;
             }
@@ -210,16 +212,16 @@ static void advance(simulation_t *s, runner_t *runner)
 static void run(simulation_t *s)
 {
     for (int chunk = 0; chunk < s->depth; chunk++) {
-        for (int lane = 0; lane < s->world.lane_count; lane++) {
-            runner_of(s, lane, chunk)->chunk = chunk - s->depth;
-            try_start(s, lane, chunk);
+        for (int channel = 0; channel < s->world.channel_count; channel++) {
+            runner_of(s, channel, chunk)->chunk = chunk - s->depth;
+            try_start(s, channel, chunk);
         }
     }
     while (s->events > 0)
         advance(s, pop(s));
-    for (int lane = 0; lane < s->world.lane_count; lane++)
-        if (s->lane_chunks[lane] != s->chunks)
-            world_fail(&s->world, "rank %d never finishes", s->world.lanes[lane].rank);
+    for (int channel = 0; channel < s->world.channel_count; channel++)
+        if (s->channel_chunks[channel] != s->chunks)
+            world_fail(&s->world, "rank %d never finishes", s->world.channels[channel].rank);
 }
 
 double timing_simulate(const cluster_t *cluster, const gyre_plan_t *plan, size_t block_bytes)
@@ -229,19 +231,19 @@ double timing_simulate(const cluster_t *cluster, const gyre_plan_t *plan, size_t
                       .depth = plan->depth,
                       .now = plan->fused ? GYRE_COST_LAUNCH : 0};
     if (world_build(&s.world, cluster, plan) && world_link(&s.world)) {
-        size_t lanes = (size_t)s.world.lane_count, depth = (size_t)s.depth;
-        wires_init(&s.wires, cluster);
-        s.runners = allocate(lanes * depth, sizeof *s.runners);
-        s.heap = allocate(lanes * depth + 1, sizeof *s.heap);
-        s.counters = allocate((size_t)cluster->shape.size * depth * GYRE_MAX_COUNTERS, sizeof *s.counters);
-        s.finished = allocate((size_t)cluster->shape.node_count * (size_t)s.chunks, sizeof *s.finished);
-        s.lane_chunks = allocate(lanes, sizeof *s.lane_chunks);
-        s.host_free = allocate(lanes, sizeof *s.host_free);
+        size_t channels = (size_t)s.world.channel_count, depth = (size_t)s.depth;
+        tags_init(&s.tags, cluster);
+        s.runners = allocate(channels * depth, sizeof *s.runners);
+        s.heap = allocate(channels * depth + 1, sizeof *s.heap);
+        s.counters = allocate((size_t)cluster->map.size * depth * GYRE_MAX_COUNTERS, sizeof *s.counters);
+        s.finished = allocate((size_t)cluster->map.node_count * (size_t)s.chunks, sizeof *s.finished);
+        s.channel_chunks = allocate(channels, sizeof *s.channel_chunks);
+        s.host_free = allocate(channels, sizeof *s.host_free);
         run(&s);
-        void *arrays[] = {s.runners, s.heap, s.counters, s.finished, s.lane_chunks, s.host_free};
+        void *arrays[] = {s.runners, s.heap, s.counters, s.finished, s.channel_chunks, s.host_free};
         for (size_t i = 0; i < GYRE_LENGTH(arrays); i++)
             free(arrays[i]);
-        wires_free(&s.wires);
+        tags_free(&s.tags);
     }
     world_free(&s.world);
     if (s.world.fault[0]) {

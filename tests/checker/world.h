@@ -11,12 +11,12 @@ typedef struct {
     const gyre_step_t *steps;
     int count;
     const gyre_place_t *places;
-} lane_t;
+} channel_t;
 
 /* The other end of a message. */
 typedef struct {
-    int lane;
-    int step; /* within that lane */
+    int channel;
+    int step; /* within that channel */
 } end_t;
 
 typedef struct {
@@ -25,13 +25,13 @@ typedef struct {
     gyre_schedule_t *schedules; /* by rank; may be changed before world_link() */
     int units;
 
-    lane_t *lanes; /* node by node, and in a node rank by rank */
-    int lane_count;
+    channel_t *channels; /* node by node, and in a node rank by rank */
+    int channel_count;
     int step_count;
-    int *node_lanes; /* by node, and one more: its first lane */
-    int *rank_lanes; /* by rank: its first lane */
-    end_t *ends;     /* by step */
-    char fault[256]; /* the first one found, or "" */
+    int *node_channels; /* by node, and one more: its first channel */
+    int *rank_channels; /* by rank: its first channel */
+    end_t *ends;        /* by step */
+    char fault[256];    /* the first one found, or "" */
 } world_t;
 
 /* These return false at a fault. world_free() is due either way. */
@@ -43,11 +43,11 @@ void world_free(world_t *world);
 bool world_fail(world_t *world, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* The step after the stage that starts at `step`. */
-static inline int stage_end(const lane_t *lane, int step)
+static inline int stage_end(const channel_t *channel, int step)
 {
     do
         step++;
-    while (step < lane->count && !lane->steps[step].opens_stage);
+    while (step < channel->count && !channel->steps[step].opens_stage);
     return step;
 }
 

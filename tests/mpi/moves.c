@@ -54,7 +54,7 @@ static uint64_t run_batch(gyre_device_t *device, int kind)
     size_t element = (size_t)1 << width, alignment = (size_t)1 << random_below(&random, 7);
     size_t grain = gyre_max(element, gyre_min(alignment, 16) >> random_below(&random, 2));
     gyre_batch_t batch;
-    gyre_batch_init(&batch, device, (gyre_reduction_t){GYRE_REDUCTION(types[width], GYRE_OP_SUM), (uint16_t)element},
+    gyre_batch_init(&batch, device, (gyre_reduction_t){GYRE_REDUCTION(types[width], GYRE_REDOP_SUM), (uint16_t)element},
                     false);
     batch.links = kind % 3;
     bool alike = !random_one_in(&random, 5), in_place = random_one_in(&random, 3);
@@ -79,9 +79,9 @@ static uint64_t run_batch(gyre_device_t *device, int kind)
         gyre_batch_move(&batch, bytes, sources, targets, addresses);
         add_serially(places, sources, targets, bytes, element);
     }
-    uint64_t ticket = gyre_batch_flush(&batch);
-    CHECK(batch.status == GYRE_OK && ticket == device->tickets, "batch %d was not launched", kind);
-    return ticket;
+    uint64_t seq = gyre_batch_flush(&batch);
+    CHECK(batch.status == GYRE_OK && seq == device->launched, "batch %d was not launched", kind);
+    return seq;
 }
 
 static void run_rounds(gyre_device_t *device, int rounds)
@@ -90,16 +90,16 @@ static void run_rounds(gyre_device_t *device, int rounds)
     unsigned char *found = test_allocate(ARENA_BYTES);
     for (int round = 0, kind = 0; round < rounds; round++) {
         test_doing("round %d with graphs=%d, max_blocks=%d", round, gyre_settings.graphs, gyre_settings.max_blocks);
-        uint64_t ticket = 0;
+        uint64_t seq = 0;
         for (int left = 1 + random_below(&random, MOST_IN_FLIGHT); left > 0; left--) {
             kind = random_one_in(&random, 4) ? kind : random_below(&random, KINDS_OF_BATCH);
-            ticket = run_batch(device, kind);
+            seq = run_batch(device, kind);
         }
-        while (!gyre_ticket_is_done(device, ticket)) {
-            CHECK(gyre_ticket_check(device) == GYRE_OK, "a kernel failed");
+        while (gyre_seq_finished(device) < seq) {
+            CHECK(gyre_seq_test(device, seq) <= GYRE_PENDING, "a kernel failed");
             sched_yield();
         }
-        CHECK(!gyre_ticket_is_done(device, ticket + 1), "a ticket is done before its launch");
+        CHECK(gyre_seq_finished(device) < seq + 1, "a kernel is done before its launch");
         buffer_read(&arena, found);
         for (size_t at = memcmp(found, expected, ARENA_BYTES) ? 0 : ARENA_BYTES; at < ARENA_BYTES; at++)
             CHECK(found[at] == expected[at], "wrong result: byte %zu is %#x, not %#x", at, found[at], expected[at]);
@@ -161,7 +161,7 @@ int main(void)
     take_pinned_pieces(device);
     int rounds = getenv("GYRE_TEST_FULL") ? 20 * ROUNDS : ROUNDS;
     run_rounds(device, 4 * rounds);
-    CHECK(device->graph_ticket > 0, "the graphs were not used");
+    CHECK(device->graph_seq > 0, "the graphs were not used");
     gyre_settings.max_blocks = 6;
     run_rounds(device, rounds / 2);
 
@@ -169,7 +169,7 @@ int main(void)
     gyre_settings = (gyre_settings_t){0};
     device = arm();
     run_rounds(device, rounds);
-    CHECK(device->graph_ticket == 0, "graphs were used although they are off");
+    CHECK(device->graph_seq == 0, "graphs were used although they are off");
 
     gyre_device_finalize();
     buffer_free(&arena);

@@ -36,7 +36,7 @@ static void open_for_fault(rig_t *rig, setup_t *setup, const setup_t *given, boo
 /* Finalizing makes the process forget the failure, so each test has its own warning. */
 static void recover(void)
 {
-    rig_check_letters();
+    rig_check_requests();
     gyre_net_finalize();
     fault("repair", NULL);
 }
@@ -102,7 +102,7 @@ static void lost_acknowledgement(const setup_t *given)
     message_start(&rig, &message);
     while (test_rank == 1 && !message_has_landed(&rig, &message)) {
         int found;
-        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE); /* lets the credit out */
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE); /* lets the CTS out */
     }
     CHECK(test_rank == 0 || packets(1) == spare_packets, "the first copy did not land");
     messages_finish(&rig, &message, 1);
@@ -134,7 +134,7 @@ static void all_rails_dead(const setup_t *given)
     rig_t rig;
     open_for_fault(&rig, &setup, given, true);
     stream_through(&rig, "drop", "0", "3");
-    size_t by_pml = gyre_net_traffic().pml - rig.traffic.pml;
+    size_t by_pml = gyre_stats.pml - rig.traffic.pml;
     CHECK(by_pml >= (size_t)COUNT / 2 * BYTES, "only %zu bytes went by pml", by_pml);
     rig_check_traffic(&rig, (size_t)COUNT * BYTES - by_pml, by_pml);
     rig_close(&rig);

@@ -84,44 +84,44 @@ bool area_is_poisoned(const area_t *area, size_t offset, size_t bytes)
 
 void rig_open(rig_t *rig, const setup_t *setup, size_t area_bytes)
 {
-    *rig = (rig_t){.setup = setup, .traffic = gyre_net_traffic()};
+    *rig = (rig_t){.setup = setup, .traffic = gyre_stats};
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     post_init(&rig->post, comm);
-    long sent = letters.sent;
-    CHECK(gyre_net_open(&rig->post.courier, &setup->settings, &rig->net) == GYRE_OK, "cannot open the network");
-    CHECK(letters.sent == sent && letters.in_flight == 0, "opening is not local");
+    long sent = requests.sent;
+    CHECK(gyre_net_open(&rig->post.oob, &setup->settings, &rig->net) == GYRE_OK, "cannot open the network");
+    CHECK(requests.sent == sent && requests.in_flight == 0, "opening is not local");
     area_allocate(&rig->out, setup->memory, area_bytes);
     area_allocate(&rig->in, setup->memory, area_bytes);
 }
 
 void rig_leave(rig_t *rig)
 {
-    long sent = letters.sent;
+    long sent = requests.sent;
     gyre_net_close(rig->net);
-    CHECK(letters.sent == sent && letters.in_flight == 0, "closing sends letters, or leaves some");
+    CHECK(requests.sent == sent && requests.in_flight == 0, "closing sends letters, or leaves some");
     MPI_Comm_free(&rig->post.comm);
     area_free(&rig->out);
     area_free(&rig->in);
 }
 
-void rig_check_letters(void)
+void rig_check_requests(void)
 {
-    long unread = letters.sent - letters.received;
+    long unread = requests.sent - requests.received;
     MPI_Allreduce(MPI_IN_PLACE, &unread, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
     CHECK(unread == 0, "%ld letters were never read", unread);
 }
 
 void rig_close(rig_t *rig)
 {
-    CHECK(letters.in_flight == 0, "%ld letters outlive the transfers", letters.in_flight);
+    CHECK(requests.in_flight == 0, "%ld letters outlive the transfers", requests.in_flight);
     rig_leave(rig);
-    rig_check_letters();
+    rig_check_requests();
 }
 
 void rig_check_traffic(rig_t *rig, size_t verbs, size_t pml)
 {
-    gyre_net_traffic_t now = gyre_net_traffic();
+    gyre_stats_t now = gyre_stats;
     size_t by_verbs = now.verbs - rig->traffic.verbs, by_pml = now.pml - rig->traffic.pml;
     CHECK(by_verbs == verbs && by_pml == pml, "sent %zu bytes by verbs and %zu by pml, not %zu and %zu", by_verbs,
           by_pml, verbs, pml);

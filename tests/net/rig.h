@@ -2,22 +2,23 @@
 #ifndef GYRE_TESTS_NET_RIG_H
 #define GYRE_TESTS_NET_RIG_H
 
+#include "base/stats.h"
 #include "btl/net/net.h"
 #include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/harness.h"
 
 #define RIG_LARGEST (8 * TEST_MIB)
 
-/* A courier made of MPI_Isend and MPI_Irecv. */
+/* An OOB made of MPI_Isend and MPI_Irecv. */
 typedef struct {
-    gyre_courier_t courier;
+    gyre_oob_t oob;
     MPI_Comm comm;
 } post_t;
 
-/* The letters of all couriers of this process. */
-extern struct letter_counts {
+/* The requests of all OOBs of this process. */
+extern struct request_counts {
     long sent, received, in_flight;
-} letters;
+} requests;
 
 void post_init(post_t *post, MPI_Comm comm);
 
@@ -37,7 +38,7 @@ typedef struct {
     post_t post;
     gyre_net_t *net;
     area_t out, in;
-    gyre_net_traffic_t traffic; /* at the last check */
+    gyre_stats_t traffic; /* at the last check */
 } rig_t;
 
 typedef struct {
@@ -58,13 +59,13 @@ extern const test_t suite_tests[], host_tests[], rail_tests[], fault_tests[];
 
 extern long rig_flushes; /* of device regions */
 
-/* Both are collective. Closing checks that no letter is in flight or was left unread. */
+/* Both are collective. Closing checks that no request is in flight or was left unread. */
 void rig_open(rig_t *rig, const setup_t *setup, size_t area_bytes);
 void rig_close(rig_t *rig);
 
 /* Close the network, the areas and the communicator without a word to other ranks. */
 void rig_leave(rig_t *rig);
-void rig_check_letters(void);
+void rig_check_requests(void);
 
 /* Since the last check, this rank has sent exactly so many bytes each way. */
 void rig_check_traffic(rig_t *rig, size_t verbs, size_t pml);

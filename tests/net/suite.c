@@ -151,13 +151,13 @@ static size_t count_entries(const char *path)
     return count;
 }
 
-/* Queue pairs that stayed would show as mappings. The courier claims a huge size, which must cost nothing. */
+/* Queue pairs that stayed would show as mappings. The OOB claims a huge size, which must cost nothing. */
 static void stays_level(const setup_t *setup)
 {
     enum { CYCLES = 10000, WARM_UP = 500, TALK_EVERY = 250, SLACK_BYTES = 64 * 1024, SLACK_MAPPINGS = 16 };
     rig_t rig;
     rig_open(&rig, setup, SMALL);
-    rig.post.courier.size = INT_MAX;
+    rig.post.oob.size = INT_MAX;
     size_t heap = 0, files = 0, mappings = 0;
     for (int cycle = 0; cycle < WARM_UP + CYCLES; cycle++) {
         if (cycle == WARM_UP) {
@@ -168,7 +168,7 @@ static void stays_level(const setup_t *setup)
         if (cycle % (setup->by_verbs ? TALK_EVERY : 2) == 0)
             messages_swap(&rig, next(), previous(), 1, SMALL);
         gyre_net_close(rig.net);
-        CHECK(gyre_net_open(&rig.post.courier, &setup->settings, &rig.net) == GYRE_OK, "cannot open the network");
+        CHECK(gyre_net_open(&rig.post.oob, &setup->settings, &rig.net) == GYRE_OK, "cannot open the network");
     }
     CHECK(mallinfo2().uordblks < heap + SLACK_BYTES, "the heap grew by %zu bytes", mallinfo2().uordblks - heap);
     CHECK(count_entries("/proc/self/fd") == files, "files stay open");
@@ -199,7 +199,7 @@ static void cancelled_receive(const setup_t *setup)
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK(area_is_poisoned(&rig.in, 0, MEDIUM), "a cancelled receive got data");
 
-    /* Cancelling leaves letters unread, which must not reach the next test's communicator. */
+    /* Cancelling leaves requests unread, which must not reach the next test's communicator. */
     gyre_net_close(rig.net);
     rig.net = NULL;
     for (int found = 1; found;) {
@@ -209,7 +209,7 @@ static void cancelled_receive(const setup_t *setup)
             MPI_Recv(sink, MEDIUM, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, rig.post.comm, MPI_STATUS_IGNORE);
     }
     MPI_Barrier(MPI_COMM_WORLD);
-    letters.sent = letters.received = 0;
+    requests.sent = requests.received = 0;
     rig_close(&rig);
 }
 

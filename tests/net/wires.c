@@ -91,7 +91,7 @@ static void absent_receiver(const setup_t *given)
     }
     for (double until = MPI_Wtime() + AWAY_MS / 1e3; test_rank == 1 && MPI_Wtime() < until; test_sleep(1)) {
         int found;
-        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE); /* lets the credits out */
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE); /* lets the CTS out */
     }
     messages_finish(&rig, messages, MANY);
     rig_check_traffic(&rig, test_rank == 0 ? (MANY + 1) * SMALL : SMALL, 0);

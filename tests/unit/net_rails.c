@@ -69,8 +69,8 @@ static const char *order(machine_t *machine, const char *devices, const char *ne
     static char text[64];
     assert_true(choose(machine, (gyre_net_settings_t){.devices = devices, .nearest = nearest, .gid_index = -1}));
     int used = 0;
-    for (int i = 0; i < machine->rails.card.count; i++)
-        used += sprintf(text + used, "%s%td", i == machine->rails.card.width ? "|" : " ",
+    for (int i = 0; i < machine->rails.local.count; i++)
+        used += sprintf(text + used, "%s%td", i == machine->rails.local.width ? "|" : " ",
                         machine->rails.rails[i].device - machine->devices);
     return text + 1;
 }
@@ -131,19 +131,19 @@ static void rails_are_ordered_and_the_rest_are_spares(void **state)
 }
 
 /* Each digit of the code is a rail, and names its fabric. */
-static gyre_verbs_card_t card_of(unsigned code)
+static gyre_verbs_addresses_t address_of(unsigned code)
 {
     enum { FABRICS = 3 };
-    gyre_verbs_card_t card = {0};
+    gyre_verbs_addresses_t local = {0};
     for (; code > 0; code = (code - 1) / FABRICS) {
         unsigned fabric = (code - 1) % FABRICS;
-        card.addresses[card.count++] = (gyre_verbs_address_t){
+        local.addresses[local.count++] = (gyre_verbs_address_t){
             .kind = fabric == 2 ? GYRE_VERBS_ROCE_IPV4 : GYRE_VERBS_INFINIBAND, .gid = {[7] = (uint8_t)fabric}};
     }
-    return card;
+    return local;
 }
 
-static void check_pairs(const gyre_verbs_card_t *a, const gyre_verbs_card_t *b)
+static void check_pairs(const gyre_verbs_addresses_t *a, const gyre_verbs_addresses_t *b)
 {
     gyre_verbs_pairing_t here[GYRE_VERBS_RAILS], there[GYRE_VERBS_RAILS];
     int count = gyre_verbs_rails_pair(a, b, true, here);
@@ -164,10 +164,10 @@ static void check_pairs(const gyre_verbs_card_t *a, const gyre_verbs_card_t *b)
 static void both_ends_pair_alike_and_waste_no_rail(void **state)
 {
     (void)state;
-    enum { CARDS_OF_UP_TO_FOUR_RAILS = 121 };
-    for (unsigned i = 0; i < CARDS_OF_UP_TO_FOUR_RAILS; i++)
-        for (unsigned j = 0; j < CARDS_OF_UP_TO_FOUR_RAILS; j++) {
-            gyre_verbs_card_t a = card_of(i), b = card_of(j);
+    enum { ADDRESSES_OF_UP_TO_FOUR_RAILS = 121 };
+    for (unsigned i = 0; i < ADDRESSES_OF_UP_TO_FOUR_RAILS; i++)
+        for (unsigned j = 0; j < ADDRESSES_OF_UP_TO_FOUR_RAILS; j++) {
+            gyre_verbs_addresses_t a = address_of(i), b = address_of(j);
             check_pairs(&a, &b);
         }
 }
@@ -187,7 +187,7 @@ static void a_spare_stays_within_its_subnet(void **state)
     assert_string_equal(order(&machines[0], "", "mlx5_0"), "0|1");
     assert_string_equal(order(&machines[1], "", "mlx5_1"), "1|0");
     gyre_verbs_pairing_t pairs[GYRE_VERBS_RAILS];
-    assert_int_equal(gyre_verbs_rails_pair(&machines[0].rails.card, &machines[1].rails.card, true, pairs), 3);
+    assert_int_equal(gyre_verbs_rails_pair(&machines[0].rails.local, &machines[1].rails.local, true, pairs), 3);
     assert_memory_equal(pairs, ((gyre_verbs_pairing_t[]){{0, 0}, {1, 0}, {0, 1}}), 3 * sizeof pairs[0]);
 }
 
@@ -204,7 +204,7 @@ static const struct ibv_ah_attr *route_to_twin(machine_t *machine)
 {
     gyre_net_settings_t settings = {.service_level = 5, .traffic_class = 104, .gid_index = -1, .ack_timeout = 20};
     assert_true(choose(machine, settings));
-    gyre_path_t path = {.rail = &machine->rails.rails[0], .remote = machine->rails.card.addresses[0]};
+    gyre_path_t path = {.rail = &machine->rails.rails[0], .remote = machine->rails.local.addresses[0]};
     path.remote.lid = 77;
     path.remote.mtu = IBV_MTU_1024;
     gyre_ibv.modify_qp = record_transition;

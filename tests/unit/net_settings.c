@@ -53,7 +53,7 @@ static void lists_name_whole_devices_or_ports(void **state)
     assert_false(gyre_device_list_allows("^mlx5_0:1", "mlx5_0", 1));
 }
 
-/* The courier has no functions, so a message that got as far as using it would crash. */
+/* The OOB has no functions, so a message that got as far as using it would crash. */
 static void bad_messages_are_refused(void **state)
 {
     (void)state;
@@ -64,9 +64,9 @@ static void bad_messages_are_refused(void **state)
                     {1, 0, 0, 0},  {1, 0, 8, 1}, {1, 0, 1, 8},  {1, 0, SIZE_MAX, 2}};
     char memory[8];
     gyre_region_t region = {.base = memory, .bytes = sizeof memory};
-    gyre_courier_t courier = {.size = 2};
+    gyre_oob_t oob = {.size = 2};
     gyre_net_t *net;
-    assert_int_equal(gyre_net_open(&courier, &(gyre_net_settings_t){.btl = GYRE_BTL_PML}, &net), GYRE_OK);
+    assert_int_equal(gyre_net_open(&oob, &(gyre_net_settings_t){.btl = GYRE_BTL_PML}, &net), GYRE_OK);
     for (size_t i = 0; i < GYRE_LENGTH(messages); i++) {
         gyre_transfer_t *transfer;
         assert_int_equal(gyre_net_receive(net, messages[i].peer, messages[i].tag, &region, messages[i].offset,

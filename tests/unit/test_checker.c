@@ -27,38 +27,39 @@ static const subject_t subjects[] = {
 };
 
 /* Changes the victim's schedule at one index; false if there is nothing of its kind to change there. */
-typedef bool (*spoil_t)(world_t *world, gyre_lane_t *lane, int index);
+typedef bool (*spoil_t)(world_t *world, gyre_channel_t *channel, int index);
 
-static bool drop_step(gyre_lane_t *lane, int index, int kind)
+static bool drop_step(gyre_channel_t *channel, int index, int kind)
 {
-    if (lane->steps[index].kind != kind)
+    if (channel->steps[index].kind != kind)
         return false;
-    if (index + 1 < lane->count)
-        lane->steps[index + 1].opens_stage |= lane->steps[index].opens_stage;
-    memmove(&lane->steps[index], &lane->steps[index + 1], (size_t)(--lane->count - index) * sizeof *lane->steps);
+    if (index + 1 < channel->count)
+        channel->steps[index + 1].opens_stage |= channel->steps[index].opens_stage;
+    memmove(&channel->steps[index], &channel->steps[index + 1],
+            (size_t)(--channel->count - index) * sizeof *channel->steps);
     return true;
 }
 
-/* Tries every step of the victim's first lane. Returns how many faults mention `word`; none may go unnoticed. */
+/* Tries every step of the victim's first channel. Returns how many faults mention `word`; none may go unnoticed. */
 static int count_faults(const subject_t *subject, spoil_t spoil, const char *word)
 {
     uint64_t keys[RANKS];
     for (int rank = 0; rank < RANKS; rank++)
         keys[rank] = (uint64_t)(rank * subject->nodes / RANKS);
     cluster_t *cluster = cluster_make((layout_t){.size = RANKS, .node_keys = keys});
-    gyre_question_t question = cluster_question(subject->collective, GYRE_MIB);
-    question.algorithm = subject->algorithm;
-    question.hidden[GYRE_SLOT_INPUT] = question.hidden[GYRE_SLOT_OUTPUT] = question.may_fuse = subject->hidden;
-    question.in_order = subject->in_order;
+    gyre_plan_key_t plan_key = cluster_plan_key(subject->collective, GYRE_MIB);
+    plan_key.algorithm = subject->algorithm;
+    plan_key.hidden[GYRE_SLOT_INPUT] = plan_key.hidden[GYRE_SLOT_OUTPUT] = plan_key.may_fuse = subject->hidden;
+    plan_key.in_order = subject->in_order;
     gyre_plan_t plan;
-    assert_int_equal(gyre_plan_choose(&cluster->shape, &question, &plan), GYRE_OK);
+    assert_int_equal(gyre_plan_choose(&cluster->map, &plan_key, &plan), GYRE_OK);
     int faults = 0;
     for (int index = -1, count = 0; index < count; index++) {
         world_t world;
         assert_true(world_build(&world, cluster, &plan));
-        gyre_lane_t *lane = &world.schedules[VICTIM].lanes[0];
-        count = lane->count;
-        bool spoilt = index >= 0 && spoil(&world, lane, index);
+        gyre_channel_t *channel = &world.schedules[VICTIM].channels[0];
+        count = channel->count;
+        bool spoilt = index >= 0 && spoil(&world, channel, index);
         trial_t trial = {.unit = 1, .length = world.units, .seed = (uint64_t)index};
         assert_int_equal(check_world(&world, &trial), !spoilt);
         faults += spoilt && strstr(world.fault, word);
@@ -68,10 +69,10 @@ static int count_faults(const subject_t *subject, spoil_t spoil, const char *wor
     return faults;
 }
 
-static bool drop_wait(world_t *world, gyre_lane_t *lane, int index)
+static bool drop_wait(world_t *world, gyre_channel_t *channel, int index)
 {
     (void)world;
-    return drop_step(lane, index, GYRE_STEP_WAIT);
+    return drop_step(channel, index, GYRE_STEP_WAIT);
 }
 
 static void a_dropped_wait_is_a_race(void **state)
@@ -82,10 +83,10 @@ static void a_dropped_wait_is_a_race(void **state)
         assert_true(count_faults(&subjects[i], drop_wait, "") > 0 || subjects[i].nodes > 1);
 }
 
-static bool drop_signal(world_t *world, gyre_lane_t *lane, int index)
+static bool drop_signal(world_t *world, gyre_channel_t *channel, int index)
 {
     (void)world;
-    return drop_step(lane, index, GYRE_STEP_SIGNAL);
+    return drop_step(channel, index, GYRE_STEP_SIGNAL);
 }
 
 static void a_dropped_signal_is_noticed(void **state)
@@ -94,11 +95,11 @@ static void a_dropped_signal_is_noticed(void **state)
     assert_true(count_faults(&ring, drop_signal, "deadlock") > 0);
 }
 
-static bool shift_source(world_t *world, gyre_lane_t *lane, int index)
+static bool shift_source(world_t *world, gyre_channel_t *channel, int index)
 {
-    if (lane->steps[index].sources == 0)
+    if (channel->steps[index].sources == 0)
         return false;
-    gyre_place_t *place = &world->schedules[VICTIM].places[lane->steps[index].places];
+    gyre_place_t *place = &world->schedules[VICTIM].places[channel->steps[index].places];
     if (world->units > 1)
         place->unit = (place->unit + 1) % world->units;
     else
@@ -114,10 +115,10 @@ static void a_wrong_offset_is_noticed(void **state)
     assert_true(count_faults(&halving, shift_source, "wrong contents") > 0);
 }
 
-static bool repeat_source(world_t *world, gyre_lane_t *lane, int index)
+static bool repeat_source(world_t *world, gyre_channel_t *channel, int index)
 {
-    gyre_place_t *places = &world->schedules[VICTIM].places[lane->steps[index].places];
-    if (lane->steps[index].sources < 2)
+    gyre_place_t *places = &world->schedules[VICTIM].places[channel->steps[index].places];
+    if (channel->steps[index].sources < 2)
         return false;
     places[1] = places[0];
     return true;
@@ -129,9 +130,9 @@ static void a_contribution_counted_twice_is_noticed(void **state)
     assert_true(count_faults(&ring, repeat_source, "wrong contents") > 0);
 }
 
-static bool swap_sources(world_t *world, gyre_lane_t *lane, int index)
+static bool swap_sources(world_t *world, gyre_channel_t *channel, int index)
 {
-    gyre_place_t *places = &world->schedules[VICTIM].places[lane->steps[index].places], held = places[1];
+    gyre_place_t *places = &world->schedules[VICTIM].places[channel->steps[index].places], held = places[1];
     places[1] = places[2];
     places[2] = held;
     return true;
@@ -145,14 +146,14 @@ static void a_sum_out_of_order_is_noticed(void **state)
 }
 
 /* On every rank at once. */
-static bool send_before_receiving(world_t *world, gyre_lane_t *lane, int index)
+static bool send_before_receiving(world_t *world, gyre_channel_t *channel, int index)
 {
     if (index != 0)
         return false;
     for (int rank = 0; rank < RANKS; rank++) {
-        lane = &world->schedules[rank].lanes[0];
-        for (int at = 0; at < lane->count; at++)
-            lane->steps[at].opens_stage |= lane->steps[at].kind == GYRE_STEP_RECEIVE;
+        channel = &world->schedules[rank].channels[0];
+        for (int at = 0; at < channel->count; at++)
+            channel->steps[at].opens_stage |= channel->steps[at].kind == GYRE_STEP_RECEIVE;
     }
     return true;
 }
@@ -163,13 +164,13 @@ static void sends_that_wait_for_each_other_are_a_deadlock(void **state)
     assert_int_equal(count_faults(&halving, send_before_receiving, "deadlock"), 1);
 }
 
-static bool overpromise(world_t *world, gyre_lane_t *lane, int index)
+static bool overpromise(world_t *world, gyre_channel_t *channel, int index)
 {
-    (void)lane;
+    (void)channel;
     if (index == 0)
         world->plan.bytes[GYRE_SLOT_SCRATCH] = 0;
     else if (index == 1)
-        world->plan.recipe.pushes = true;
+        world->plan.key.pushes = true;
     else if (index == 2)
         world->plan.bytes[GYRE_SLOT_SCRATCH] /= 2;
     else if (index == 3)

@@ -13,10 +13,10 @@ static bool has_schedule(int collective)
     return collective != GYRE_BARRIER && !gyre_traits[collective].neighbours;
 }
 
-static gyre_plan_t choose(const cluster_t *cluster, const gyre_question_t *question)
+static gyre_plan_t choose(const cluster_t *cluster, const gyre_plan_key_t *plan_key)
 {
     gyre_plan_t plan;
-    assert_int_equal(gyre_plan_choose(&cluster->shape, question, &plan), GYRE_OK);
+    assert_int_equal(gyre_plan_choose(&cluster->map, plan_key, &plan), GYRE_OK);
     return plan;
 }
 
@@ -26,31 +26,31 @@ static void nodes_are_numbered_by_their_lowest_ranks(void **state)
     const uint64_t keys[] = {UINT64_MAX, 7, UINT64_MAX, 0, 7, 7};
     const int32_t node_of[] = {0, 1, 0, 2, 1, 1}, local_of[] = {0, 0, 1, 0, 1, 2};
     const int32_t first[] = {0, 2, 5, 6}, ranks[] = {0, 2, 1, 4, 5, 3};
-    gyre_shape_t shape;
-    assert_int_equal(gyre_shape_init(&shape, GYRE_LENGTH(keys), keys), GYRE_OK);
-    assert_memory_equal(shape.node_of, node_of, sizeof node_of);
-    assert_memory_equal(shape.local_of, local_of, sizeof local_of);
-    assert_memory_equal(shape.first, first, sizeof first);
-    assert_memory_equal(shape.ranks, ranks, sizeof ranks);
-    assert_true(shape.node_count == 3 && shape.fewest == 1 && shape.most == 3 && shape.runs == 5);
-    gyre_shape_free(&shape);
+    gyre_rank_map_t map;
+    assert_int_equal(gyre_map_init(&map, GYRE_LENGTH(keys), keys), GYRE_OK);
+    assert_memory_equal(map.node_of, node_of, sizeof node_of);
+    assert_memory_equal(map.local_of, local_of, sizeof local_of);
+    assert_memory_equal(map.first, first, sizeof first);
+    assert_memory_equal(map.ranks, ranks, sizeof ranks);
+    assert_true(map.node_count == 3 && map.fewest == 1 && map.most == 3 && map.runs == 5);
+    gyre_map_free(&map);
 }
 
 static void assert_one_launch(const cluster_t *cluster, gyre_collective_t collective, size_t bytes)
 {
-    gyre_question_t question = cluster_question(collective, bytes);
-    question.may_fuse = true;
-    gyre_plan_t plan = choose(cluster, &question);
-    assert_true(plan.recipe.algorithm == GYRE_ALGORITHM_DIRECT && !plan.fused && plan.chunk >= bytes);
+    gyre_plan_key_t plan_key = cluster_plan_key(collective, bytes);
+    plan_key.may_fuse = true;
+    gyre_plan_t plan = choose(cluster, &plan_key);
+    assert_true(plan.key.algorithm == GYRE_ALGORITHM_DIRECT && !plan.fused && plan.chunk >= bytes);
     assert_true(plan.bytes[GYRE_SLOT_SCRATCH] == 0 && plan.bytes[GYRE_SLOT_HOST] == 0);
-    assert_true(plan.recipe.pushes || gyre_shape_members(&cluster->shape) > 1);
+    assert_true(plan.key.pushes || gyre_map_launchers(&cluster->map) > 1);
     world_t world;
     assert_true(world_build(&world, cluster, &plan) && world_link(&world));
-    for (const lane_t *lane = world.lanes; lane < world.lanes + world.lane_count; lane++)
-        assert_true(lane->steps[0].kind == GYRE_STEP_MOVE && stage_end(lane, 0) == lane->count &&
-                    world.schedules[lane->rank].lane_count == 1);
+    for (const channel_t *channel = world.channels; channel < world.channels + world.channel_count; channel++)
+        assert_true(channel->steps[0].kind == GYRE_STEP_MOVE && stage_end(channel, 0) == channel->count &&
+                    world.schedules[channel->rank].channel_count == 1);
     if (collective == GYRE_ALLREDUCE)
-        assert_int_equal(world.step_count, gyre_shape_members(&cluster->shape));
+        assert_int_equal(world.step_count, gyre_map_launchers(&cluster->map));
     world_free(&world);
 }
 
@@ -71,12 +71,12 @@ static void a_forced_ring_is_fused_and_polls_only_small_messages(void **state)
     (void)state;
     cluster_t *cluster = cluster_make((layout_t){.size = 4, .gpus = 1});
     for (size_t bytes = 4; bytes <= GYRE_GIB; bytes *= 4) {
-        gyre_question_t question = cluster_question(GYRE_ALLREDUCE, bytes);
-        question.algorithm = GYRE_ALGORITHM_RING;
-        assert_false(choose(cluster, &question).fused);
-        question.may_fuse = true;
-        gyre_plan_t plan = choose(cluster, &question);
-        assert_true(plan.recipe.algorithm == GYRE_ALGORITHM_RING && plan.fused);
+        gyre_plan_key_t plan_key = cluster_plan_key(GYRE_ALLREDUCE, bytes);
+        plan_key.algorithm = GYRE_ALGORITHM_RING;
+        assert_false(choose(cluster, &plan_key).fused);
+        plan_key.may_fuse = true;
+        gyre_plan_t plan = choose(cluster, &plan_key);
+        assert_true(plan.key.algorithm == GYRE_ALGORITHM_RING && plan.fused);
         assert_int_equal(plan.flags_in_data, bytes <= 256 * GYRE_KIB);
         assert_true(plan.chunk >= bytes || bytes > GYRE_MIB);
     }
@@ -87,72 +87,72 @@ static void impossible_calls_are_refused(void **state)
 {
     (void)state;
     cluster_t *cluster = cluster_make((layout_t){.size = 4, .reach = REACH_NONE});
-    gyre_question_t questions[] = {cluster_question(GYRE_BARRIER, 1), cluster_question(GYRE_NEIGHBOR_ALLTOALL, 1),
-                                   cluster_question(GYRE_BCAST, 1), cluster_question(GYRE_ALLREDUCE, 1)};
+    gyre_plan_key_t questions[] = {cluster_plan_key(GYRE_BARRIER, 1), cluster_plan_key(GYRE_NEIGHBOR_ALLTOALL, 1),
+                                   cluster_plan_key(GYRE_BCAST, 1), cluster_plan_key(GYRE_ALLREDUCE, 1)};
     questions[2].root = 4;
     questions[3].host_budget = 1;
     gyre_plan_t plan;
     for (size_t i = 0; i < GYRE_LENGTH(questions); i++)
-        assert_int_equal(gyre_plan_choose(&cluster->shape, &questions[i], &plan), GYRE_ERR_UNSUPPORTED);
+        assert_int_equal(gyre_plan_choose(&cluster->map, &questions[i], &plan), GYRE_ERR_UNSUPPORTED);
     gyre_schedule_t schedule;
-    gyre_recipe_t recipe = {.collective = GYRE_ALLTOALL, .algorithm = GYRE_ALGORITHM_TREE};
-    assert_int_equal(gyre_plan_build(&cluster->shape, &recipe, 0, &schedule), GYRE_ERR_INVALID);
+    gyre_schedule_key_t key = {.collective = GYRE_ALLTOALL, .algorithm = GYRE_ALGORITHM_TREE};
+    assert_int_equal(gyre_plan_build(&cluster->map, &key, 0, &schedule), GYRE_ERR_INVALID);
     cluster_free(cluster);
 }
 
-static gyre_question_t draw_question(random_t *random, int size)
+static gyre_plan_key_t draw_plan_key(random_t *random, int size)
 {
     int collective;
     do
         collective = random_below(random, GYRE_COLLECTIVES);
     while (!has_schedule(collective));
-    gyre_question_t question = {.collective = (gyre_collective_t)collective};
-    question.root = random_below(random, size);
-    question.block_bytes = 1 + (random_next(random) >> 30 >> random_below(random, 34));
+    gyre_plan_key_t plan_key = {.collective = (gyre_collective_t)collective};
+    plan_key.root = random_below(random, size);
+    plan_key.block_bytes = 1 + (random_next(random) >> 30 >> random_below(random, 34));
     for (int slot = GYRE_SLOT_INPUT; slot <= GYRE_SLOT_OUTPUT; slot++) {
-        question.packed[slot] = random_one_in(random, 6);
-        question.hidden[slot] = random_one_in(random, 3);
+        plan_key.packed[slot] = random_one_in(random, 6);
+        plan_key.hidden[slot] = random_one_in(random, 3);
     }
-    question.may_fuse = random_one_in(random, 2);
-    question.in_order = random_one_in(random, 4);
-    question.algorithm = (gyre_algorithm_t)random_below(random, GYRE_ALGORITHMS);
-    question.device_budget = DEVICE_BUDGET >> random_below(random, 9);
-    question.host_budget = HOST_BUDGET >> random_below(random, 9);
-    return question;
+    plan_key.may_fuse = random_one_in(random, 2);
+    plan_key.in_order = random_one_in(random, 4);
+    plan_key.algorithm = (gyre_algorithm_t)random_below(random, GYRE_ALGORITHMS);
+    plan_key.device_budget = DEVICE_BUDGET >> random_below(random, 9);
+    plan_key.host_budget = HOST_BUDGET >> random_below(random, 9);
+    return plan_key;
 }
 
-static void assert_fits(const gyre_shape_t *shape, const gyre_question_t *question, const gyre_plan_t *plan)
+static void assert_fits(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_plan_t *plan)
 {
-    const gyre_traits_t *traits = &gyre_traits[question->collective];
-    bool guests = shape->seats > 1 && question->collective != GYRE_REDUCE_LOCAL;
-    size_t shadows = 0;
+    const gyre_traits_t *traits = &gyre_traits[plan_key->collective];
+    bool guests = map->seats > 1 && plan_key->collective != GYRE_REDUCE_LOCAL;
+    size_t bounces = 0;
     for (int slot = GYRE_SLOT_INPUT; slot <= GYRE_SLOT_OUTPUT; slot++)
-        if (question->packed[slot] || (question->hidden[slot] && (!plan->recipe.pushes || guests)))
-            shadows += (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? (size_t)shape->size : 1;
+        if (plan_key->packed[slot] || (plan_key->hidden[slot] && (!plan->key.pushes || guests)))
+            bounces += (slot == GYRE_SLOT_INPUT ? traits->many_inputs : traits->many_outputs) ? (size_t)map->size : 1;
     size_t scratch = plan->bytes[GYRE_SLOT_SCRATCH] * (plan->flags_in_data ? 2 : 1), net = plan->bytes[GYRE_SLOT_NET];
-    assert_true((size_t)plan->depth * (shadows * plan->chunk + scratch + net) <= question->device_budget);
-    assert_true((size_t)plan->depth * (plan->bytes[GYRE_SLOT_HOST] + net) <= question->host_budget);
-    assert_true((size_t)plan->depth <= gyre_divide_up(question->block_bytes, plan->chunk));
-    assert_true(!plan->fused || (question->may_fuse && shadows == 0));
-    assert_int_equal(plan->recipe.in_order, question->in_order && traits->reduces);
+    assert_true((size_t)plan->depth * (bounces * plan->chunk + scratch + net) <= plan_key->device_budget);
+    assert_true((size_t)plan->depth * (plan->bytes[GYRE_SLOT_HOST] + net) <= plan_key->host_budget);
+    assert_true((size_t)plan->depth <= gyre_divide_up(plan_key->block_bytes, plan->chunk));
+    assert_true(!plan->fused || (plan_key->may_fuse && bounces == 0));
+    assert_int_equal(plan->key.in_order, plan_key->in_order && traits->reduces);
 }
 
 /* As another node sees it, with every figure that is marked "this node" changed. */
-static void assert_all_agree(const cluster_t *cluster, const gyre_question_t *question, const gyre_plan_t *plan)
+static void assert_all_agree(const cluster_t *cluster, const gyre_plan_key_t *plan_key, const gyre_plan_t *plan)
 {
-    gyre_shape_t shape = cluster->shape;
-    shape.fabric = NULL;
-    shape.member_rank = shape.member_of = NULL;
-    shape.crowd = shape.seats = shape.crowd + 1;
-    shape.pair_rate = shape.host_rate = 1;
-    shape.slow_reads = !shape.slow_reads;
+    gyre_rank_map_t map = cluster->map;
+    map.fabric = NULL;
+    map.launcher_rank = map.launcher_of = NULL;
+    map.crowd = map.seats = map.crowd + 1;
+    map.pair_rate = map.host_rate = 1;
+    map.slow_reads = !map.slow_reads;
     gyre_plan_t other;
-    assert_int_equal(gyre_plan_choose(&shape, question, &other), GYRE_OK);
-    assert_memory_equal(&other.recipe, &plan->recipe, sizeof other.recipe);
+    assert_int_equal(gyre_plan_choose(&map, plan_key, &other), GYRE_OK);
+    assert_memory_equal(&other.key, &plan->key, sizeof other.key);
     assert_true(other.chunk == plan->chunk && other.depth == plan->depth);
 }
 
-static void any_question_gets_a_right_plan_within_the_budgets(void **state)
+static void any_plan_key_gets_a_right_plan_within_the_budgets(void **state)
 {
     (void)state;
     enum { CLUSTERS = 200, QUESTIONS = 40, MOST = 16 };
@@ -166,11 +166,11 @@ static void any_question_gets_a_right_plan_within_the_budgets(void **state)
             keys[rank] = round % 2 ? (uint64_t)random_below(&random, 1 + round % 7) : 0;
         cluster_t *cluster = cluster_make(layout);
         for (int i = 0; i < QUESTIONS; i++) {
-            gyre_question_t question = draw_question(&random, layout.size);
-            gyre_plan_t plan = choose(cluster, &question);
-            assert_fits(&cluster->shape, &question, &plan);
-            if (cluster->shape.node_count > 1)
-                assert_all_agree(cluster, &question, &plan);
+            gyre_plan_key_t plan_key = draw_plan_key(&random, layout.size);
+            gyre_plan_t plan = choose(cluster, &plan_key);
+            assert_fits(&cluster->map, &plan_key, &plan);
+            if (cluster->map.node_count > 1)
+                assert_all_agree(cluster, &plan_key, &plan);
             world_t world;
             if (world_build(&world, cluster, &plan))
                 check_world(&world, &(trial_t){.unit = 1, .length = world.units, .seed = (uint64_t)i});
@@ -183,16 +183,17 @@ static void any_question_gets_a_right_plan_within_the_budgets(void **state)
 
 static void assert_small_state(const cluster_t *cluster, const gyre_plan_t *plan, int rank, int most_peers)
 {
-    const gyre_shape_t *shape = &cluster->shape;
+    const gyre_rank_map_t *map = &cluster->map;
     gyre_schedule_t schedule;
-    assert_int_equal(gyre_plan_build(shape, &plan->recipe, rank, &schedule), GYRE_OK);
-    size_t state = (size_t)shape->size * 4 * sizeof(int32_t) + sizeof *shape->fabric + sizeof schedule +
+    assert_int_equal(gyre_plan_build(map, &plan->key, rank, &schedule), GYRE_OK);
+    size_t state = (size_t)map->size * 4 * sizeof(int32_t) + sizeof *map->fabric + sizeof schedule +
                    (size_t)schedule.place_count * sizeof *schedule.places;
-    bool *is_peer = allocate((size_t)shape->size, sizeof *is_peer);
+    bool *is_peer = allocate((size_t)map->size, sizeof *is_peer);
     int peers = 0;
-    for (const gyre_lane_t *lane = schedule.lanes; lane < schedule.lanes + schedule.lane_count; lane++) {
-        state += (size_t)lane->count * sizeof *lane->steps;
-        for (const gyre_step_t *step = lane->steps; step < lane->steps + lane->count; step++) {
+    for (const gyre_channel_t *channel = schedule.channels; channel < schedule.channels + schedule.channel_count;
+         channel++) {
+        state += (size_t)channel->count * sizeof *channel->steps;
+        for (const gyre_step_t *step = channel->steps; step < channel->steps + channel->count; step++) {
             peers += is_message(step) && !is_peer[step->peer];
             is_peer[step->peer] |= is_message(step);
         }
@@ -210,9 +211,9 @@ static void an_allreduce_of_8192_ranks_needs_little_state_and_few_peers(void **s
     gyre_machine_t *machine = cluster_read_machine("nvswitch8");
     cluster_t *cluster = cluster_of_machines(machine, 1 << LOG_NODES);
     for (size_t bytes = 4; bytes <= GYRE_GIB; bytes *= 16) {
-        gyre_question_t question = cluster_question(GYRE_ALLREDUCE, bytes);
-        gyre_plan_t plan = choose(cluster, &question);
-        for (int rank = 0; rank < cluster->shape.size; rank += 89)
+        gyre_plan_key_t plan_key = cluster_plan_key(GYRE_ALLREDUCE, bytes);
+        gyre_plan_t plan = choose(cluster, &plan_key);
+        for (int rank = 0; rank < cluster->map.size; rank += 89)
             assert_small_state(cluster, &plan, rank, 2 * LOG_NODES);
     }
     cluster_free(cluster);
@@ -226,18 +227,18 @@ static void an_alltoall_of_many_nodes_has_bounded_waves_and_merges_small_blocks(
     gyre_machine_t *machine = cluster_read_machine("nvswitch8");
     cluster_t *cluster = cluster_of_machines(machine, NODES);
     for (int large = 0; large <= 1; large++) {
-        gyre_question_t question = cluster_question(GYRE_ALLTOALL, large ? 4 * GYRE_MIB : 64);
-        gyre_plan_t plan = choose(cluster, &question);
+        gyre_plan_key_t plan_key = cluster_plan_key(GYRE_ALLTOALL, large ? 4 * GYRE_MIB : 64);
+        gyre_plan_t plan = choose(cluster, &plan_key);
         gyre_schedule_t schedule;
-        assert_int_equal(gyre_plan_build(&cluster->shape, &plan.recipe, 1, &schedule), GYRE_OK);
+        assert_int_equal(gyre_plan_build(&cluster->map, &plan.key, 1, &schedule), GYRE_OK);
         int sends = 0, in_stage = 0;
-        const gyre_lane_t *lane = &schedule.lanes[1];
-        for (const gyre_step_t *step = lane->steps; step < lane->steps + lane->count; step++) {
+        const gyre_channel_t *channel = &schedule.channels[1];
+        for (const gyre_step_t *step = channel->steps; step < channel->steps + channel->count; step++) {
             sends += step->kind == GYRE_STEP_SEND;
             in_stage = (step->opens_stage ? 0 : in_stage) + is_message(step);
             assert_true(in_stage <= WAVE);
         }
-        assert_int_equal(sends, (NODES - 1) * (large ? cluster->shape.most : 1));
+        assert_int_equal(sends, (NODES - 1) * (large ? cluster->map.most : 1));
         gyre_schedule_free(&schedule);
     }
     cluster_free(cluster);
@@ -251,7 +252,7 @@ int main(void)
         cmocka_unit_test(mapped_buffers_on_one_gpu_take_one_launch),
         cmocka_unit_test(a_forced_ring_is_fused_and_polls_only_small_messages),
         cmocka_unit_test(impossible_calls_are_refused),
-        cmocka_unit_test(any_question_gets_a_right_plan_within_the_budgets),
+        cmocka_unit_test(any_plan_key_gets_a_right_plan_within_the_budgets),
         cmocka_unit_test(an_allreduce_of_8192_ranks_needs_little_state_and_few_peers),
         cmocka_unit_test(an_alltoall_of_many_nodes_has_bounded_waves_and_merges_small_blocks),
     };

@@ -51,7 +51,7 @@ class Troubleshooting(unittest.TestCase):
         self.assertEqual(stale, [], "gyre no longer says these")
 
     def test_every_reason_has_a_row(self):
-        lists = (SOURCE / "coll/reason.h").read_text().replace("\\\n", "").split("#define GYRE_DETOURS")
+        lists = (SOURCE / "coll/desc/reason.h").read_text().replace("\\\n", "").split("#define GYRE_DETOURS")
         for section, text in zip(("Reasons", "Through scratch"), lists, strict=True):
             wanted = {name: joined(cause) for name, cause, _ in REASON.findall(text) if name != "NONE"}
             self.assertEqual({name: rest.split(" | ")[0] for name, rest in rows(section)}, wanted)

@@ -51,13 +51,13 @@ static void remember_failure(const gyre_path_t *path)
     next = (next + 1) % REMEMBERED_FAILURES;
 }
 
-bool gyre_bundle_init(gyre_bundle_t *bundle, const gyre_verbs_rails_t *rails, gyre_courier_t *courier, int peer,
-                      const gyre_verbs_card_t *theirs)
+bool gyre_bundle_init(gyre_bundle_t *bundle, const gyre_verbs_rails_t *rails, gyre_oob_t *oob, int peer,
+                      const gyre_verbs_addresses_t *theirs)
 {
     gyre_verbs_pairing_t pairs[GYRE_VERBS_RAILS];
-    *bundle = (gyre_bundle_t){.rails = rails, .courier = courier, .peer = peer};
-    bundle->count = gyre_verbs_rails_pair(&rails->card, theirs, courier->rank < peer, pairs);
-    bundle->width = (int)gyre_min(rails->card.width, theirs->width);
+    *bundle = (gyre_bundle_t){.rails = rails, .oob = oob, .peer = peer};
+    bundle->count = gyre_verbs_rails_pair(&rails->local, theirs, oob->rank < peer, pairs);
+    bundle->width = (int)gyre_min(rails->local.width, theirs->width);
     for (int i = 0; i < bundle->count; i++) {
         gyre_path_t *path = &bundle->paths[i];
         path->rail = &rails->rails[pairs[i].ours];
@@ -79,17 +79,16 @@ void gyre_bundle_close(gyre_bundle_t *bundle)
 /* Both ends learn of a failure. One of them warns, and only the first time. */
 static void give_up(gyre_bundle_t *bundle, int index, const char *fault)
 {
-    gyre_courier_t *courier = bundle->courier;
+    gyre_oob_t *oob = bundle->oob;
     gyre_path_t *path = &bundle->paths[index];
     gyre_path_close(path);
     bundle->view.dead |= 1U << index;
-    bool warn = !warned && courier->process(courier, courier->rank) < courier->process(courier, bundle->peer);
+    bool warn = !warned && oob->process(oob, oob->rank) < oob->process(oob, bundle->peer);
     warned |= warn;
     gyre_log(warn ? GYRE_LOG_WARNING : GYRE_LOG_PATHS,
              "the rail from %s:%d to rank %d on %s failed (%s). No data is lost: it goes by another rail, or by pml if "
              "none is left. Check the link at both ends; coll_gyre_verbose=1 shows later failures.",
-             path->rail->device->name, path->rail->address.port, bundle->peer, courier->host(courier, bundle->peer),
-             fault);
+             path->rail->device->name, path->rail->address.port, bundle->peer, oob->host(oob, bundle->peer), fault);
 }
 
 void gyre_bundle_check(gyre_bundle_t *bundle, int path, const char *fault)

@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     const gyre_verbs_rails_t *rails;
-    gyre_courier_t *courier;
+    gyre_oob_t *oob;
     int peer;
     int count, width;
     gyre_path_t paths[GYRE_VERBS_RAILS];
@@ -32,8 +32,8 @@ typedef struct {
 } gyre_bundle_t;
 
 /* False if no rail of ours can talk to one of theirs. */
-bool gyre_bundle_init(gyre_bundle_t *bundle, const gyre_verbs_rails_t *rails, gyre_courier_t *courier, int peer,
-                      const gyre_verbs_card_t *theirs);
+bool gyre_bundle_init(gyre_bundle_t *bundle, const gyre_verbs_rails_t *rails, gyre_oob_t *oob, int peer,
+                      const gyre_verbs_addresses_t *theirs);
 void gyre_bundle_close(gyre_bundle_t *bundle);
 
 /* The open paths that a message of this size should come in on. Empty if all are dead. */

@@ -1,4 +1,4 @@
-/* Pair two ranks' rails. The result depends only on their cards, so both find it without a word. */
+/* Pair two ranks' rails. The result depends only on their addresses, so both find it without a word. */
 #include "btl/net/verbs/rails.h"
 
 #include <limits.h>
@@ -24,17 +24,18 @@ static bool need_no_router(const gyre_verbs_address_t *a, const gyre_verbs_addre
     return a->subnet_bits > 0 && share_prefix(a, b, a->subnet_bits);
 }
 
-/* The best of a card's rails for this address, or -1. Some sites have an IP subnet for each rail and no routes between
- * them. So a spare goes for its own subnet above all, while a rail in use does so only among those near the peer's GPU.
+/* The best of an address list's rails for this address, or -1. Some sites have an IP subnet for each rail and no routes
+ * between them. So a spare goes for its own subnet above all, while a rail in use does so only among those near the
+ * peer's GPU.
  */
-static int find_partner(const gyre_verbs_address_t *address, bool is_spare, const gyre_verbs_card_t *card,
+static int find_partner(const gyre_verbs_address_t *address, bool is_spare, const gyre_verbs_addresses_t *local,
                         const bool *taken)
 {
     int best = -1, best_merit = -1;
-    for (int i = 0; i < card->count; i++) {
-        bool is_direct = (is_spare || i < card->width) && need_no_router(address, &card->addresses[i]);
+    for (int i = 0; i < local->count; i++) {
+        bool is_direct = (is_spare || i < local->width) && need_no_router(address, &local->addresses[i]);
         int merit = 2 * is_direct + !taken[i];
-        if (can_talk(address, &card->addresses[i]) && merit > best_merit) {
+        if (can_talk(address, &local->addresses[i]) && merit > best_merit) {
             best = i;
             best_merit = merit;
         }
@@ -43,15 +44,15 @@ static int find_partner(const gyre_verbs_address_t *address, bool is_spare, cons
 }
 
 /* First the leader's rails get partners, then those of the other rank that are left over. */
-int gyre_verbs_rails_pair(const gyre_verbs_card_t *ours, const gyre_verbs_card_t *theirs, bool we_lead,
+int gyre_verbs_rails_pair(const gyre_verbs_addresses_t *ours, const gyre_verbs_addresses_t *theirs, bool we_lead,
                           gyre_verbs_pairing_t pairs[GYRE_VERBS_RAILS])
 {
-    const gyre_verbs_card_t *cards[2] = {we_lead ? ours : theirs, we_lead ? theirs : ours};
+    const gyre_verbs_addresses_t *sides[2] = {we_lead ? ours : theirs, we_lead ? theirs : ours};
     bool taken[2][GYRE_VERBS_RAILS] = {{false}};
     int count = 0;
     for (int side = 0; side < 2; side++)
-        for (int i = 0; i < cards[side]->count && count < GYRE_VERBS_RAILS; i++) {
-            int partner = find_partner(&cards[side]->addresses[i], i >= cards[side]->width, cards[!side], taken[!side]);
+        for (int i = 0; i < sides[side]->count && count < GYRE_VERBS_RAILS; i++) {
+            int partner = find_partner(&sides[side]->addresses[i], i >= sides[side]->width, sides[!side], taken[!side]);
             if (taken[side][i] || partner < 0)
                 continue;
             taken[side][i] = taken[!side][partner] = true;

@@ -1,14 +1,14 @@
 /* How a message crosses a bundle.
  *
  *     receiver                                  sender
- *        │ ── credit: address, paths, keys ───────▶ │     by courier
+ *        │ ── CTS: address, paths, keys ───────▶ │     by OOB
  *        │ ◀═════════ one RDMA write on each path ═ │     by verbs
- *        │ ◀───────────────────────────── verdict ─ │     by courier, once every write is acknowledged or lost
+ *        │ ◀───────────────────────────── FIN ─ │     by OOB, once every write is acknowledged or lost
  *
- * Each credit gets exactly one verdict, and the receive lasts until then. So a rail cannot lose either, a sender that
+ * Each CTS gets exactly one FIN, and the receive lasts until then. So a rail cannot lose either, a sender that
  * is unsure whether its write landed always has a receiver to tell, and no notice is ever left unread.
  *
- * If a path is dead or not yet connected, the verdict asks for a new credit. The receiver first catches up with the
+ * If a path is dead or not yet connected, the FIN asks for a new CTS. The receiver first catches up with the
  * sender's view, which destroys its end of every dead path: no late write can follow the message's second copy.
  */
 #ifndef GYRE_BTL_NET_VERBS_PROTOCOL_H
@@ -19,12 +19,12 @@
 #include "btl/net/verbs/registry.h"
 
 typedef enum {
-    GYRE_CREDIT_FIRST, /* goes to the oldest send with its tag; all other notices go by id */
-    GYRE_CREDIT_AGAIN,
-    GYRE_VERDICT_WRITTEN,
-    GYRE_VERDICT_AGAIN,
-    GYRE_VERDICT_DETOUR,  /* the bytes follow by courier, in the order of these verdicts */
-    GYRE_VERDICT_REFUSED, /* the two lengths differ */
+    GYRE_CTS_FIRST, /* goes to the oldest send with its tag; all other notices go by id */
+    GYRE_CTS_AGAIN,
+    GYRE_FIN_WRITTEN,
+    GYRE_FIN_AGAIN,
+    GYRE_FIN_DETOUR,  /* the bytes follow by OOB, in the order of these FINs */
+    GYRE_FIN_REFUSED, /* the two lengths differ */
 } gyre_notice_kind_t;
 
 typedef struct {
@@ -32,33 +32,33 @@ typedef struct {
     int32_t tag;
     uint64_t id; /* the receiver's number for the message */
     gyre_bundle_view_t view;
-    /* Of a credit: */
+    /* Of a CTS: */
     uint64_t address;
     uint32_t bytes;
     gyre_path_set_t paths;
     uint32_t keys[GYRE_VERBS_RAILS];
-    /* Of a verdict: the place of the message's write among all on that path, from 1; or 0 if it has none there. */
+    /* Of a FIN: the place of the message's write among all on that path, from 1; or 0 if it has none there. */
     uint64_t writes[GYRE_VERBS_RAILS];
 } gyre_notice_t;
 
 typedef enum {
-    GYRE_STAGE_UNMATCHED, /* a send, before its first credit */
-    GYRE_STAGE_LISTENING, /* for a verdict, or a later credit */
+    GYRE_STAGE_UNMATCHED, /* a send, before its first CTS */
+    GYRE_STAGE_LISTENING, /* for a FIN, or a later CTS */
     GYRE_STAGE_ANSWERED,  /* `heard` is to be acted on */
     GYRE_STAGE_WRITING,
     GYRE_STAGE_DETOUR,
-    GYRE_STAGE_DONE, /* but for the letter that says so */
-} gyre_stage_t;
+    GYRE_STAGE_DONE, /* but for the request that says so */
+} gyre_message_state_t;
 
-/* A transfer's state. A credit that comes before its send waits in one of these that has no transfer. */
+/* A transfer's state. A CTS that comes before its send waits in one of these that has no transfer. */
 typedef struct gyre_message {
     struct gyre_verbs_connection *connection;
     gyre_transfer_t *transfer;
-    gyre_stage_t stage;
+    gyre_message_state_t stage;
     gyre_notice_t heard, told;
-    gyre_letter_t *letter; /* of `told` */
+    gyre_oob_request_t *request; /* of `told` */
     gyre_registration_t *registrations[GYRE_VERBS_RAILS];
-    gyre_parcel_t parcel;
+    gyre_pml_message_t by_pml;
     TAILQ_ENTRY(gyre_message) siblings;
 } gyre_message_t;
 
@@ -67,12 +67,12 @@ typedef TAILQ_HEAD(gyre_messages, gyre_message) gyre_messages_t;
 typedef struct gyre_verbs_connection {
     gyre_bundle_t bundle;
     size_t smallest, largest;
-    gyre_messages_t sends, receives, early_credits; /* each oldest first */
+    gyre_messages_t sends, receives, early_cts; /* each oldest first */
     uint64_t last_id;
     int listeners; /* messages that wait for a notice */
     gyre_notice_t inbox;
-    gyre_letter_t *letter; /* of `inbox` */
-    bool broken;           /* a message was given up, so the two ends no longer count alike */
+    gyre_oob_request_t *request; /* of `inbox` */
+    bool broken;                 /* a message was given up, so the two ends no longer count alike */
 } gyre_verbs_connection_t;
 
 /* The receiver's side, in receive.c. */
@@ -85,10 +85,10 @@ gyre_status_t gyre_message_judge(gyre_message_t *message);
 
 /* For both, in notices.c. */
 
-/* Send `told` as this kind of notice, and move on to this stage. The message's last letter must be complete. */
-gyre_status_t gyre_message_tell(gyre_message_t *message, gyre_notice_kind_t kind, gyre_stage_t next);
+/* Send `told` as this kind of notice, and move on to this stage. The message's last request must be complete. */
+gyre_status_t gyre_message_tell(gyre_message_t *message, gyre_notice_kind_t kind, gyre_message_state_t next);
 
-/* Give a new send its credit, or let it wait for one. */
+/* Give a new send its CTS, or let it wait for one. */
 void gyre_message_match(gyre_message_t *message);
 
 /* Hand every notice that has come to its message. */

@@ -13,7 +13,7 @@
 
 enum {
     DEFAULT_ACK_TIMEOUT = 18, /* 1.07 s for each of 7 tries: congestion must not be taken for a dead rail */
-    LETTER_BYTES = 1024,      /* up to here, one letter with the data costs less than the two that a write needs */
+    REQUEST_BYTES = 1024,     /* up to here, one request with the data costs less than the two that a write needs */
     IPV4_IN_GID = 12,
     UNLISTED = INT_MAX,
 };
@@ -175,21 +175,21 @@ static void adopt(const gyre_net_settings_t *settings, const ranking_t *ranking,
         .ack_timeout = (uint8_t)(settings->ack_timeout ? settings->ack_timeout : DEFAULT_ACK_TIMEOUT),
         .insisted = settings->btl == GYRE_BTL_VERBS,
     };
-    gyre_verbs_card_t *card = &rails->card;
-    card->count = (uint16_t)ranking->count;
-    card->smallest = rails->insisted ? 0 : LETTER_BYTES + 1;
-    card->largest = UINT32_MAX;
+    gyre_verbs_addresses_t *local = &rails->local;
+    local->count = (uint16_t)ranking->count;
+    local->smallest = rails->insisted ? 0 : REQUEST_BYTES + 1;
+    local->largest = UINT32_MAX;
     for (int i = 0; i < ranking->count; i++) {
         const gyre_verbs_rail_t *rail = &ranking->best[i].rail;
         rails->rails[i] = *rail;
-        card->addresses[i] = rail->address;
-        card->largest =
-            (uint32_t)gyre_min(card->largest, rail->device->ports[rail->address.port - 1].attributes.max_msg_sz);
-        if (card->width == i && is_on_a_par(&ranking->best[0], &ranking->best[i]))
-            card->width++;
+        local->addresses[i] = rail->address;
+        local->largest =
+            (uint32_t)gyre_min(local->largest, rail->device->ports[rail->address.port - 1].attributes.max_msg_sz);
+        if (local->width == i && is_on_a_par(&ranking->best[0], &ranking->best[i]))
+            local->width++;
         gyre_log(GYRE_LOG_SETUP, "verbs: %s:%d with GID %d (a subnet of %d bits) is %s", rail->device->name,
                  rail->address.port, rail->gid_index, rail->address.subnet_bits,
-                 i < card->width ? "a rail" : "a spare");
+                 i < local->width ? "a rail" : "a spare");
     }
 }
 

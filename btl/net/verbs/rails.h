@@ -31,7 +31,7 @@ typedef struct {
     uint16_t width;             /* so many rails share the traffic; the rest are spares */
     uint32_t smallest, largest; /* the sizes of the messages that go by verbs */
     gyre_verbs_address_t addresses[GYRE_VERBS_RAILS];
-} gyre_verbs_card_t;
+} gyre_verbs_addresses_t;
 
 typedef struct {
     gyre_verbs_device_t *device;
@@ -41,7 +41,7 @@ typedef struct {
 
 /* A network's verbs endpoint. */
 typedef struct {
-    gyre_verbs_card_t card;
+    gyre_verbs_addresses_t local;
     gyre_verbs_rail_t rails[GYRE_VERBS_RAILS];
     uint8_t service_level, traffic_class, ack_timeout;
     bool insisted; /* the user asked for verbs, and wants to hear if it is not used */
@@ -56,7 +56,7 @@ bool gyre_verbs_rails_choose(const gyre_net_settings_t *settings, gyre_verbs_dev
                              gyre_verbs_rails_t *rails, char fault[GYRE_VERBS_FAULT_BYTES]);
 
 /* Pairs up two ranks' rails, best first, and returns the number of pairs. Both get the same pairs if just one leads. */
-int gyre_verbs_rails_pair(const gyre_verbs_card_t *ours, const gyre_verbs_card_t *theirs, bool we_lead,
+int gyre_verbs_rails_pair(const gyre_verbs_addresses_t *ours, const gyre_verbs_addresses_t *theirs, bool we_lead,
                           gyre_verbs_pairing_t pairs[GYRE_VERBS_RAILS]);
 
 /* Say why pml is used instead: in a warning if `warn` and there was none before, else in the log. */

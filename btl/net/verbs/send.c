@@ -1,4 +1,4 @@
-/* The sender's side of a message: write against a credit, and give the verdict. */
+/* The sender's side of a message: write against a CTS, and give the FIN. */
 #include "btl/net/verbs/protocol.h"
 
 #include "base/log.h"
@@ -10,8 +10,8 @@ enum { STRIPE_ALIGNMENT = 4096 }; /* the largest MTU, so that only the last stri
 
 static gyre_status_t detour(gyre_message_t *message)
 {
-    gyre_status_t status = gyre_message_tell(message, GYRE_VERDICT_DETOUR, GYRE_STAGE_DETOUR);
-    return status == GYRE_OK ? gyre_parcel_post(&message->parcel, message->transfer, GYRE_TAG_VERBS_DETOUR) : status;
+    gyre_status_t status = gyre_message_tell(message, GYRE_FIN_DETOUR, GYRE_STAGE_DETOUR);
+    return status == GYRE_OK ? gyre_pml_post(&message->by_pml, message->transfer, GYRE_TAG_VERBS_DETOUR) : status;
 }
 
 static void write_stripes(gyre_message_t *message, gyre_path_set_t paths)
@@ -37,19 +37,19 @@ static void write_stripes(gyre_message_t *message, gyre_path_set_t paths)
 gyre_status_t gyre_message_write(gyre_message_t *message)
 {
     const gyre_bundle_t *bundle = &message->connection->bundle;
-    const gyre_notice_t *credit = &message->heard;
+    const gyre_notice_t *cts = &message->heard;
     memset(message->told.writes, 0, sizeof message->told.writes);
-    if (credit->bytes != message->transfer->bytes) {
-        gyre_warn("rank %d expects %u bytes, but this rank sends %zu", bundle->peer, credit->bytes,
+    if (cts->bytes != message->transfer->bytes) {
+        gyre_warn("rank %d expects %u bytes, but this rank sends %zu", bundle->peer, cts->bytes,
                   message->transfer->bytes);
-        return gyre_message_tell(message, GYRE_VERDICT_REFUSED, GYRE_STAGE_DONE);
+        return gyre_message_tell(message, GYRE_FIN_REFUSED, GYRE_STAGE_DONE);
     }
-    if (credit->paths & ~gyre_bundle_ready(bundle))
-        return gyre_message_tell(message, GYRE_VERDICT_AGAIN, GYRE_STAGE_LISTENING);
+    if (cts->paths & ~gyre_bundle_ready(bundle))
+        return gyre_message_tell(message, GYRE_FIN_AGAIN, GYRE_STAGE_LISTENING);
     for (int i = 0; i < bundle->count; i++)
-        if (gyre_path_is_in(credit->paths, i) && !gyre_path_has_room(&bundle->paths[i]))
+        if (gyre_path_is_in(cts->paths, i) && !gyre_path_has_room(&bundle->paths[i]))
             return GYRE_PENDING;
-    gyre_path_set_t paths = gyre_message_register(message, credit->paths);
+    gyre_path_set_t paths = gyre_message_register(message, cts->paths);
     if (!paths)
         return detour(message);
     write_stripes(message, paths);
@@ -70,7 +70,7 @@ gyre_status_t gyre_message_judge(gyre_message_t *message)
         lost = true;
     }
     if (lost)
-        return gyre_message_tell(message, GYRE_VERDICT_AGAIN, GYRE_STAGE_LISTENING);
-    gyre_net_sent.verbs += message->transfer->bytes;
-    return gyre_message_tell(message, GYRE_VERDICT_WRITTEN, GYRE_STAGE_DONE);
+        return gyre_message_tell(message, GYRE_FIN_AGAIN, GYRE_STAGE_LISTENING);
+    gyre_stats.verbs += message->transfer->bytes;
+    return gyre_message_tell(message, GYRE_FIN_WRITTEN, GYRE_STAGE_DONE);
 }

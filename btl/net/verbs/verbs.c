@@ -1,15 +1,15 @@
 /* The verbs transport: its endpoints, its connections, and the life of a message. protocol.h has the protocol. */
 #include "base/numbers.h"
 #include "btl/net/device_list.h"
-#include "btl/net/letters.h"
+#include "btl/net/dropped.h"
 #include "btl/net/verbs/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(sizeof(gyre_verbs_card_t) <= sizeof(gyre_net_card_t), "the card must fit");
+_Static_assert(sizeof(gyre_verbs_addresses_t) <= sizeof(gyre_net_address_t), "the card must fit");
 
-static void *open_endpoint(const gyre_net_settings_t *settings, gyre_net_card_t *card)
+static void *open_endpoint(const gyre_net_settings_t *settings, gyre_net_address_t *local)
 {
     bool insisted = settings->btl == GYRE_BTL_VERBS;
     gyre_verbs_device_t *devices = NULL;
@@ -28,14 +28,14 @@ static void *open_endpoint(const gyre_net_settings_t *settings, gyre_net_card_t 
         free(rails);
         return NULL;
     }
-    memcpy(card, &rails->card, sizeof rails->card);
+    memcpy(local, &rails->local, sizeof rails->local);
     return rails;
 }
 
 static bool reaches(void *endpoint, const gyre_region_t *region)
 {
     const gyre_verbs_rails_t *rails = endpoint;
-    for (int i = 0; i < rails->card.width; i++) {
+    for (int i = 0; i < rails->local.width; i++) {
         gyre_registration_t *registration = gyre_registry_acquire(rails->rails[i].device, region, false, false);
         if (!registration)
             return false;
@@ -51,29 +51,29 @@ static void finalize(void)
     gyre_verbs_devices_close();
 }
 
-static gyre_status_t connect_peer(void *endpoint, gyre_courier_t *courier, int peer, const gyre_net_card_t *card,
+static gyre_status_t connect_peer(void *endpoint, gyre_oob_t *oob, int peer, const gyre_net_address_t *local,
                                   void **result)
 {
     const gyre_verbs_rails_t *rails = endpoint;
-    gyre_verbs_card_t theirs;
-    memcpy(&theirs, card, sizeof theirs);
-    if (peer == courier->rank)
+    gyre_verbs_addresses_t theirs;
+    memcpy(&theirs, local, sizeof theirs);
+    if (peer == oob->rank)
         return GYRE_OK;
     gyre_verbs_connection_t *connection = calloc(1, sizeof *connection);
     if (!connection)
         return GYRE_ERR_MEMORY;
-    if (!gyre_bundle_init(&connection->bundle, rails, courier, peer, &theirs)) {
+    if (!gyre_bundle_init(&connection->bundle, rails, oob, peer, &theirs)) {
         /* A peer that has no device has said so itself. */
         gyre_verbs_explain(rails->insisted && theirs.count > 0, "rank %d on %s has no verbs device%s", peer,
-                           courier->host(courier, peer), theirs.count > 0 ? " on this rank's fabrics" : "");
+                           oob->host(oob, peer), theirs.count > 0 ? " on this rank's fabrics" : "");
         free(connection);
         return GYRE_OK;
     }
-    connection->smallest = gyre_min(rails->card.smallest, theirs.smallest);
-    connection->largest = gyre_min(rails->card.largest, theirs.largest);
+    connection->smallest = gyre_min(rails->local.smallest, theirs.smallest);
+    connection->largest = gyre_min(rails->local.largest, theirs.largest);
     TAILQ_INIT(&connection->sends);
     TAILQ_INIT(&connection->receives);
-    TAILQ_INIT(&connection->early_credits);
+    TAILQ_INIT(&connection->early_cts);
     *result = connection;
     return GYRE_OK;
 }
@@ -83,11 +83,11 @@ static void disconnect(void *state)
     gyre_verbs_connection_t *connection = state;
     gyre_bundle_close(&connection->bundle);
     gyre_message_t *next = NULL;
-    for (gyre_message_t *early = TAILQ_FIRST(&connection->early_credits); early; early = next) {
+    for (gyre_message_t *early = TAILQ_FIRST(&connection->early_cts); early; early = next) {
         next = TAILQ_NEXT(early, siblings);
         free(early);
     }
-    gyre_letter_free(connection, gyre_letter_drop(connection->bundle.courier, &connection->letter));
+    gyre_oob_free_buffer(connection, gyre_oob_drop(connection->bundle.oob, &connection->request));
 }
 
 static bool carries(const void *state, size_t bytes)
@@ -126,7 +126,7 @@ static gyre_status_t start(void *state, gyre_transfer_t *transfer)
         return GYRE_OK;
     }
     message->told.id = ++connection->last_id;
-    return gyre_message_offer(message, GYRE_CREDIT_FIRST);
+    return gyre_message_offer(message, GYRE_CTS_FIRST);
 }
 
 /* GYRE_OK if the message moved on. */
@@ -139,7 +139,7 @@ static gyre_status_t step(gyre_message_t *message)
         return gyre_message_judge(message);
     if (message->stage != GYRE_STAGE_DETOUR)
         return GYRE_PENDING;
-    gyre_status_t status = gyre_parcel_test(&message->parcel, transfer);
+    gyre_status_t status = gyre_pml_test(&message->by_pml, transfer);
     if (status == GYRE_OK)
         message->stage = GYRE_STAGE_DONE;
     return status;
@@ -150,9 +150,9 @@ static gyre_status_t advance(gyre_transfer_t *transfer)
     gyre_message_t *message = transfer->state;
     gyre_status_t status = message->connection->broken ? GYRE_ERR_NETWORK : GYRE_OK;
     while (status == GYRE_OK) {
-        status = transfer->courier->test(&message->letter);
+        status = transfer->oob->test(&message->request);
         if (status == GYRE_OK && message->stage == GYRE_STAGE_DONE)
-            return message->told.kind == GYRE_VERDICT_REFUSED ? GYRE_ERR_MISMATCH : GYRE_OK;
+            return message->told.kind == GYRE_FIN_REFUSED ? GYRE_ERR_MISMATCH : GYRE_OK;
         if (status == GYRE_OK)
             status = step(message);
     }
@@ -170,9 +170,9 @@ static void release(gyre_transfer_t *transfer)
         gyre_bundle_close(&message->connection->bundle);
     }
     gyre_message_register(message, 0);
-    gyre_parcel_release(&message->parcel, transfer);
+    gyre_pml_release(&message->by_pml, transfer);
     TAILQ_REMOVE(list_of(message), message, siblings);
-    gyre_letter_free(message, gyre_letter_drop(transfer->courier, &message->letter));
+    gyre_oob_free_buffer(message, gyre_oob_drop(transfer->oob, &message->request));
 }
 
 const gyre_transport_t gyre_verbs_transport = {

@@ -1,0 +1,15 @@
+/* What this process has moved, and how. Safe on any thread. */
+#ifndef GYRE_BASE_STATS_H
+#define GYRE_BASE_STATS_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+typedef struct {
+    _Atomic uint64_t ipc, shm, verbs, pml; /* bytes */
+    _Atomic uint64_t stepped, fused, ll;   /* calls */
+} gyre_stats_t;
+
+extern gyre_stats_t gyre_stats;
+
+#endif

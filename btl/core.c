@@ -1,0 +1,61 @@
+/* Start and end the core's parts in order. */
+#include "btl/core.h"
+
+#include "base/log.h"
+#include "base/progress.h"
+#include "base/settings.h"
+#include "btl/imports.h"
+#include "btl/progress_thread.h"
+#include "btl/reclaim.h"
+#include "btl/scratch.h"
+#include "btl/shm.h"
+#include "kernels/copy.h"
+#include "kernels/hooks.h"
+
+static pthread_mutex_t machine_lock = PTHREAD_MUTEX_INITIALIZER;
+static gyre_machine_t *machine;
+static bool machine_loaded;
+
+void gyre_core_open(void)
+{
+    if (gyre_settings.hooks && gyre_settings.priority >= 0)
+        gyre_reclaim_start();
+}
+
+void gyre_core_progress(void)
+{
+    gyre_progress_poll(true);
+    if (!gyre_settings.progress_thread)
+        gyre_reclaim_attend(false);
+}
+
+const gyre_machine_t *gyre_core_machine(void)
+{
+    pthread_mutex_lock(&machine_lock);
+    void *hwloc = machine_loaded ? NULL : gyre_process.hwloc_topology();
+    if (!machine_loaded && gyre_machine_load(hwloc, gyre_settings.topology_file, &machine) != GYRE_OK) {
+        gyre_warn("going on without coll_gyre_topology_file");
+        if (gyre_machine_load(hwloc, NULL, &machine) != GYRE_OK)
+            machine = NULL;
+    }
+    machine_loaded = true;
+    pthread_mutex_unlock(&machine_lock);
+    return machine;
+}
+
+void gyre_core_close(void)
+{
+    gyre_hooks_remove();
+    gyre_progress_thread_stop();
+    gyre_imports_finalize();
+    gyre_scratch_finalize();
+    gyre_net_finalize();
+    gyre_exports_finalize();
+    gyre_pinned_trim();
+    gyre_shm_finalize();
+    gyre_peers_finalize();
+    gyre_device_finalize();
+    gyre_machine_free(machine);
+    machine = NULL;
+    machine_loaded = false;
+}

@@ -1,0 +1,45 @@
+/* The out-of-band transport (OOB): Open MPI's own point-to-point transport on one communicator, lent to the layers
+ * below the component.
+ *
+ * It carries host memory only, never blocks, and may be called only on a thread that is inside an MPI call. Messages
+ * between two ranks with one tag match in order. Nothing here drives Open MPI's progress: whoever waits does that.
+ */
+#ifndef GYRE_BTL_NET_OOB_H
+#define GYRE_BTL_NET_OOB_H
+
+#include "base/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { GYRE_OOB_TAGS = 1 << 15, GYRE_OOB_ANY = -1 };
+
+/* A message that reaches a communicator after its end would disturb the next one with the same id. So messages that
+ * nobody may ever receive take this tag, under which all of a process's OOBs share one mailbox that lasts. It is
+ * only for receives from GYRE_OOB_ANY, and does not reach the processes of another mpirun or MPI_Comm_spawn. */
+enum { GYRE_OOB_MAILBOX = -1 };
+
+typedef struct gyre_oob_request gyre_oob_request_t; /* a message in flight */
+typedef struct gyre_oob gyre_oob_t;
+
+struct gyre_oob {
+    int rank;
+    int size;
+    uint64_t id; /* the same on all ranks, and unique among this process's living OOBs */
+    gyre_status_t (*send)(gyre_oob_t *oob, int peer, int tag, const void *data, size_t bytes,
+                          gyre_oob_request_t **request);
+    /* `peer` may be GYRE_OOB_ANY, and the message may be shorter than `bytes`. */
+    gyre_status_t (*receive)(gyre_oob_t *oob, int peer, int tag, void *data, size_t bytes,
+                             gyre_oob_request_t **request);
+    /* Unless the answer is GYRE_PENDING, the request is gone and *request is NULL. A NULL request is complete. */
+    gyre_status_t (*test)(gyre_oob_request_t **request);
+    /* Give a request up. Its memory may still be read or written if it had already matched. */
+    void (*cancel)(gyre_oob_request_t **request);
+    /* The same number for one process on every communicator. */
+    uint64_t (*process)(gyre_oob_t *oob, int peer);
+    /* For messages. Each lasts until the thread asks again. */
+    const char *(*host)(gyre_oob_t *oob, int peer);
+    const char *(*name)(gyre_oob_t *oob);
+};
+
+#endif

@@ -1,0 +1,16 @@
+/* The progress thread: it advances nonblocking calls while the program computes, and gives idle memory back.
+ *
+ * It starts when it is first woken, so a host-only job has none. It sleeps while there is nothing to do, and never
+ * calls Open MPI. Safe on any thread.
+ */
+#ifndef GYRE_BTL_PROGRESS_THREAD_H
+#define GYRE_BTL_PROGRESS_THREAD_H
+
+#include <stdbool.h>
+
+/* Device memory is in use. With `advance`, there is also a listed worker that needs no MPI. */
+void gyre_progress_thread_wake(bool advance);
+
+void gyre_progress_thread_stop(void);
+
+#endif

@@ -1,0 +1,18 @@
+/* Pieces of this process's segment, for it and its peers to share. Safe on any thread. */
+#ifndef GYRE_BTL_SHM_H
+#define GYRE_BTL_SHM_H
+
+#include "btl/peer.h"
+
+/* The start of a piece. Peers that use the piece count themselves here, so that its owner can give it up without asking
+ * them. */
+typedef struct {
+    _Atomic int32_t users;
+} gyre_shm_head_t;
+
+/* The offset of zeroed memory with one user; it returns to the heap when it has none. 0 on failure. */
+size_t gyre_shm_allocate(size_t bytes);
+
+void gyre_shm_finalize(void);
+
+#endif

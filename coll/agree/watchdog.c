@@ -1,0 +1,138 @@
+/* A rank that has waited too long probes the others, and those that do not answer are missing. Low ranks ask first, and
+ * a rank that was asked keeps quiet, so there is one warning and no storm of messages. */
+#include "coll/agree/watchdog.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/settings.h"
+
+#include <stdio.h>
+
+/* In seconds. */
+#define LISTEN_AFTER 0.05
+#define LEAST_ANSWER_TIME 0.5
+#define LOOK_EVERY 1.0
+#define HEAD_START 0.05 /* for each halving of the rank */
+
+enum { NAMED_RANKS = 16 };
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / GYRE_NS_PER_SECOND;
+}
+
+/* Is every rank that has entered the call sure to be counted? */
+static bool is_conclusive(const gyre_watched_t *watched)
+{
+    if (watched->call->sig.form == GYRE_BLOCKING)
+        return watched->vote || gyre_traits[watched->call->sig.collective].meets;
+    return watched->vote && watched->team->warm && !watched->team->spans_nodes;
+}
+
+/* A peer that entered a nonblocking call and went off to compute does not answer, but its contribution is there. */
+static void add_voters(const gyre_watched_t *watched, bool *present)
+{
+    const gyre_team_t *team = watched->team;
+    if (!watched->vote || !team->warm || !(gyre_vote_is_open(watched->vote) || watched->call->outcome == GYRE_RUNNING))
+        return;
+    for (int local = 0; local < team->local_size; local++)
+        present[team->local_ranks[local]] |= gyre_vote_has_posted(watched->vote, local);
+}
+
+static void warn(const gyre_watched_t *watched, const bool *present, double seconds)
+{
+    gyre_oob_t *oob = watched->team->oob;
+    char name[GYRE_CALL_NAME_BYTES], list[3000] = "";
+    gyre_call_name(&watched->call->sig, name);
+    FILE *text = fmemopen(list, sizeof list - 1, "w");
+    int missing = 0;
+    for (int rank = 0; text && rank < oob->size; rank++)
+        if (!present[rank] && ++missing <= NAMED_RANKS)
+            fprintf(text, "%srank %d on %s has not entered %s", missing > 1 ? "; " : "", rank, oob->host(oob, rank),
+                    name);
+    if (text && missing > NAMED_RANKS)
+        fprintf(text, "; nor have %d more ranks", missing - NAMED_RANKS);
+    if (text && !is_conclusive(watched))
+        fputs(" (a rank that did enter it, but no longer waits in a collective, is listed too)", text);
+    if (text)
+        fclose(text);
+    gyre_warn("%s on %s has waited %.0f s: %s", name, oob->name(oob), seconds,
+              missing ? list
+                      : "every rank has entered it, so one of them waits for its GPU, or passed other arguments "
+                        "(coll_gyre_check=1 finds those)");
+}
+
+static double head_start(int rank)
+{
+    return rank ? HEAD_START * (32 - __builtin_clz((unsigned)rank)) : 0;
+}
+
+/* Not every launcher ends a job when one of its ranks dies, and a fused kernel would wait for that rank for ever. */
+static bool has_lost_peer(const gyre_watched_t *watched)
+{
+    const gyre_team_t *team = watched->team;
+    for (int local = 0; team->warm && local < team->local_size; local++) {
+        int rank = team->local_ranks[local];
+        if (gyre_peer_is_dead(team->peers[local])) {
+            char cause[256];
+            snprintf(cause, sizeof cause, "rank %d on %s has died", rank, team->oob->host(team->oob, rank));
+            gyre_call_complain(watched->call, team->oob->name(team->oob), cause);
+            return true;
+        }
+    }
+    return false;
+}
+
+static double answer_time(double patience)
+{
+    return patience / 20 > LEAST_ANSWER_TIME ? patience / 20 : LEAST_ANSWER_TIME;
+}
+
+static void probe(gyre_watchdog_t *watchdog, const gyre_watched_t *watched, double waited, double patience)
+{
+    gyre_listener_t *listener = &watchdog->listener;
+    uint64_t number = watched->call->number;
+    if (!gyre_probe_listen(listener, watched->team,
+                           (gyre_probe_subject_t){number ? watched->queue : GYRE_UNNUMBERED, number}))
+        return;
+    int rank = watched->team->oob->rank, asker = gyre_probe_asker(listener);
+    watchdog->over |= asker >= 0 && (!listener->present || asker < rank);
+    if (!watchdog->over && !listener->present && !watched->quiet && waited >= patience + head_start(rank)) {
+        gyre_probe_ask(listener);
+        watchdog->asked_at = waited;
+    }
+    if (!watchdog->over && listener->present && waited >= watchdog->asked_at + answer_time(patience)) {
+        add_voters(watched, listener->present);
+        warn(watched, listener->present, waited);
+        watchdog->over = true;
+    }
+    if (watchdog->over)
+        gyre_probe_stop_asking(listener);
+}
+
+gyre_status_t gyre_watchdog_poll(gyre_watchdog_t *watchdog, const gyre_watched_t *watched)
+{
+    double time = now(), timeout = gyre_settings.timeout, patience = gyre_settings.warn_after;
+    if (watchdog->since == 0)
+        watchdog->since = time;
+    double waited = time - watchdog->since;
+    if (waited < LISTEN_AFTER)
+        return GYRE_OK;
+    if (watched->vote && waited >= watchdog->looked_at + LOOK_EVERY) {
+        watchdog->looked_at = waited;
+        if (has_lost_peer(watched))
+            return GYRE_ERR_LOST;
+    }
+    if (timeout > 0 && (patience <= 0 || timeout < patience))
+        patience = timeout;
+    if (patience <= 0 || waited < patience / 100 || !gyre_worker_trylock(&gyre_probe_worker))
+        return GYRE_OK;
+    probe(watchdog, watched, waited, patience);
+    gyre_worker_unlock(&gyre_probe_worker);
+    /* Late enough for the warning to be out, wherever it comes from. */
+    bool late = timeout > 0 && waited >= timeout &&
+                waited >= patience + head_start(watched->team->oob->size) + 2 * answer_time(patience);
+    return late ? GYRE_ERR_TIMEOUT : GYRE_OK;
+}

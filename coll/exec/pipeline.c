@@ -1,0 +1,311 @@
+/* Move each chunk on as far as the other ranks allow. */
+#include "coll/exec/pipeline.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/stats.h"
+#include "coll/exec/bounce.h"
+#include "coll/exec/fused.h"
+
+#define FINISHED UINT32_MAX
+
+enum {
+    POLLS_PER_STREAM_CHECK = 1 << 12,
+    RUNS_PER_REFRESH = 1 << 16, /* `ready` holds 32 bits of its run's number, and must not lie until they recur */
+    LONGEST_DRAIN_SECONDS = 60,
+};
+
+static gyre_sync_t *own_sync(const gyre_scope_t *scope)
+{
+    return gyre_scope_sync(scope, scope->team->local);
+}
+
+static void publish(const gyre_pipeline_t *pipeline, _Atomic uint64_t *count, uint32_t chunks)
+{
+    atomic_store_explicit(count, pipeline->run << 32 | chunks, memory_order_release);
+}
+
+static uint32_t count_of(const gyre_pipeline_t *pipeline, _Atomic uint64_t *count)
+{
+    uint64_t value = atomic_load_explicit(count, memory_order_acquire);
+    return value >> 32 == (uint32_t)pipeline->run ? (uint32_t)value : 0;
+}
+
+static uint64_t finished(const gyre_pipeline_t *pipeline)
+{
+    return pipeline->stream_dead ? UINT64_MAX : gyre_seq_finished(pipeline->scope->offer->device);
+}
+
+/* Has all that it launched ended, or its stream failed? Asks the driver if not. */
+static bool is_quiet(gyre_pipeline_t *pipeline)
+{
+    gyre_status_t status = pipeline->seq && !pipeline->stream_dead
+                               ? gyre_seq_test(pipeline->scope->offer->device, pipeline->seq)
+                               : GYRE_OK;
+    if (status > GYRE_PENDING) {
+        pipeline->status = GYRE_ERR_CUDA;
+        pipeline->stream_dead = true;
+    }
+    return status != GYRE_PENDING;
+}
+
+static bool packs(const gyre_selection_t *selection)
+{
+    return selection->packs[GYRE_INPUT] || selection->packs[GYRE_OUTPUT];
+}
+
+/* What this rank fills itself is ready for its own kernels as soon as it is in the stream. */
+static bool all_ready(const gyre_pipeline_t *pipeline, uint32_t chunk)
+{
+    const gyre_scope_t *scope = pipeline->scope;
+    for (int local = 0; local < scope->team->local_size; local++) {
+        int packer = scope->selection->bounces[local].packer;
+        if (packer >= 0 &&
+            (packer == scope->team->local ? pipeline->packed
+                                          : count_of(pipeline, &gyre_scope_sync(scope, packer)->ready)) <= chunk)
+            return false;
+    }
+    return true;
+}
+
+static bool all_done(const gyre_pipeline_t *pipeline, uint32_t chunks)
+{
+    for (int local = 0; local < pipeline->scope->team->local_size; local++)
+        if (count_of(pipeline, &gyre_scope_sync(pipeline->scope, local)->done) < chunks)
+            return false;
+    return true;
+}
+
+static bool launches_all(const gyre_scope_t *scope)
+{
+    return !scope->team->spans_nodes && scope->topology->fabric.size == 1 && scope->topology->launches;
+}
+
+static gyre_batch_t *open_batch(const gyre_pipeline_t *pipeline, gyre_batch_t *batch)
+{
+#define BYTES(name, bytes) bytes,
+    static const uint16_t element_bytes[] = {GYRE_TYPES(BYTES) 1};
+    const gyre_signature_t *sig = &pipeline->scope->call->sig;
+    gyre_reduction_t reduction = {GYRE_REDUCTION(sig->type, sig->op), element_bytes[sig->type]};
+    gyre_batch_init(batch, pipeline->scope->offer->device, reduction,
+                    gyre_settings.copy_engines && sig->form != GYRE_BLOCKING);
+    batch->status = pipeline->status;
+    batch->links = !launches_all(pipeline->scope);
+    return batch;
+}
+
+static void flush(gyre_pipeline_t *pipeline, gyre_batch_t *batch)
+{
+    pipeline->seq = gyre_max(pipeline->seq, gyre_batch_flush(batch));
+    if ((pipeline->status = batch->status) != GYRE_OK)
+        own_sync(pipeline->scope)->failed = pipeline->run;
+}
+
+/* Where one rank launches all that there is, its stream keeps the order. */
+static bool can_empty(const gyre_pipeline_t *pipeline, uint32_t chunk)
+{
+    if (launches_all(pipeline->scope) && chunk >= pipeline->done)
+        return chunk < pipeline->started && gyre_stepped_has_launched_all(pipeline->stepped, chunk);
+    return all_done(pipeline, chunk + 1);
+}
+
+/* One launch empties the output's bounce buffers and fills the input's, and a chunk is ready once it is complete. */
+static void bounce_chunks(gyre_pipeline_t *pipeline, gyre_batch_t *batch)
+{
+    const gyre_scope_t *scope = pipeline->scope;
+    uint32_t depth = (uint32_t)scope->selection->plan.depth, first = pipeline->packed, ready = pipeline->ready;
+    bool operand = scope->call->sig.collective == GYRE_REDUCE_LOCAL && scope->selection->packs[GYRE_OUTPUT];
+    for (; pipeline->unpacked < pipeline->packed && can_empty(pipeline, pipeline->unpacked); pipeline->unpacked++)
+        gyre_bounce_copy(scope, batch, GYRE_OUTPUT, pipeline->unpacked, true);
+    if (operand)
+        flush(pipeline, batch);
+    if (first < scope->selection->chunks && first < pipeline->unpacked + depth) {
+        gyre_bounce_copy(scope, batch, GYRE_INPUT, first, false);
+        if (operand)
+            gyre_bounce_copy(scope, batch, GYRE_OUTPUT, first, false);
+        pipeline->packed++;
+    }
+    flush(pipeline, batch);
+    if (pipeline->packed > first)
+        pipeline->pack_seqs[first % depth] = pipeline->seq;
+    while (pipeline->ready < pipeline->packed && pipeline->pack_seqs[pipeline->ready % depth] <= finished(pipeline))
+        pipeline->ready++;
+    if (pipeline->ready > ready)
+        publish(pipeline, &own_sync(scope)->ready, pipeline->ready);
+}
+
+static bool can_start(const gyre_pipeline_t *pipeline, uint32_t chunk)
+{
+    uint32_t depth = (uint32_t)pipeline->scope->selection->plan.depth;
+    return chunk < pipeline->scope->selection->chunks && (chunk < depth || all_done(pipeline, chunk - depth + 1)) &&
+           all_ready(pipeline, chunk);
+}
+
+static void step_chunks(gyre_pipeline_t *pipeline, gyre_batch_t *batch)
+{
+    const gyre_selection_t *selection = pipeline->scope->selection;
+    gyre_sync_t *sync = own_sync(pipeline->scope);
+    while (can_start(pipeline, pipeline->started))
+        gyre_stepped_start(pipeline->stepped, pipeline->started++);
+    for (uint32_t chunk = pipeline->done; chunk < pipeline->started; chunk++) {
+        if (!gyre_stepped_advance(pipeline->stepped, batch, chunk, finished(pipeline)) || chunk != pipeline->done)
+            continue;
+        for (int i = 0; selection->cached->waits && i < GYRE_MAX_COUNTERS; i++)
+            atomic_store_explicit(&sync->counters[chunk % (uint32_t)selection->plan.depth][i], 0, memory_order_relaxed);
+        publish(pipeline, &sync->done, ++pipeline->done);
+    }
+    flush(pipeline, batch);
+    for (uint32_t chunk = pipeline->done; chunk < pipeline->started; chunk++)
+        gyre_stepped_launched(pipeline->stepped, chunk, pipeline->seq);
+}
+
+static int first_failed(const gyre_pipeline_t *pipeline)
+{
+    for (int local = 0; local < pipeline->scope->team->local_size; local++)
+        if (gyre_scope_sync(pipeline->scope, local)->failed == pipeline->run)
+            return local;
+    return -1;
+}
+
+/* Has all that this rank launched ended, for good? A fused kernel may have to go on, unless the call has failed. */
+static bool has_landed(gyre_pipeline_t *pipeline, gyre_batch_t *batch)
+{
+    const gyre_scope_t *scope = pipeline->scope;
+    if (pipeline->seq > finished(pipeline))
+        return false;
+    if (!scope->reservation->holds_fusing || first_failed(pipeline) >= 0 || !scope->offer->device->flags->interrupted)
+        return true;
+    gyre_log(GYRE_LOG_SETUP, "a fused kernel has waited long for another, and is launched again");
+    gyre_fused_launch(scope, batch, true);
+    flush(pipeline, batch);
+    return false;
+}
+
+static void do_own_part(gyre_pipeline_t *pipeline)
+{
+    const gyre_selection_t *selection = pipeline->scope->selection;
+    gyre_batch_t batch;
+    flush(pipeline, open_batch(pipeline, &batch)); /* which tells the peers of a failure */
+    if (pipeline->scope->team->net)
+        gyre_net_progress();
+    if (packs(selection))
+        bounce_chunks(pipeline, &batch);
+    if (pipeline->done < selection->chunks)
+        step_chunks(pipeline, &batch);
+    bool emptied = !selection->packs[GYRE_OUTPUT] || pipeline->unpacked == selection->chunks;
+    bool filled = !packs(selection) || pipeline->ready == selection->chunks;
+    pipeline->finishing = !pipeline->stepped->network && pipeline->done == selection->chunks && emptied && filled &&
+                          has_landed(pipeline, &batch);
+    if (pipeline->finishing) {
+        publish(pipeline, &own_sync(pipeline->scope)->done, FINISHED);
+        atomic_store_explicit(&own_sync(pipeline->scope)->launching, false, memory_order_release);
+    }
+}
+
+static bool is_abandoned(const gyre_pipeline_t *pipeline)
+{
+    for (int local = 0; local < pipeline->scope->team->local_size; local++) {
+        gyre_sync_t *sync = gyre_scope_sync(pipeline->scope, local);
+        if (sync->abandoned && count_of(pipeline, &sync->done) != FINISHED)
+            return true;
+    }
+    return false;
+}
+
+/* A failure anywhere may have spoilt the result everywhere. Between nodes, it takes a vote to know. */
+static gyre_status_t conclude(const gyre_pipeline_t *pipeline, gyre_vote_t *vote)
+{
+    const gyre_scope_t *scope = pipeline->scope;
+    const gyre_team_t *team = scope->team;
+    if (scope->topology->peer[team->local].reach != (uint64_t)1 << team->local)
+        gyre_stats.ipc += scope->call->buffer[GYRE_INPUT].bytes + scope->call->buffer[GYRE_OUTPUT].bytes;
+    if (pipeline->stepped->host_bytes)
+        gyre_stats.shm += pipeline->stepped->host_bytes;
+    ++*(scope->reservation->fused ? &gyre_stats.fused : &gyre_stats.stepped);
+    if (scope->reservation->fusion.flags_in_data)
+        gyre_stats.ll++;
+    int failed = first_failed(pipeline);
+    gyre_result_t *own = &gyre_vote_prepare(vote, failed < 0 ? GYRE_REASON_NONE : GYRE_REASON_CUDA_ERROR)->result;
+    own->culprit = team->local_ranks[failed < 0 ? team->local : failed];
+    vote->result = *own;
+    return team->spans_nodes ? gyre_vote_open(vote) : GYRE_OK;
+}
+
+gyre_status_t gyre_pipeline_advance(gyre_pipeline_t *pipeline, gyre_vote_t *vote)
+{
+    if (++pipeline->polls % POLLS_PER_STREAM_CHECK == 0) { /* now and then, look for reasons why it will never end */
+        is_quiet(pipeline);
+        if (is_abandoned(pipeline))
+            return GYRE_ERR_PEER;
+    }
+    if (!pipeline->finishing)
+        do_own_part(pipeline);
+    if (pipeline->stepped->network != GYRE_OK)
+        return pipeline->stepped->network;
+    if (pipeline->polls == 1) /* the first kernel is on its way, so this is free */
+        gyre_exports_check_one();
+    return pipeline->finishing && all_done(pipeline, FINISHED) ? conclude(pipeline, vote) : GYRE_PENDING;
+}
+
+gyre_status_t gyre_pipeline_start(gyre_pipeline_t *pipeline, const gyre_scope_t *scope, gyre_stepped_t *stepped,
+                                  uint64_t run)
+{
+    const gyre_selection_t *selection = scope->selection;
+    const gyre_reservation_t *reservation = scope->reservation;
+    *pipeline = (gyre_pipeline_t){.scope = scope, .stepped = stepped, .run = run, .status = scope->mappings->status};
+    if (!gyre_stepped_begin(stepped, scope))
+        return GYRE_ERR_MEMORY;
+    own_sync(scope)->launching = true; /* and only then the look, since a rank that gives up does the reverse */
+    if (is_abandoned(pipeline))
+        return GYRE_ERR_PEER;
+    if (run % RUNS_PER_REFRESH == 0)
+        publish(pipeline, &own_sync(scope)->ready, 0);
+    if (reservation->fused || selection->cached->schedule.channel_count == 0) {
+        pipeline->done = pipeline->started = selection->chunks;
+        if (!reservation->fused && packs(selection))
+            publish(pipeline, &own_sync(scope)->done, pipeline->done);
+    }
+    gyre_batch_t batch;
+    open_batch(pipeline, &batch);
+    if (reservation->holds_fusing)
+        gyre_fused_launch(scope, &batch, false);
+    else if (scope->offer->table_bytes)
+        gyre_bounce_upload_tables(scope, &batch);
+    flush(pipeline, &batch);
+    return GYRE_OK;
+}
+
+/* The place of a rank whose kernels may yet write to this one's memory, or -1. */
+static int find_launcher(gyre_pipeline_t *pipeline, const gyre_scope_t *scope)
+{
+    if (!is_quiet(pipeline))
+        return scope->team->local;
+    own_sync(scope)->launching = false;
+    for (int local = 0; local < scope->team->local_size; local++)
+        if (gyre_scope_sync(scope, local)->launching && !gyre_peer_is_dead(scope->team->peers[local]))
+            return local;
+    return -1;
+}
+
+gyre_status_t gyre_pipeline_drain(gyre_pipeline_t *pipeline, const gyre_scope_t *scope)
+{
+    const gyre_reservation_t *reservation = scope->reservation;
+    if (!scope->team->warm)
+        return GYRE_OK;
+    if (!pipeline->draining_since) {
+        pipeline->draining_since = gyre_clock_ns();
+        own_sync(scope)->abandoned = true;
+        if (pipeline->stepped &&
+            gyre_stepped_cancel(pipeline->stepped)) /* nothing says when those stop using their memory */
+            gyre_scratch_quarantine(reservation->net_on_device ? &reservation->on_device : &reservation->on_host);
+    }
+    int launcher = find_launcher(pipeline, scope);
+    if (launcher < 0 || gyre_seconds_since(pipeline->draining_since) < LONGEST_DRAIN_SECONDS)
+        return launcher < 0 ? GYRE_OK : GYRE_PENDING;
+    gyre_warn("a kernel of rank %d may still write to the buffers of a call that has failed",
+              scope->team->local_ranks[launcher]);
+    gyre_scratch_quarantine(&reservation->on_device);
+    gyre_scratch_quarantine(&reservation->on_host);
+    return GYRE_ERR_TIMEOUT;
+}

@@ -1,0 +1,21 @@
+/* An op is a call on its way through the engine: a state, and the results of its phases.
+ *
+ *     order ─▶ (cold vote ─▶ bootstrap) ─▶ offer ─▶ (topology) ─▶ select ─▶ (reserve) ─▶ map ─▶ run
+ *
+ * All ranks take the same states, because they choose them from the votes' results alone. Those in brackets are skipped
+ * by a call that repeats an earlier one, which takes one vote and one launch. All of it needs the communicator's lock.
+ */
+#ifndef GYRE_COLL_OP_H
+#define GYRE_COLL_OP_H
+
+#include "coll/queue.h"
+
+typedef struct gyre_op gyre_op_t;
+
+/* Takes the queue's first call as far as it can go. Returns what is left to do, or 0 once the call has left the queue.
+ */
+unsigned gyre_op_advance(gyre_queue_t *queue, bool inside_mpi);
+
+void gyre_op_free(gyre_op_t *op);
+
+#endif

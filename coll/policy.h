@@ -1,0 +1,43 @@
+/* Whether a call votes, and how. Every rank must give the same answer, so this uses only what MPI makes equal on all of
+ * them, the count of earlier calls, and the results of earlier votes. */
+#ifndef GYRE_COLL_POLICY_H
+#define GYRE_COLL_POLICY_H
+
+#include "coll/agree/team.h"
+#include "coll/desc/call.h"
+
+enum { GYRE_TINY_BYTES = 32 };
+
+/* A communicator's. Zeroed, it has seen nothing. */
+typedef struct {
+    _Atomic gyre_reason_t never; /* why no call votes any more */
+    atomic_bool saw_device;      /* on this rank */
+    uint32_t cold_calls[GYRE_COLLECTIVES];
+} gyre_policy_t;
+
+/* Why the call may never vote, or GYRE_REASON_NONE. Open MPI's bindings skip some calls on some ranks only, and make
+ * tiny nonblocking calls of their own at times that differ between ranks: such calls must not vote, nor even count. */
+gyre_reason_t gyre_policy_abstention(const gyre_call_t *call);
+
+/* Why any other call does not vote. Asked once for each, in order. */
+gyre_reason_t gyre_policy_decide(gyre_policy_t *policy, const gyre_team_t *team, const gyre_call_t *call);
+
+/* The same for a regular call on host memory that is not described. If it would vote, it has not been counted. */
+bool gyre_policy_passes(gyre_policy_t *policy, const gyre_team_t *team, gyre_collective_t collective,
+                        size_t block_bytes);
+
+/* Open MPI lets the senders of a small rooted call go on before the others have entered, and so must its vote. */
+typedef enum {
+    GYRE_VOTE_FIRMLY,
+    GYRE_VOTE_REVOCABLY,   /* another rank may leave */
+    GYRE_VOTE_IMPATIENTLY, /* and so does this one, if another is late */
+    GYRE_VOTE_IF_ALL_LARGE /* between nodes no rank can leave, so the root has to say whether all blocks are large */
+} gyre_manner_t;
+
+/* On a warm communicator. */
+gyre_manner_t gyre_policy_manner(const gyre_team_t *team, const gyre_call_t *call);
+
+/* Is a call of so many bytes staged because it spans nodes? */
+bool gyre_policy_is_small_remote(const gyre_team_t *team, size_t bytes);
+
+#endif

@@ -1,0 +1,164 @@
+/* Find a call's device, and export its buffers. */
+#include "coll/reserve/offer.h"
+
+#include "base/patience.h"
+#include "base/settings.h"
+#include "kernels/activity.h"
+#include "kernels/hooks.h"
+
+/* A rank with nothing to move takes part from wherever it was last, or from its current context. */
+static gyre_reason_t find_device(gyre_offer_t *offer, const gyre_scope_t *scope)
+{
+    const gyre_call_t *call = scope->call;
+    const gyre_buffer_t *buffer = &call->buffer[call->buffer[GYRE_INPUT].bytes ? GYRE_INPUT : GYRE_OUTPUT];
+    gyre_device_t *device = NULL;
+    if (buffer->bytes)
+        device = gyre_device_find(buffer->context, &buffer->memory);
+    else if (scope->topology && gyre_device_is_alive(scope->topology->device))
+        device = scope->topology->device;
+    else if (gyre_pointer_cuda_is_up())
+        device = gyre_device_find(gyre_pointer_current_context(), NULL);
+    if (!(offer->device = device))
+        return buffer->bytes ? GYRE_REASON_NO_MEMORY : GYRE_REASON_NO_CONTEXT;
+    gyre_status_t status = gyre_device_arm_if_idle(device);
+    if (status == GYRE_PENDING)
+        return call->opens ? GYRE_REASON_NONE : GYRE_REASON_GPU_BUSY;
+    return status == GYRE_OK ? GYRE_REASON_NONE : device->unarmable ? GYRE_REASON_NO_KERNELS : GYRE_REASON_NO_MEMORY;
+}
+
+/* The program's queued work usually ends soon, and the first call then need not be staged. */
+static bool awaits_idle_context(gyre_offer_t *offer, const gyre_call_t *call)
+{
+    enum { BLOCKING_NS = 100000000, NONBLOCKING_NS = 1000000 };
+    static gyre_patience_t patience;
+    if (!offer->busy_since)
+        offer->busy_since = gyre_clock_ns();
+    return gyre_patience_lasts(&patience, offer->busy_since,
+                               call->sig.form == GYRE_BLOCKING ? BLOCKING_NS : NONBLOCKING_NS);
+}
+
+/* In place, these would overwrite what another rank has yet to read, so one side goes through scratch. */
+static bool overlaps(const gyre_call_t *call, int slot)
+{
+    const gyre_traits_t *traits = &gyre_traits[call->sig.collective];
+    if (!call->in_place)
+        return false;
+    if (traits->many_inputs)
+        return traits->reduces ? slot == GYRE_OUTPUT : traits->many_outputs && slot == GYRE_INPUT;
+    return slot == GYRE_INPUT && gyre_is_scan(call->sig.collective);
+}
+
+/* A rank that another launches for lets that one pack for it too, if it can say in its sync block where its bytes are.
+ * That saves two launches for each rank, and without MPS two switches between processes of 140 us each. */
+static bool share_layout(const gyre_scope_t *scope, int slot)
+{
+    const gyre_buffer_t *buffer = &scope->call->buffer[slot];
+    const gyre_layout_t *layout = buffer->first.layout;
+    if (!scope->topology || scope->topology->launches ||
+        (buffer->derived && (buffer->blocks || gyre_layout_table_bytes(layout))))
+        return false;
+    if (buffer->derived) {
+        gyre_shared_layout_t *shared = &gyre_scope_sync(scope, scope->team->local)->layouts[slot];
+        shared->layout = *layout;
+        memcpy(shared->runs, layout->runs, gyre_layout_runs(layout) * sizeof *layout->runs);
+    }
+    return true;
+}
+
+/* Small allocations share CUDA's blocks. While a peer still maps one that was freed, it cannot map another that took
+ * its place, and UCX then ends the job, unless a hook closes the old mapping for it. */
+static bool maps_small_allocations(void)
+{
+    return gyre_settings.map_small == GYRE_MAP_SMALL_AUTO ? !gyre_process.cuda_aware_mpi || gyre_hooks_are_placed()
+                                                          : gyre_settings.map_small == GYRE_MAP_SMALL_ALWAYS;
+}
+
+/* Returns why there is no export, if so. */
+static gyre_detour_t export_buffer(gyre_use_t use, const gyre_buffer_t *buffer, gyre_export_t *export, uint16_t *says)
+{
+    static const gyre_detour_t detours[] = {[GYRE_EXPORT_TOO_EARLY] = GYRE_DETOUR_FIRST_USE,
+                                            [GYRE_EXPORT_OVER_BUDGET] = GYRE_DETOUR_BUDGET,
+                                            [GYRE_EXPORT_FAILED] = GYRE_DETOUR_NOT_MAPPED};
+    const size_t block_bytes = 2 * GYRE_MIB;
+    if (!gyre_settings.p2p)
+        return GYRE_DETOUR_NO_PEER_ACCESS;
+    if (buffer->memory.kind != GYRE_MEMORY_PLAIN)
+        return GYRE_DETOUR_MEMORY_KIND;
+    if (buffer->scattered)
+        return GYRE_DETOUR_SCATTERED;
+    if (buffer->memory.bytes < block_bytes && !maps_small_allocations())
+        return GYRE_DETOUR_SMALL;
+    use.memory = &buffer->memory;
+    use.bytes = buffer->bytes;
+    gyre_export_status_t status = gyre_export_acquire(&use, export);
+    if (status == GYRE_EXPORT_FRESH)
+        *says |= GYRE_SAYS_FRESH;
+    return detours[status];
+}
+
+static gyre_view_t show(gyre_offer_t *offer, const gyre_scope_t *scope, const gyre_use_t *use, int slot, uint16_t *says)
+{
+    const gyre_buffer_t *buffer = &scope->call->buffer[slot];
+    if (buffer->bytes == 0)
+        return (gyre_view_t){.kind = GYRE_VIEW_EMPTY};
+    gyre_listed_block_t *table = gyre_scope_listed(scope, scope->team->local, slot);
+    for (int i = 0; buffer->blocks && i < buffer->count; i++)
+        table[i] = (gyre_listed_block_t){(int64_t)(buffer->blocks[i].address - buffer->low), buffer->blocks[i].bytes};
+    bool alone = scope->team->local_size == 1, packed = buffer->derived || overlaps(scope->call, slot);
+    if (packed)
+        offer->detour = gyre_max(offer->detour, buffer->derived ? GYRE_DETOUR_DATATYPE : GYRE_DETOUR_IN_PLACE);
+    if (!alone && (!packed || share_layout(scope, slot)))
+        offer->detour = gyre_max(offer->detour, export_buffer(*use, buffer, &offer->exports[slot], says));
+    bool mapped = !packed && (alone || offer->exports[slot].serial);
+    if (!mapped)
+        *says |= (packed ? GYRE_SAYS_PACKED : GYRE_SAYS_HIDDEN) << slot;
+    return (gyre_view_t){.export = offer->exports[slot],
+                         .offset =
+                             (int64_t)((buffer->blocks ? buffer->low : buffer->first.address) - buffer->memory.base),
+                         .kind = mapped   ? GYRE_VIEW_MAPPED
+                                 : packed ? GYRE_VIEW_PACKED
+                                          : GYRE_VIEW_HIDDEN,
+                         .derived = buffer->derived,
+                         .listed = buffer->blocks != NULL,
+                         .stride = buffer->stride,
+                         .bytes = buffer->first.bytes};
+}
+
+gyre_status_t gyre_offer_prepare(gyre_offer_t *offer, const gyre_scope_t *scope, gyre_vote_t *vote)
+{
+    static _Atomic uint64_t calls;
+    const gyre_call_t *call = scope->call;
+    const gyre_buffer_t *input = &call->buffer[GYRE_INPUT], *output = &call->buffer[GYRE_OUTPUT];
+    gyre_reason_t reason = call->sig.collective == GYRE_BARRIER ? GYRE_REASON_EMPTY : call->obstacle;
+    if (!reason && (reason = find_device(offer, scope)) == GYRE_REASON_GPU_BUSY && awaits_idle_context(offer, call))
+        return GYRE_PENDING;
+    gyre_contribution_t *own = gyre_vote_prepare(vote, reason);
+    if (reason)
+        return GYRE_OK;
+    gyre_use_t use = {.device = offer->device,
+                      .call = ++calls,
+                      .peers = scope->topology ? scope->topology->id : 0,
+                      .only_mapped = offer->only_mapped};
+    for (int slot = 0; slot < 2; slot++)
+        own->views[slot] = show(offer, scope, &use, slot, &own->result.says);
+    if (!scope->topology || scope->topology->device != offer->device)
+        own->result.says |= GYRE_SAYS_MOVED;
+    offer->table_bytes =
+        gyre_round_up(gyre_tables_after(gyre_tables_after((gyre_tables_t){0}, input), output).end, GYRE_UNIT_ALIGNMENT);
+    own->result.table_bytes = (uint32_t)gyre_min(offer->table_bytes, UINT32_MAX);
+    own->result.block_bytes = gyre_max(input->longest, output->longest);
+    return GYRE_OK;
+}
+
+void gyre_offer_collect(gyre_offer_t *offer, const gyre_vote_t *vote)
+{
+    offer->agreed = vote->result;
+    for (int local = 0; vote->team->warm && local < vote->team->local_size; local++)
+        memcpy(offer->views[local], gyre_vote_contribution(vote, local)->views, sizeof offer->views[local]);
+}
+
+void gyre_offer_release(gyre_offer_t *offer)
+{
+    gyre_export_release(offer->exports[GYRE_INPUT]);
+    gyre_export_release(offer->exports[GYRE_OUTPUT]);
+}

@@ -1,0 +1,74 @@
+/* Turn a vote's result into a plan key, and the plan into bounce buffers. */
+#include "coll/reserve/selection.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+
+gyre_algorithm_t (*gyre_selection_rule)(gyre_collective_t collective, size_t block_bytes);
+
+static void make_key(const gyre_scope_t *scope, gyre_plan_key_t *key)
+{
+    const gyre_signature_t *sig = &scope->call->sig;
+    const gyre_result_t *agreed = &scope->offer->agreed;
+    memset(key, 0, sizeof *key);
+    key->collective = sig->collective;
+    key->root = sig->root;
+    key->block_bytes = agreed->block_bytes;
+    for (int slot = 0; slot < 2; slot++) {
+        key->packed[slot] = agreed->says & GYRE_SAYS_PACKED << slot;
+        key->hidden[slot] = agreed->says & GYRE_SAYS_HIDDEN << slot;
+    }
+    key->may_fuse = scope->topology->may_fuse && sig->form == GYRE_BLOCKING && !gyre_traits[sig->collective].varies &&
+                    gyre_settings.driver != GYRE_DRIVER_STEPPED;
+    key->must_poll = gyre_settings.protocol == GYRE_PROTOCOL_LL;
+    key->must_fuse = gyre_settings.driver == GYRE_DRIVER_FUSED || key->must_poll;
+    key->in_order = gyre_settings.reproducible && gyre_type_is_floating(sig->type);
+    key->algorithm = sig->algorithm ? sig->algorithm : gyre_selection_rule(sig->collective, agreed->block_bytes);
+    key->device_budget = gyre_settings.scratch_size - gyre_min(agreed->table_bytes, gyre_settings.scratch_size);
+    key->host_budget = gyre_settings.host_scratch_size;
+}
+
+static void assign_bounces(gyre_selection_t *selection, const gyre_scope_t *scope, int local)
+{
+    const gyre_topology_t *topology = scope->topology;
+    gyre_bounces_t *bounces = &selection->bounces[local];
+    int launcher = topology->map.local_of[topology->launcher_rank[topology->launcher_of[local]]];
+    bool mapped = true;
+    for (int slot = 0; slot < 2; slot++) {
+        const gyre_view_t *view = &scope->offer->views[local][slot];
+        bounces->bounced[slot] = view->kind == GYRE_VIEW_PACKED ||
+                                 (view->kind == GYRE_VIEW_HIDDEN && !(launcher == local && selection->plan.key.pushes));
+        mapped &= !bounces->bounced[slot] || view->export.serial;
+    }
+    bounces->packer = !bounces->bounced[GYRE_INPUT] && !bounces->bounced[GYRE_OUTPUT] ? -1 : mapped ? launcher : local;
+    for (int slot = 0; slot < 2; slot++) {
+        selection->bounced[slot] |= bounces->bounced[slot];
+        selection->packs[slot] |= bounces->bounced[slot] && bounces->packer == scope->team->local;
+    }
+}
+
+gyre_status_t gyre_select(gyre_selection_t *selection, const gyre_scope_t *scope)
+{
+    gyre_topology_t *topology = scope->topology;
+    const gyre_plan_t *plan = &selection->plan;
+    gyre_plan_key_t key;
+    make_key(scope, &key);
+    if (gyre_plan_cache_choose(&topology->cache, &topology->map, &key, &selection->plan) != GYRE_OK)
+        return GYRE_ERR_UNSUPPORTED;
+    if (!(selection->cached =
+              gyre_plan_cache_build(&topology->cache, &topology->map, &plan->key, scope->team->oob->rank))) {
+        gyre_warn("out of host memory while planning a collective");
+        return GYRE_ERR_MEMORY;
+    }
+    for (int local = 0; local < scope->team->local_size; local++)
+        assign_bounces(selection, scope, local);
+    bool bounces = selection->bounced[GYRE_INPUT] || selection->bounced[GYRE_OUTPUT];
+    selection->chunks = (uint32_t)gyre_divide_up(key.block_bytes, plan->chunk);
+    selection->fused = plan->fused && !bounces;
+    selection->detour = plan->bytes[GYRE_SLOT_HOST]      ? GYRE_DETOUR_NO_PEER_ACCESS
+                        : scope->team->spans_nodes       ? GYRE_DETOUR_NETWORK
+                        : plan->bytes[GYRE_SLOT_SCRATCH] ? GYRE_DETOUR_ALGORITHM
+                                                         : GYRE_DETOUR_NONE;
+    selection->reserves = bounces || selection->fused || selection->detour;
+    return GYRE_OK;
+}
