@@ -1,6 +1,5 @@
 /* A monotonic clock, and passing time. */
-#ifndef GYRE_BASE_CLOCK_H
-#define GYRE_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -28,5 +27,3 @@ static inline void gyre_relax(void)
     __asm__ volatile("yield");
 #endif
 }
-
-#endif

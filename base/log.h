@@ -1,6 +1,5 @@
 /* Messages on standard error. Each is one line, written whole, and names the rank and host. Safe on any thread. */
-#ifndef GYRE_BASE_LOG_H
-#define GYRE_BASE_LOG_H
+#pragma once
 
 enum {
     GYRE_LOG_WARNING = 0, /* always shown */
@@ -17,5 +16,3 @@ void gyre_log_write(const char *format, ...) __attribute__((format(printf, 1, 2)
 
 #define gyre_log(level, ...) ((level) <= gyre_log_level ? gyre_log_write(__VA_ARGS__) : (void)0)
 #define gyre_warn(...) gyre_log_write(__VA_ARGS__)
-
-#endif

@@ -1,6 +1,5 @@
 /* Small arithmetic on sizes, and a hash. */
-#ifndef GYRE_BASE_NUMBERS_H
-#define GYRE_BASE_NUMBERS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -38,5 +37,3 @@ static inline uint64_t gyre_hash(uint64_t hash, const void *data, size_t bytes)
         hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3ULL;
     return hash;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* How long to wait for something that may never come. Waits in vain take at most a hundredth of the time. */
-#ifndef GYRE_BASE_PATIENCE_H
-#define GYRE_BASE_PATIENCE_H
+#pragma once
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -23,5 +22,3 @@ static inline bool gyre_patience_lasts(gyre_patience_t *patience, uint64_t since
     patience->lost_at = now;
     return false;
 }
-
-#endif

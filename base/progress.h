@@ -3,8 +3,7 @@
  * Under a worker's lock Open MPI may be called, and may call gyre back. So a thread that holds one polls nothing, and
  * defers whatever needs another.
  */
-#ifndef GYRE_BASE_PROGRESS_H
-#define GYRE_BASE_PROGRESS_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -41,5 +40,3 @@ bool gyre_progress_has_work(void);
 
 /* Has a thread polled inside MPI since this was last asked? For the progress thread, which can then stand back. */
 bool gyre_progress_was_attended(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the user asked for. The component fills this once; docs/parameters.md explains each. */
-#ifndef GYRE_BASE_SETTINGS_H
-#define GYRE_BASE_SETTINGS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -64,5 +63,3 @@ typedef struct {
 
 extern gyre_settings_t gyre_settings;
 extern gyre_process_t gyre_process;
-
-#endif

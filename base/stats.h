@@ -1,6 +1,5 @@
 /* What this process has moved, and how. Safe on any thread. */
-#ifndef GYRE_BASE_STATS_H
-#define GYRE_BASE_STATS_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -11,5 +10,3 @@ typedef struct {
 } gyre_stats_t;
 
 extern gyre_stats_t gyre_stats;
-
-#endif

@@ -1,6 +1,5 @@
 /* The one status type. An error is logged where it is found; callers only pass it on. */
-#ifndef GYRE_BASE_STATUS_H
-#define GYRE_BASE_STATUS_H
+#pragma once
 
 typedef enum {
     GYRE_OK = 0,
@@ -20,5 +19,3 @@ typedef enum {
 } gyre_status_t;
 
 const char *gyre_status_text(gyre_status_t status);
-
-#endif

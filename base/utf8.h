@@ -1,6 +1,5 @@
 /* Read UTF-8 a character at a time. iconv does it alike in every locale of the program. */
-#ifndef GYRE_BASE_UTF8_H
-#define GYRE_BASE_UTF8_H
+#pragma once
 
 #include <errno.h>
 #include <iconv.h>
@@ -32,5 +31,3 @@ static inline gyre_character_t gyre_utf8_next(iconv_t decoder, const char *text)
         return (gyre_character_t){GYRE_MALFORMED, 1};
     return (gyre_character_t){(int)code, (int)(in - text)};
 }
-
-#endif

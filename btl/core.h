@@ -1,7 +1,6 @@
 /* The core as a whole: devices, peers, mappings, scratch, the network, progress and statistics. They belong to the
  * process, and serve whatever moves device memory. docs/architecture.md lists the locks. */
-#ifndef GYRE_BTL_CORE_H
-#define GYRE_BTL_CORE_H
+#pragma once
 
 #include "topo/machine.h"
 
@@ -14,5 +13,3 @@ void gyre_core_progress(void);
 
 /* The model of this node, loaded at the first call. NULL if there is none. Safe on any thread. */
 const gyre_machine_t *gyre_core_machine(void);
-
-#endif

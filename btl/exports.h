@@ -3,8 +3,7 @@
  * They are known by buffer id, never by address. A peer's mapping keeps a freed allocation alive, so the owner
  * withdraws its export and tells the peers. Safe on any thread, once the process has its segment.
  */
-#ifndef GYRE_BTL_EXPORTS_H
-#define GYRE_BTL_EXPORTS_H
+#pragma once
 
 #include "btl/peer.h"
 
@@ -61,5 +60,3 @@ bool gyre_exports_any(void);
 bool gyre_exports_are_held(void);
 
 void gyre_exports_finalize(void);
-
-#endif

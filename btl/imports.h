@@ -2,8 +2,7 @@
  *
  * Safe on any thread.
  */
-#ifndef GYRE_BTL_IMPORTS_H
-#define GYRE_BTL_IMPORTS_H
+#pragma once
 
 #include "btl/exports.h"
 
@@ -31,5 +30,3 @@ typedef enum { GYRE_CLOSE_IF_IDLE, GYRE_CLOSE_SOON, GYRE_CLOSE_NOW } gyre_urgenc
 bool gyre_imports_close_stale(gyre_urgency_t urgency);
 
 void gyre_imports_finalize(void);
-
-#endif

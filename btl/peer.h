@@ -4,8 +4,7 @@
  * anonymous file that peers open through /proc: it has no name that could be left behind or met by another job, and
  * only the same user can open it. Peers last until the end.
  */
-#ifndef GYRE_BTL_PEER_H
-#define GYRE_BTL_PEER_H
+#pragma once
 
 #include "base/numbers.h"
 #include "kernels/device.h"
@@ -73,5 +72,3 @@ _Atomic uint32_t *gyre_peer_mail(void); /* this process's */
 void gyre_peers_post(uint32_t mail, bool ring);
 
 void gyre_peers_finalize(void);
-
-#endif

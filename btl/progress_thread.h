@@ -3,8 +3,7 @@
  * It starts when it is first woken, so a host-only job has none. It sleeps while there is nothing to do, and never
  * calls Open MPI. Safe on any thread.
  */
-#ifndef GYRE_BTL_PROGRESS_THREAD_H
-#define GYRE_BTL_PROGRESS_THREAD_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -12,5 +11,3 @@
 void gyre_progress_thread_wake(bool advance);
 
 void gyre_progress_thread_stop(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Give memory back without stalling the program. Safe on any thread. */
-#ifndef GYRE_BTL_RECLAIM_H
-#define GYRE_BTL_RECLAIM_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -12,5 +11,3 @@ void gyre_reclaim_attend(bool at_once);
 
 /* Four times a second, on the progress thread. Returns whether anything is left to look after. */
 bool gyre_reclaim_tick(bool in_use);
-
-#endif

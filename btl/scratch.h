@@ -3,8 +3,7 @@
  * A pool exists from its first reservation until it is trimmed. Safe on any thread, and no thread waits while another
  * allocates a pool.
  */
-#ifndef GYRE_BTL_SCRATCH_H
-#define GYRE_BTL_SCRATCH_H
+#pragma once
 
 #include "btl/exports.h"
 #include "btl/net/net.h"
@@ -42,5 +41,3 @@ gyre_export_t gyre_scratch_export(const gyre_scratch_t *scratch);
 bool gyre_scratch_trim(void);
 
 void gyre_scratch_finalize(void);
-
-#endif

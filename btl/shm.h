@@ -1,6 +1,5 @@
 /* Pieces of this process's segment, for it and its peers to share. Safe on any thread. */
-#ifndef GYRE_BTL_SHM_H
-#define GYRE_BTL_SHM_H
+#pragma once
 
 #include "btl/peer.h"
 
@@ -14,5 +13,3 @@ typedef struct {
 size_t gyre_shm_allocate(size_t bytes);
 
 void gyre_shm_finalize(void);
-
-#endif

@@ -3,8 +3,7 @@
  * Nothing here waits for another rank. All of it is for threads inside MPI, and safe on any of them, given that MPI
  * lets one thread at a time call collectives on a communicator.
  */
-#ifndef GYRE_COLL_COMM_H
-#define GYRE_COLL_COMM_H
+#pragma once
 
 #include "coll/agree/watchdog.h"
 #include "coll/queue.h"
@@ -33,5 +32,3 @@ void gyre_comm_close_queue(gyre_queue_t *queue);
 /* Watch a call that waits in the previous module. */
 gyre_status_t gyre_comm_watch(gyre_comm_t *comm, gyre_watchdog_t *watchdog, const gyre_queue_t *queue,
                               const gyre_call_t *call);
-
-#endif

@@ -5,8 +5,7 @@
  * All ranks take the same states, because they choose them from the votes' results alone. Those in brackets are skipped
  * by a call that repeats an earlier one, which takes one vote and one launch. All of it needs the communicator's lock.
  */
-#ifndef GYRE_COLL_OP_H
-#define GYRE_COLL_OP_H
+#pragma once
 
 #include "coll/queue.h"
 
@@ -17,5 +16,3 @@ typedef struct gyre_op gyre_op_t;
 unsigned gyre_op_advance(gyre_queue_t *queue, bool inside_mpi);
 
 void gyre_op_free(gyre_op_t *op);
-
-#endif

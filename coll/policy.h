@@ -1,7 +1,6 @@
 /* Whether a call votes, and how. Every rank must give the same answer, so this uses only what MPI makes equal on all of
  * them, the count of earlier calls, and the results of earlier votes. */
-#ifndef GYRE_COLL_POLICY_H
-#define GYRE_COLL_POLICY_H
+#pragma once
 
 #include "coll/agree/team.h"
 #include "coll/desc/call.h"
@@ -39,5 +38,3 @@ gyre_manner_t gyre_policy_manner(const gyre_team_t *team, const gyre_call_t *cal
 
 /* Is a call of so many bytes staged because it spans nodes? */
 bool gyre_policy_is_small_remote(const gyre_team_t *team, size_t bytes);
-
-#endif

@@ -2,8 +2,7 @@
  * requests can be started in any order. It takes one call at a time, from its vote to its end. All of it needs the
  * communicator's lock.
  */
-#ifndef GYRE_COLL_QUEUE_H
-#define GYRE_COLL_QUEUE_H
+#pragma once
 
 #include "base/progress.h"
 #include "coll/policy.h"
@@ -44,5 +43,3 @@ gyre_queue_t *gyre_queue_new(gyre_comm_t *comm, uint64_t serial);
 bool gyre_queue_take_tag(gyre_queue_t *queue);
 
 void gyre_queue_free(gyre_queue_t *queue);
-
-#endif

@@ -1,39 +1,41 @@
 componentdir = $(libdir)/openmpi
 component_LTLIBRARIES = mca_coll_gyre.la
 mca_coll_gyre_la_SOURCES = \
-    component/abi.c \
-    component/arguments.h \
-    component/arithmetic.c \
-    component/blocking.c \
-    component/modex.c \
-    component/chain.c component/chain.h \
-    component/compat.h \
     component/component.c \
-    component/oob.c \
-    component/datatype.c component/datatype.h \
-    component/describe.c component/describe.h \
-    component/entry.c \
-    component/errors.c \
-    component/fallback.c component/fallback.h \
-    component/keep.c component/keep.h \
-    component/module.c component/module.h \
-    component/nonblocking.c \
-    component/overtaking.c \
     component/parameters.c component/parameters.h \
-    component/persistent.c \
-    component/previous.c \
-    component/progress.c component/progress.h \
-    component/record.c component/record.h \
-    component/reductions.c \
-    component/repack.c component/repack.h \
-    component/request.c component/request.h \
-    component/rules.c \
-    component/spread.c component/spread.h \
-    component/stage.c component/stage.h \
-    component/stand-in/ompi/mpi/fortran/base/fint_2_int.h \
-    component/tags.c \
-    component/typemap.c component/typemap.h
-mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/stand-in $(GYRE_VERSION_FLAGS)
+    component/common/abi.c \
+    component/common/arithmetic.c \
+    component/common/comm.c component/common/comm.h \
+    component/common/compat.h \
+    component/common/datatype.c component/common/datatype.h \
+    component/common/modex.c component/common/modex.h \
+    component/common/overtaking.c \
+    component/common/reductions.c \
+    component/common/repairs.h \
+    component/common/stand-in/ompi/mpi/fortran/base/fint_2_int.h \
+    component/common/text.c component/common/text.h \
+    component/common/typemap.c component/common/typemap.h \
+    component/common/wait.h \
+    component/coll/args/arguments.h \
+    component/coll/args/describe.c component/coll/args/describe.h \
+    component/coll/args/keep.c component/coll/args/keep.h \
+    component/coll/blocking.c \
+    component/coll/chain.c component/coll/chain.h \
+    component/coll/entry.c component/coll/entry.h \
+    component/coll/errors.c component/coll/errors.h \
+    component/coll/fallback.c component/coll/fallback.h \
+    component/coll/module.c component/coll/module.h \
+    component/coll/nonblocking.c \
+    component/coll/persistent.c \
+    component/coll/previous.c component/coll/previous.h \
+    component/coll/progress.c component/coll/progress.h \
+    component/coll/request.c component/coll/request.h \
+    component/coll/rules.c component/coll/rules.h \
+    component/coll/staging/repack.c component/coll/staging/repack.h \
+    component/coll/staging/spread.c component/coll/staging/spread.h \
+    component/coll/staging/stage.c component/coll/staging/stage.h \
+    component/coll/tags.c component/coll/tags.h
+mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/common/stand-in $(GYRE_VERSION_FLAGS)
 # Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so.
 mca_coll_gyre_la_LDFLAGS = -module -avoid-version -Wl,-z,lazy $(LINK_CORE)
 mca_coll_gyre_la_LIBADD = libengine.la libalgorithms.la $(OMPI_LIBS)

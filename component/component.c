@@ -1,20 +1,24 @@
 /* The component that Open MPI loads: opening and closing. */
-#include "component/module.h"
+#include "component/coll/module.h"
 
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "btl/core.h"
 #include "coll/reserve/selection.h"
-#include "component/datatype.h"
+#include "component/coll/progress.h"
+#include "component/coll/request.h"
+#include "component/coll/rules.h"
+#include "component/coll/tags.h"
+#include "component/common/datatype.h"
+#include "component/common/repairs.h"
+#include "component/insight/record.h"
 #include "component/parameters.h"
-#include "component/progress.h"
-#include "component/record.h"
-#include "component/request.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
+extern gyre_ompi_component_t mca_coll_gyre_component;
 static bool in_a_job, is_set_up;
 
 static void *hwloc_topology(void)
@@ -43,7 +47,7 @@ static int open_component(void)
         .node = node_key(), .node_ranks = (int)opal_process_info.num_local_peers + 1, .hwloc_topology = hwloc_topology};
     gyre_selection_rule = gyre_rules_apply;
     gyre_core_open();
-    gyre_modex_publish();
+    gyre_modex_publish(gyre_parameters_fingerprint());
     gyre_record_open((int)OPAL_PROC_MY_NAME.vpid);
     return OMPI_SUCCESS;
 }
@@ -64,7 +68,10 @@ static int close_component(void)
 /* This is the first that Open MPI asks of a component, and it drops one that is not available without a word. */
 static int register_parameters(void)
 {
-    return gyre_abi_matches() ? gyre_parameters_register() : OMPI_ERR_NOT_AVAILABLE;
+    if (!gyre_abi_matches())
+        return OMPI_ERR_NOT_AVAILABLE;
+    gyre_parameters_register(&mca_coll_gyre_component.collm_version);
+    return OMPI_SUCCESS;
 }
 
 /* Open MPI caps priorities at 100, and among equals the last in its list of components gets the calls first. Open MPI

@@ -2,17 +2,16 @@
  *
  * Open MPI reads any text as a number, "lots" as 0, so numbers are registered as text and read here.
  */
-#include "component/module.h"
+#include "component/parameters.h"
 
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "btl/net/net.h"
-#include "component/parameters.h"
-#include "component/record.h"
+#include "component/coll/rules.h"
+#include "component/common/text.h"
+#include "component/insight/record.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <math.h>
 
 typedef enum { FLAG, CHOICE, INTEGER, BYTES, SECONDS, TEXT } kind_t;
@@ -62,9 +61,9 @@ static const parameter_t parameters[] = {
     {"rules", TEXT, SHARED, S(rules), "", .check = gyre_rules_parse, .help =
      "Algorithms by collective and bytes of a block, such as allreduce:0-64K:direct,bcast:1M-:tree; see gyre-bench --tune"},
     {"driver", CHOICE, SHARED | SETTABLE, S(driver), "auto", CHOICES("auto", "stepped", "fused"), .help =
-     "Run a ring or tree with a launch for each step, or in one kernel wherever that is safe"},
+     "Force a launch for each step of a schedule (stepped), or one kernel for all of it wherever that is safe (fused)"},
     {"protocol", CHOICE, SHARED | SETTABLE, S(protocol), "auto", CHOICES("auto", "simple", "ll"), .help =
-     "Whether a fused kernel may put its flags beside the data (ll), which is quicker for small messages"},
+     "Force a fused kernel's flags behind the data (simple), or beside it wherever that is safe (ll)"},
     {"share_launch", FLAG, SHARED, S(share_launch), "1", .help =
      "One rank launches for all ranks on its GPU; with 0, each acts as if it had a GPU of its own"},
     {"stream_order", FLAG, 0, S(stream_order), "1", .help =
@@ -127,21 +126,6 @@ static const parameter_t parameters[] = {
 
 static char *texts[GYRE_LENGTH(parameters)]; /* Open MPI owns what they point at */
 
-const char *gyre_parse_bytes(const char *text, size_t *bytes)
-{
-    char *end = NULL;
-    errno = 0;
-    unsigned long long number = strtoull(text, &end, 10);
-    const char *suffix = *end ? strchr("KMGT", toupper((unsigned char)*end)) : NULL;
-    int shift = suffix ? 10 * (int)(sizeof "KMGT" - strlen(suffix)) : 0;
-    if (!isdigit((unsigned char)*text) || errno || number > SIZE_MAX >> shift)
-        return NULL;
-    *bytes = number << shift;
-    end += suffix != NULL;
-    end += suffix && end[0] == 'i' && end[1] == 'B';
-    return end + (toupper((unsigned char)*end) == 'B');
-}
-
 static bool read_number(const parameter_t *parameter, const char *text)
 {
     size_t bytes = 0;
@@ -203,7 +187,7 @@ static mca_base_var_enum_t *make_choices(const parameter_t *parameter)
 }
 
 /* Open MPI itself rejects a bad flag or choice, and lists the valid ones. */
-static void register_one(const parameter_t *parameter, char **text)
+static void register_one(const mca_base_component_t *component, const parameter_t *parameter, char **text)
 {
     mca_base_var_enum_t *choices = parameter->kind == CHOICE ? make_choices(parameter) : NULL;
     mca_base_var_type_t type = MCA_BASE_VAR_TYPE_STRING;
@@ -215,8 +199,8 @@ static void register_one(const parameter_t *parameter, char **text)
     }
     *text = (char *)parameter->initial;
     bool settable = parameter->traits & SETTABLE;
-    mca_base_component_var_register(&mca_coll_gyre_component.collm_version, parameter->name, parameter->help, type,
-                                    choices, 0, settable ? MCA_BASE_VAR_FLAG_SETTABLE : 0, OPAL_INFO_LVL_1,
+    mca_base_component_var_register(component, parameter->name, parameter->help, type, choices, 0,
+                                    settable ? MCA_BASE_VAR_FLAG_SETTABLE : 0, OPAL_INFO_LVL_1,
                                     settable ? MCA_BASE_VAR_SCOPE_ALL_EQ : MCA_BASE_VAR_SCOPE_READONLY,
                                     type == MCA_BASE_VAR_TYPE_STRING ? (void *)text : parameter->value);
     if (choices)
@@ -227,37 +211,29 @@ static void register_one(const parameter_t *parameter, char **text)
     }
 }
 
-int gyre_parameters_register(void)
+void gyre_parameters_register(const mca_base_component_t *component)
 {
     for (size_t i = 0; i < GYRE_LENGTH(parameters); i++)
-        register_one(&parameters[i], &texts[i]);
-    gyre_record_register();
+        register_one(component, &parameters[i], &texts[i]);
+    gyre_record_register(component);
     gyre_settings.host_scratch_size = gyre_round_up(gyre_settings.host_scratch_size, 64 * GYRE_KIB); /* whole pages */
-    return OMPI_SUCCESS;
 }
 
-static const parameter_t *shared_parameter(int index)
-{
-    for (const parameter_t *parameter = parameters; parameter < parameters + GYRE_LENGTH(parameters); parameter++)
-        if (parameter->traits & SHARED && index-- == 0)
-            return parameter;
-    return NULL;
-}
-
-const char *gyre_parameters_shared_name(int index)
-{
-    return shared_parameter(index) ? shared_parameter(index)->name : "";
-}
-
-void gyre_parameters_fingerprint(uint16_t hashes[GYRE_SHARED_PARAMETERS])
+const gyre_fingerprint_t *gyre_parameters_fingerprint(void)
 {
     static const size_t sizes[] = {[FLAG] = sizeof(bool),    [CHOICE] = sizeof(int),     [INTEGER] = sizeof(int),
                                    [BYTES] = sizeof(size_t), [SECONDS] = sizeof(double), [TEXT] = 0};
-    const parameter_t *parameter = NULL;
-    for (int i = 0; i < GYRE_SHARED_PARAMETERS && (parameter = shared_parameter(i)); i++) {
+    static gyre_fingerprint_t fingerprint;
+    int count = 0;
+    for (const parameter_t *parameter = parameters; parameter < parameters + GYRE_LENGTH(parameters); parameter++) {
+        if (!(parameter->traits & SHARED))
+            continue;
         const char *text = parameter->kind == TEXT ? *(const char **)parameter->value : NULL;
         uint64_t hash = text ? gyre_hash(GYRE_HASH_SEED, text, strlen(text))
                              : gyre_hash(GYRE_HASH_SEED, parameter->value, sizes[parameter->kind]);
-        hashes[i] = (uint16_t)(hash ^ hash >> 32);
+        assert(count < GYRE_SHARED_PARAMETERS);
+        fingerprint.names[count] = parameter->name;
+        fingerprint.hashes[count++] = (uint16_t)(hash ^ hash >> 32);
     }
+    return &fingerprint;
 }

@@ -3,8 +3,7 @@
  * Freeing, unmapping, loading kernels, and making graphs or streams all wait for a context's running kernels, and until
  * then no other thread can submit work there. So gyre does these things only while the context is idle.
  */
-#ifndef GYRE_KERNELS_ACTIVITY_H
-#define GYRE_KERNELS_ACTIVITY_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -22,5 +21,3 @@ void gyre_devices_arm_postponed(void);
 
 /* A stream for copies that wait for no kernel. The context is current. */
 CUstream gyre_device_copy_stream(gyre_device_t *device);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gather moves and packing into as few launches as possible. None is empty. */
-#ifndef GYRE_KERNELS_BATCH_H
-#define GYRE_KERNELS_BATCH_H
+#pragma once
 
 #include "kernels/launch.h"
 #include "kernels/layout.h"
@@ -39,5 +38,3 @@ uint64_t gyre_batch_flush(gyre_batch_t *batch);
 /* Launch a fused or polled program of `words` words on `channels` rows of `blocks` blocks. */
 void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, bool polled, int words, int channels,
                      int blocks);
-
-#endif

@@ -1,6 +1,5 @@
 /* Borrow one of the program's contexts on this thread, and wait for its earlier work. Safe on any thread. */
-#ifndef GYRE_KERNELS_CONTEXT_H
-#define GYRE_KERNELS_CONTEXT_H
+#pragma once
 
 #include "base/status.h"
 #include "kernels/driver.h"
@@ -32,5 +31,3 @@ gyre_status_t gyre_order_mark(CUcontext context, gyre_order_t *order);
 
 /* GYRE_PENDING until that work is done. */
 gyre_status_t gyre_order_poll(gyre_order_t *order);
-
-#endif

@@ -1,6 +1,5 @@
 /* Copy between the program's buffers and host memory, for staging. Safe on any thread. */
-#ifndef GYRE_KERNELS_COPY_H
-#define GYRE_KERNELS_COPY_H
+#pragma once
 
 #include "kernels/device.h"
 #include "kernels/layout.h"
@@ -38,5 +37,3 @@ void gyre_pinned_give_back(gyre_slab_t *slab, void *memory);
 
 /* Free what nobody has taken. Waits for the process's running kernels. */
 void gyre_pinned_trim(void);
-
-#endif

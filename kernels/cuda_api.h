@@ -1,8 +1,7 @@
 /* The part of the CUDA driver's interface that gyre, its tools and its emulator use, so that all of them build without
  * a CUDA toolkit. GYRE_CUDA_FUNCTIONS lists each function as X(name, exported symbol, parameters).
  */
-#ifndef GYRE_KERNELS_CUDA_API_H
-#define GYRE_KERNELS_CUDA_API_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -257,5 +256,3 @@ enum {
        unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters, void **extra)) \
     X(cuLaunchHostFunc, cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *argument))
 /* clang-format on */
-
-#endif

@@ -3,8 +3,7 @@
  * A device is never freed before the end, so pointers to it stay good. When its context is reset or destroyed, all that
  * it held is gone with it; it is marked dead and a new one takes its place. Safe on any thread.
  */
-#ifndef GYRE_KERNELS_DEVICE_H
-#define GYRE_KERNELS_DEVICE_H
+#pragma once
 
 #include "kernels/context.h"
 #include "kernels/pointer.h"
@@ -110,5 +109,3 @@ void gyre_device_make_copy_stream(gyre_device_t *device);
 int gyre_device_attribute(const gyre_device_t *device, int attribute);
 
 void gyre_device_finalize(void);
-
-#endif

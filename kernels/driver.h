@@ -1,6 +1,5 @@
 /* The CUDA driver, opened at run time: whichever libcuda.so.1 the loader finds. */
-#ifndef GYRE_KERNELS_DRIVER_H
-#define GYRE_KERNELS_DRIVER_H
+#pragma once
 
 #include "kernels/cuda_api.h"
 
@@ -22,5 +21,3 @@ bool gyre_driver_open(void);
 void *gyre_driver_symbol(const char *symbol);
 
 const char *gyre_driver_error(CUresult result);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * The caller holds the device's lock for launching or for arming, and has entered the device's context.
  */
-#ifndef GYRE_KERNELS_GRAPHS_H
-#define GYRE_KERNELS_GRAPHS_H
+#pragma once
 
 #include "kernels/launch.h"
 
@@ -17,5 +16,3 @@ CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *launch, 
 
 /* Those of a dead device have gone with its context, which need not be entered. */
 void gyre_graphs_free(gyre_device_t *device);
-
-#endif

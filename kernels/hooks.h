@@ -1,6 +1,5 @@
 /* Hooks in the CUDA driver, through which gyre learns what the program does there. Safe on any thread. */
-#ifndef GYRE_KERNELS_HOOKS_H
-#define GYRE_KERNELS_HOOKS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -28,5 +27,3 @@ extern _Thread_local int gyre_hooks_bypass;
 /* If no stream is being captured: keeps any capture from beginning until the release, and returns true. */
 bool gyre_hooks_hold_captures(void);
 void gyre_hooks_release_captures(void);
-
-#endif

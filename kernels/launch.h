@@ -3,8 +3,7 @@
  * A device's kernels run in the order of their sequence numbers. Nothing here waits for one, except after a failure.
  * Safe on any thread.
  */
-#ifndef GYRE_KERNELS_LAUNCH_H
-#define GYRE_KERNELS_LAUNCH_H
+#pragma once
 
 #include "kernels/device.h"
 #include "kernels/parameters.h"
@@ -55,5 +54,3 @@ static inline uint64_t gyre_seq_finished(const gyre_device_t *device)
 
 /* GYRE_PENDING until that kernel is complete, or an error if it never will be. Until then it costs a microsecond. */
 gyre_status_t gyre_seq_test(gyre_device_t *device, uint64_t seq);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where the bytes of a datatype lie, in the form that the pack kernel and the staging copies use. */
-#ifndef GYRE_KERNELS_LAYOUT_H
-#define GYRE_KERNELS_LAYOUT_H
+#pragma once
 
 #include "kernels/parameters.h"
 
@@ -68,5 +67,3 @@ void gyre_layout_walk(const gyre_layout_t *layout, uint64_t address, size_t byte
 
 /* Packs or unpacks, all in host memory. */
 void gyre_layout_convert(const gyre_layout_t *layout, uint64_t address, size_t bytes, void *packed, bool packs);
-
-#endif

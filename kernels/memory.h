@@ -2,8 +2,7 @@
  *
  * Freeing and unmapping wait for the process's running kernels, and do nothing on a dead device.
  */
-#ifndef GYRE_KERNELS_MEMORY_H
-#define GYRE_KERNELS_MEMORY_H
+#pragma once
 
 #include "kernels/device.h"
 
@@ -26,5 +25,3 @@ void gyre_memory_unpin(void *host);
 /* For GPUDirect RDMA: a new dma-buf descriptor or -1, and making a NIC's writes visible to later kernels. */
 int gyre_memory_dmabuf(gyre_device_t *device, uint64_t base, size_t bytes);
 gyre_status_t gyre_memory_flush_remote_writes(gyre_device_t *device);
-
-#endif

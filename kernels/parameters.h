@@ -1,6 +1,5 @@
 /* What each kernel is launched with. Shared by host and device. All of it travels as launch parameters. */
-#ifndef GYRE_KERNELS_PARAMETERS_H
-#define GYRE_KERNELS_PARAMETERS_H
+#pragma once
 
 #include "kernels/reduction.h"
 
@@ -154,5 +153,3 @@ typedef struct {
     gyre_fused_head_t head;
     uint64_t word[GYRE_LONG_PROGRAM];
 } gyre_long_program_t;
-
-#endif

@@ -1,6 +1,5 @@
 /* What kind of memory is at an address. Needs no context, never initialises CUDA, and is safe on any thread. */
-#ifndef GYRE_KERNELS_POINTER_H
-#define GYRE_KERNELS_POINTER_H
+#pragma once
 
 #include "kernels/cuda_api.h"
 
@@ -41,5 +40,3 @@ CUcontext gyre_pointer_context(const gyre_memory_t *memory);
 
 /* The calling thread's context, or NULL. */
 CUcontext gyre_pointer_current_context(void);
-
-#endif

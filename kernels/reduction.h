@@ -1,6 +1,5 @@
 /* The reductions that the kernels know: an element type and an operation in one number. Shared by host and device. */
-#ifndef GYRE_KERNELS_REDUCTION_H
-#define GYRE_KERNELS_REDUCTION_H
+#pragma once
 
 #include <stdint.h>
 
@@ -56,5 +55,3 @@ typedef struct {
     uint16_t code;    /* GYRE_REDUCTION; ignored by a move with one source */
     uint16_t element; /* bytes */
 } gyre_reduction_t;
-
-#endif

@@ -115,7 +115,7 @@ done
 
 AC_MSG_CHECKING([whether Open MPI's internal headers compile])
 gyre_saved=$CPPFLAGS
-CPPFLAGS="$CPPFLAGS -D_GNU_SOURCE $OMPI_CFLAGS -I$srcdir -idirafter $srcdir/component/stand-in"
+CPPFLAGS="$CPPFLAGS -D_GNU_SOURCE $OMPI_CFLAGS -I$srcdir -idirafter $srcdir/component/common/stand-in"
 AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
 #undef PACKAGE_BUGREPORT
 #undef PACKAGE_NAME
@@ -123,7 +123,7 @@ AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
 #undef PACKAGE_TARNAME
 #undef PACKAGE_URL
 #undef PACKAGE_VERSION
-#include "component/compat.h"
+#include "component/common/compat.h"
 ]])], [AC_MSG_RESULT([yes])], [
     AC_MSG_RESULT([no])
     gyre_error=`sed -n '/error/{s/.*error: //p;q;}' conftest.err`

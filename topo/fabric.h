@@ -3,8 +3,7 @@
  * Plain data without pointers, zeroed before it is filled, so that two ranks can compare theirs by a hash. Its members
  * are numbered as the caller listed them. Several members may sit on one GPU.
  */
-#ifndef GYRE_TOPO_FABRIC_H
-#define GYRE_TOPO_FABRIC_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -43,5 +42,3 @@ typedef struct {
     int8_t tree_parent[2][GYRE_FABRIC_MEMBERS];
     float tree_rate; /* GB/s of the slowest edge while both trees run up and down */
 } gyre_fabric_t;
-
-#endif

@@ -1,6 +1,5 @@
 /* Bus ids and UUIDs as text. */
-#ifndef GYRE_TOPO_IDS_H
-#define GYRE_TOPO_IDS_H
+#pragma once
 
 #include "topo/machine.h"
 
@@ -23,5 +22,3 @@ bool gyre_uuid_is_set(const unsigned char uuid[GYRE_UUID_BYTES]);
 
 /* Gives a GPU a UUID that depends only on its bus id. */
 void gyre_uuid_invent(gyre_gpu_id_t *id);
-
-#endif

@@ -3,8 +3,7 @@
  * A machine does not change once it is made, so any thread may ask it questions. Making one reads files and takes
  * milliseconds or more; nothing else here blocks or allocates. Errors are logged with the file, the line and the cause.
  */
-#ifndef GYRE_TOPO_MACHINE_H
-#define GYRE_TOPO_MACHINE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -57,5 +56,3 @@ void gyre_fabric_find(const gyre_machine_t *machine, const gyre_gpu_id_t *member
  * own; GPUs that share NICs get different first ones where they can. "" and GYRE_LINK_SYSTEM if none is known. */
 void gyre_machine_nearest_nics(const gyre_machine_t *machine, const gyre_gpu_id_t *gpu, char *names, size_t bytes,
                                gyre_link_kind_t *distance);
-
-#endif

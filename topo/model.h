@@ -6,8 +6,7 @@
  * Parts form one tree for each socket. All NVSwitches count as one. Sources add what they know and leave the rest 0,
  * and gyre_model_finish fills the gaps.
  */
-#ifndef GYRE_TOPO_MODEL_H
-#define GYRE_TOPO_MODEL_H
+#pragma once
 
 #include <stdio.h>
 
@@ -103,5 +102,3 @@ float gyre_model_nic_share(const gyre_machine_t *machine, int gpu);
 
 /* Writes a file from which gyre_machine_read makes the same machine. */
 void gyre_model_write(const gyre_machine_t *machine, FILE *stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* The part of NVML's binary interface that gyre uses, so that it builds without NVIDIA's header. */
-#ifndef GYRE_TOPO_NVML_API_H
-#define GYRE_TOPO_NVML_API_H
+#pragma once
 
 typedef struct gyre_nvml_device *gyre_nvml_device_t;
 
@@ -45,5 +44,3 @@ enum { GYRE_NVML_SCOPE_NODE = 0, GYRE_NVML_UUID_BYTES = 96 };
     X(nvmlDeviceGetNvLinkState, (gyre_nvml_device_t device, unsigned link, int *active))                               \
     X(nvmlDeviceGetNvLinkRemoteDeviceType, (gyre_nvml_device_t device, unsigned link, int *end))                       \
     X(nvmlDeviceGetNvLinkRemotePciInfo_v2, (gyre_nvml_device_t device, unsigned link, gyre_nvml_pci_t *pci))
-
-#endif

@@ -1,6 +1,5 @@
 /* Pack as many rings as will fit into a directed graph whose edges have whole capacities. */
-#ifndef GYRE_TOPO_PACKING_H
-#define GYRE_TOPO_PACKING_H
+#pragma once
 
 #include "topo/fabric.h"
 
@@ -22,5 +21,3 @@ int gyre_graph_degree(const gyre_graph_t *graph);
 
 /* Finds up to `wanted` rings. The work is bounded by a count and not by a clock, so every rank finds the same. */
 void gyre_packing_find(const gyre_graph_t *graph, int wanted, gyre_packing_t *packing);
-
-#endif

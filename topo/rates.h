@@ -1,6 +1,5 @@
 /* Nominal speeds of hardware, in GB/s one way. `sm` is a compute capability such as 90, or 0 if it is not known. */
-#ifndef GYRE_TOPO_RATES_H
-#define GYRE_TOPO_RATES_H
+#pragma once
 
 enum { GYRE_PCIE_GENERATIONS = 6, GYRE_PCIE_MAX_WIDTH = 32 };
 
@@ -51,5 +50,3 @@ static inline float gyre_rate_limit(float a, float b)
 {
     return a > 0 && b > 0 ? gyre_rate_min(a, b) : gyre_rate_max(a, b);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The sources of a machine. Each adds what it knows to a machine that is not finished yet. */
-#ifndef GYRE_TOPO_SOURCES_H
-#define GYRE_TOPO_SOURCES_H
+#pragma once
 
 #include "topo/model.h"
 #include "topo/xml.h"
@@ -63,5 +62,3 @@ void gyre_walk_link(gyre_machine_t *machine, int from, int to, double mbytes);
 /* This machine. Finding nothing is no error. hwloc goes first, into an empty machine. */
 void gyre_probe_hwloc(gyre_machine_t *machine, void *hwloc_topology);
 void gyre_probe_nvml(gyre_machine_t *machine);
-
-#endif

@@ -1,6 +1,5 @@
 /* The wires among a fabric's members: which ones each transfer crosses, and how transfers slow each other on them. */
-#ifndef GYRE_TOPO_WIRING_H
-#define GYRE_TOPO_WIRING_H
+#pragma once
 
 #include <float.h>
 
@@ -50,5 +49,3 @@ void gyre_traffic_add(gyre_traffic_t *traffic, const gyre_wiring_t *wiring, int 
 /* Each fills in its part of the fabric. The trees need the rings. */
 void gyre_rings_find(const gyre_wiring_t *wiring);
 void gyre_trees_find(const gyre_wiring_t *wiring);
-
-#endif

@@ -3,8 +3,7 @@
  * The first error is logged as "NAME:LINE: cause" and kept in the document; later ones are dropped. So a reader need
  * not check after each attribute, and looks at `status` when it is done.
  */
-#ifndef GYRE_TOPO_XML_H
-#define GYRE_TOPO_XML_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -47,5 +46,3 @@ const char *gyre_element_get(const gyre_element_t *element, const char *attribut
 /* An attribute that is a whole number, decimal or 0x hexadecimal, or `absent` if it is missing, empty or wrong. */
 long gyre_xml_number(gyre_xml_t *xml, const gyre_element_t *element, const char *attribute, long least, long most,
                      long absent);
-
-#endif

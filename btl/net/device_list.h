@@ -1,6 +1,5 @@
 /* Lists of devices, such as "mlx5_0:1,mlx5_1" or "^mlx5_2". A NULL list is empty. */
-#ifndef GYRE_BTL_NET_DEVICE_LIST_H
-#define GYRE_BTL_NET_DEVICE_LIST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -14,5 +13,3 @@ bool gyre_device_list_selects(const char *list);
 
 /* May this port be used? With GYRE_ANY_PORT: is the device worth opening? */
 bool gyre_device_list_allows(const char *list, const char *device, int port);
-
-#endif

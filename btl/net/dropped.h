@@ -1,6 +1,5 @@
 /* Requests whose memory comes from malloc. */
-#ifndef GYRE_BTL_NET_DROPPED_H
-#define GYRE_BTL_NET_DROPPED_H
+#pragma once
 
 #include "btl/net/oob.h"
 
@@ -13,5 +12,3 @@ bool gyre_oob_drop(gyre_oob_t *oob, gyre_oob_request_t **request);
 void gyre_oob_free_buffer(void *memory, bool dropped);
 
 void gyre_oob_free_dropped(void);
-
-#endif

@@ -4,8 +4,7 @@
  * an MPI call and holds a worker. A message has the same length on both sides, never 0. Messages between two ranks with
  * one tag match in the order of their start. A send may stay pending until its receive has started.
  */
-#ifndef GYRE_BTL_NET_H
-#define GYRE_BTL_NET_H
+#pragma once
 
 #include "btl/net/oob.h"
 
@@ -76,5 +75,3 @@ void gyre_net_progress(void);
 
 /* After the last network is closed. */
 void gyre_net_finalize(void);
-
-#endif

@@ -4,8 +4,7 @@
  * It carries host memory only, never blocks, and may be called only on a thread that is inside an MPI call. Messages
  * between two ranks with one tag match in order. Nothing here drives Open MPI's progress: whoever waits does that.
  */
-#ifndef GYRE_BTL_NET_OOB_H
-#define GYRE_BTL_NET_OOB_H
+#pragma once
 
 #include "base/status.h"
 
@@ -41,5 +40,3 @@ struct gyre_oob {
     const char *(*host)(gyre_oob_t *oob, int peer);
     const char *(*name)(gyre_oob_t *oob);
 };
-
-#endif

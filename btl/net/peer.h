@@ -1,6 +1,5 @@
 /* A network's dealings with one other rank. */
-#ifndef GYRE_BTL_NET_PEER_H
-#define GYRE_BTL_NET_PEER_H
+#pragma once
 
 #include "btl/net/transport.h"
 
@@ -28,5 +27,3 @@ void gyre_net_peer_cancel(gyre_transfer_t *transfer);
 
 /* Advance every transfer of the process. */
 void gyre_net_peer_progress(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* A transfer's bytes as one request: the pml transport, and every other transport's last resort. */
-#ifndef GYRE_BTL_NET_PML_H
-#define GYRE_BTL_NET_PML_H
+#pragma once
 
 #include "btl/net/transport.h"
 
@@ -16,5 +15,3 @@ gyre_status_t gyre_pml_post(gyre_pml_message_t *by_pml, const gyre_transfer_t *t
 gyre_status_t gyre_pml_test(gyre_pml_message_t *by_pml, const gyre_transfer_t *transfer);
 
 void gyre_pml_release(gyre_pml_message_t *by_pml, const gyre_transfer_t *transfer);
-
-#endif

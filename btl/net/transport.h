@@ -1,6 +1,5 @@
 /* What a transport implements, and what it may use. docs/network.md says how to add one. */
-#ifndef GYRE_BTL_NET_TRANSPORT_H
-#define GYRE_BTL_NET_TRANSPORT_H
+#pragma once
 
 #include "base/stats.h"
 #include "btl/net/net.h"
@@ -68,5 +67,3 @@ struct gyre_transport {
 extern const gyre_transport_t gyre_verbs_transport, gyre_pml_transport;
 
 /* Each transport adds what it has sent. */
-
-#endif

@@ -1,6 +1,5 @@
 /* Small collectives over the OOB, for when ranks share no memory or not yet. */
-#ifndef GYRE_COLL_AGREE_EXCHANGE_H
-#define GYRE_COLL_AGREE_EXCHANGE_H
+#pragma once
 
 #include "btl/net/oob.h"
 #include "coll/agree/sync.h"
@@ -36,5 +35,3 @@ gyre_status_t gyre_exchange_hear(gyre_exchange_t *exchange, int root, bool *answ
 
 /* A message may still land in the exchange or in its items, so both must stay. */
 void gyre_exchange_cancel(gyre_exchange_t *exchange);
-
-#endif

@@ -1,6 +1,5 @@
 /* Ranks that disagree: find out who passed what, and say so once. Both use the OOB. */
-#ifndef GYRE_COLL_AGREE_MISMATCH_H
-#define GYRE_COLL_AGREE_MISMATCH_H
+#pragma once
 
 #include "coll/agree/vote.h"
 
@@ -16,5 +15,3 @@ gyre_status_t gyre_mismatch_report(gyre_mismatch_t *mismatch, gyre_vote_t *vote)
 
 /* coll_gyre_check: in a v-variant, what each rank sends to another must be what that one expects. */
 gyre_status_t gyre_mismatch_check_counts(gyre_mismatch_t *mismatch, gyre_vote_t *vote);
-
-#endif

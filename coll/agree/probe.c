@@ -29,6 +29,7 @@ typedef struct gyre_probe {
 } probe_t;
 
 static LIST_HEAD(, gyre_probe) open_probes;
+static atomic_bool ever_opened;
 
 static void post(probe_t *probe, int peer, note_t note)
 {
@@ -80,7 +81,7 @@ static bool join(gyre_listener_t *listener, gyre_team_t *team, gyre_probe_subjec
     probe_t *probe = team->probe;
     if (!probe->open)
         LIST_INSERT_HEAD(&open_probes, probe, link);
-    probe->open = true;
+    ever_opened = probe->open = true;
     probe->team = team;
     *listener = (gyre_listener_t){.probe = probe, .subject = subject};
     LIST_INSERT_HEAD(&probe->listeners, listener, link);
@@ -174,15 +175,19 @@ static unsigned hang_up_deserted(gyre_worker_t *worker, bool inside_mpi)
 
 gyre_worker_t gyre_probe_worker = {.advance = hang_up_deserted, .lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* The mailbox is in MPI_COMM_WORLD, which may go before the other communicators, so all deserted probes hang up. */
 void gyre_probe_close(gyre_team_t *team)
 {
     probe_t *probe = team->probe;
-    if (!probe)
+    if (!ever_opened)
         return;
     gyre_worker_lock(&gyre_probe_worker);
-    if (probe->open)
+    hang_up_deserted(NULL, true);
+    if (probe && probe->open)
         hang_up(probe);
     gyre_worker_unlock(&gyre_probe_worker);
+    if (!probe)
+        return;
     for (posted_t *posted = LIST_FIRST(&probe->outgoing), *next; posted; posted = next) {
         next = LIST_NEXT(posted, link);
         free(posted);

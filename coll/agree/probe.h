@@ -2,8 +2,7 @@
  *
  * All teams share one mailbox, so the probes share one worker. But for leaving, the caller is inside an MPI call.
  */
-#ifndef GYRE_COLL_AGREE_PROBE_H
-#define GYRE_COLL_AGREE_PROBE_H
+#pragma once
 
 #include "base/progress.h"
 #include "coll/agree/team.h"
@@ -37,5 +36,3 @@ void gyre_probe_stop_asking(gyre_listener_t *listener);
 
 void gyre_probe_leave(gyre_listener_t *listener);
 void gyre_probe_close(gyre_team_t *team);
-
-#endif

@@ -1,7 +1,6 @@
 /* What ranks tell each other: the summary that a vote reduces over all of them, and the sync blocks in shared memory
  * through which the ranks of a node see the details, and follow each other's progress. */
-#ifndef GYRE_COLL_AGREE_SYNC_H
-#define GYRE_COLL_AGREE_SYNC_H
+#pragma once
 
 #include "btl/exports.h"
 #include "btl/shm.h"
@@ -131,5 +130,3 @@ typedef struct {
     gyre_shared_layout_t layouts[2];
     gyre_listed_block_t table[]; /* the input's blocks, then the output's */
 } gyre_sync_t;
-
-#endif

@@ -1,6 +1,5 @@
 /* A communicator's ranks, and the ways to reach them. It is cold until a vote has heard of device memory. */
-#ifndef GYRE_COLL_AGREE_TEAM_H
-#define GYRE_COLL_AGREE_TEAM_H
+#pragma once
 
 #include "btl/net/net.h"
 #include "btl/peer.h"
@@ -24,5 +23,3 @@ typedef struct {
     gyre_peer_t **peers; /* by place */
     gyre_net_t *net;
 } gyre_team_t;
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Prepare a contribution, fill it, and open the vote. Once gyre_vote_test says GYRE_OK, all ranks have the same result.
  */
-#ifndef GYRE_COLL_AGREE_VOTE_H
-#define GYRE_COLL_AGREE_VOTE_H
+#pragma once
 
 #include "coll/agree/exchange.h"
 #include "coll/agree/team.h"
@@ -67,5 +66,3 @@ static inline gyre_status_t gyre_vote_assume(gyre_vote_t *vote, gyre_reason_t re
  * vote of the one before is over. GYRE_PENDING runs it again. */
 typedef gyre_status_t gyre_vote_step_t(void *state, gyre_vote_t *vote);
 gyre_status_t gyre_vote_run(gyre_vote_t *vote, gyre_vote_step_t *const steps[], int *next, void *state);
-
-#endif

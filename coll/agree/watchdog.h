@@ -2,8 +2,7 @@
  *
  * Costs nothing but a look at the clock until the call has waited for a while.
  */
-#ifndef GYRE_COLL_AGREE_WATCHDOG_H
-#define GYRE_COLL_AGREE_WATCHDOG_H
+#pragma once
 
 #include "coll/agree/probe.h"
 #include "coll/agree/vote.h"
@@ -30,5 +29,3 @@ static inline void gyre_watchdog_stop(gyre_watchdog_t *watchdog)
 {
     gyre_probe_leave(&watchdog->listener);
 }
-
-#endif

@@ -3,8 +3,7 @@
  * Steps of one sort (moves, signals, waits, messages) that follow each other share a stage, and a change of sort opens
  * the next. gyre_build_then() opens one between steps of the same sort. No call fails: gyre_build_finish() reports.
  */
-#ifndef GYRE_COLL_BUILDER_H
-#define GYRE_COLL_BUILDER_H
+#pragma once
 
 #include "coll/algorithms/rank_map.h"
 
@@ -116,5 +115,3 @@ static inline gyre_span_t gyre_slice(const gyre_builder_t *b, int unit, int unit
     bool no_input = b->key->collective == GYRE_BCAST && b->rank != b->key->root;
     return (gyre_span_t){no_input ? gyre_output(b->rank, 0, unit) : gyre_input(b->rank, 0, unit), units};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The latest plans and schedules of one rank map. */
-#ifndef GYRE_COLL_ALGORITHMS_CACHE_H
-#define GYRE_COLL_ALGORITHMS_CACHE_H
+#pragma once
 
 #include "coll/algorithms/plan.h"
 
@@ -34,5 +33,3 @@ gyre_cached_schedule_t *gyre_plan_cache_build(gyre_plan_cache_t *cache, const gy
 void gyre_cached_schedule_release(gyre_cached_schedule_t *cached);
 
 void gyre_plan_cache_clear(gyre_plan_cache_t *cache);
-
-#endif

@@ -14,8 +14,7 @@
  * In place, a rank's single block is the very memory of its own block in the other slot (allreduce, reduce, gathers,
  * scatters), and schedules must bear that. For the other collectives the engine hides the overlap from the schedule.
  */
-#ifndef GYRE_COLL_COLLECTIVE_H
-#define GYRE_COLL_COLLECTIVE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -79,5 +78,3 @@ static inline size_t gyre_blocks_of(int collective, int ranks)
 
 /* Bus bandwidth over the rate at which a call gets through its larger buffer, as nccl-tests defines it. */
 double gyre_bus_factor(int collective, int ranks);
-
-#endif

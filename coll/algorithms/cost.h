@@ -1,7 +1,6 @@
 /* The cost model: from what a schedule key demands to a chunk size, a depth and a predicted time. Times are
  * microseconds. */
-#ifndef GYRE_COLL_COST_H
-#define GYRE_COLL_COST_H
+#pragma once
 
 #include "coll/algorithms/method.h"
 
@@ -47,5 +46,3 @@ static inline double gyre_cost_staging(const gyre_rank_map_t *map)
 {
     return map->net_rate < GYRE_COST_HOST_RATE ? 2 * gyre_pace(GYRE_COST_HOST_RATE) : 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A method: one algorithm, within a node or between nodes, as the planner sees it. */
-#ifndef GYRE_COLL_METHOD_H
-#define GYRE_COLL_METHOD_H
+#pragma once
 
 #include "coll/algorithms/builder.h"
 
@@ -57,5 +56,3 @@ static inline void gyre_edges_add(gyre_edges_t *edges, const gyre_rank_map_t *ma
     if (!gyre_map_is_one_gpu(map) && gyre_pace(rate) > edges->pace)
         edges->pace = gyre_pace(rate);
 }
-
-#endif

@@ -3,8 +3,7 @@
  * Every rank must arrive at the same plan, so on several nodes a plan uses nothing of the rank map that is marked
  * "this node".
  */
-#ifndef GYRE_COLL_PLAN_H
-#define GYRE_COLL_PLAN_H
+#pragma once
 
 #include "base/status.h"
 #include "coll/algorithms/collective.h"
@@ -108,5 +107,3 @@ gyre_status_t gyre_plan_choose(const gyre_rank_map_t *map, const gyre_plan_key_t
 /* The caller frees the schedule. */
 gyre_status_t gyre_plan_build(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, int rank,
                               gyre_schedule_t *schedule);
-
-#endif

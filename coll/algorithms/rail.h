@@ -9,8 +9,7 @@
  * An algorithm sees only one rail, on which a node is a single giver and taker, and a share that is cut into parts.
  * A part is a unit of a vector; in allgather and reduce-scatter it is the block of one rank of each node.
  */
-#ifndef GYRE_COLL_RAIL_H
-#define GYRE_COLL_RAIL_H
+#pragma once
 
 #include "coll/algorithms/task.h"
 
@@ -94,5 +93,3 @@ static inline int gyre_log2_up(int n)
         log++;
     return log;
 }
-
-#endif

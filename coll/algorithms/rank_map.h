@@ -1,6 +1,5 @@
 /* Fill in where the ranks of a communicator are. */
-#ifndef GYRE_COLL_RANK_MAP_H
-#define GYRE_COLL_RANK_MAP_H
+#pragma once
 
 #include "coll/algorithms/plan.h"
 
@@ -41,5 +40,3 @@ static inline bool gyre_map_is_one_gpu(const gyre_rank_map_t *map)
 {
     return map->node_count == 1 && map->all_reachable && map->crowd == gyre_map_launchers(map);
 }
-
-#endif

@@ -11,8 +11,7 @@
  *   - no rank returns, or reuses a chunk's work memory, before every rank of the node has finished that chunk.
  * So a schedule needs no opening or closing barrier and no credits. It must wait for every signal that it is sent.
  */
-#ifndef GYRE_COLL_SCHEDULE_H
-#define GYRE_COLL_SCHEDULE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -94,5 +93,3 @@ static inline size_t gyre_unit_bytes(size_t chunk_length, int units)
 }
 
 void gyre_schedule_free(gyre_schedule_t *schedule);
-
-#endif

@@ -7,8 +7,7 @@
  *
  *     gyre_tasks_collect();  its own moves, from gyre_task_from() and to gyre_task_to();  gyre_tasks_deliver();
  */
-#ifndef GYRE_COLL_TASK_H
-#define GYRE_COLL_TASK_H
+#pragma once
 
 #include "coll/algorithms/method.h"
 
@@ -51,5 +50,3 @@ static inline bool gyre_is_spread_or_sum(int collective)
 {
     return gyre_is_vector(collective) && !gyre_is_scan(collective) && collective != GYRE_REDUCE_LOCAL;
 }
-
-#endif

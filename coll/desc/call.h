@@ -1,6 +1,5 @@
 /* One plain description of a call, whatever its form, and what became of it. */
-#ifndef GYRE_COLL_CALL_H
-#define GYRE_COLL_CALL_H
+#pragma once
 
 #include "coll/algorithms/plan.h"
 #include "coll/desc/reason.h"
@@ -174,5 +173,3 @@ static inline void gyre_call_obstruct(gyre_call_t *call, gyre_reason_t reason)
 
 /* The error that a reason from GYRE_FIRST_FAULT on stands for. */
 gyre_status_t gyre_fault_status(gyre_reason_t reason);
-
-#endif

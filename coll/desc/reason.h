@@ -1,6 +1,5 @@
 /* Why a call did not run natively, and what the user can do about it. */
-#ifndef GYRE_COLL_REASON_H
-#define GYRE_COLL_REASON_H
+#pragma once
 
 /* X(name, cause, remedy). When ranks have different reasons, the later one in this list is reported. */
 /* clang-format off */
@@ -77,5 +76,3 @@ typedef enum {
 
 extern const char *const gyre_detour_causes[GYRE_DETOUR_COUNT];
 extern const char *const gyre_detour_remedies[GYRE_DETOUR_COUNT];
-
-#endif

@@ -1,6 +1,5 @@
 /* Fill and empty bounce buffers. */
-#ifndef GYRE_COLL_EXEC_BOUNCE_H
-#define GYRE_COLL_EXEC_BOUNCE_H
+#pragma once
 
 #include "coll/reserve/mappings.h"
 #include "kernels/batch.h"
@@ -10,5 +9,3 @@ void gyre_bounce_upload_tables(const gyre_scope_t *scope, gyre_batch_t *batch);
 
 /* One chunk of all that this rank is the packer of. */
 void gyre_bounce_copy(const gyre_scope_t *scope, gyre_batch_t *batch, int slot, uint32_t chunk, bool outward);
-
-#endif

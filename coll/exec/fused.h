@@ -1,6 +1,5 @@
 /* The fused driver, or device executor: one kernel runs a rank's whole schedule, and waits for its peers' kernels. */
-#ifndef GYRE_COLL_EXEC_FUSED_H
-#define GYRE_COLL_EXEC_FUSED_H
+#pragma once
 
 #include "coll/reserve/mappings.h"
 #include "kernels/batch.h"
@@ -9,5 +8,3 @@ gyre_fusion_t gyre_fused_assess(const gyre_scope_t *scope);
 
 /* A kernel that has waited too long ends, and is launched again with `resumes`. */
 void gyre_fused_launch(const gyre_scope_t *scope, gyre_batch_t *batch, bool resumes);
-
-#endif

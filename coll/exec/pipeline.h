@@ -5,8 +5,7 @@
  * `ready` and `done` are counts in each rank's sync block. A chunk starts once all ranks of the node are ready for it
  * and done with the chunk that used its work memory before. The call ends when they have all finished.
  */
-#ifndef GYRE_COLL_EXEC_PIPELINE_H
-#define GYRE_COLL_EXEC_PIPELINE_H
+#pragma once
 
 #include "coll/exec/stepped.h"
 
@@ -33,5 +32,3 @@ gyre_status_t gyre_pipeline_advance(gyre_pipeline_t *pipeline, gyre_vote_t *vote
 /* For a call that is given up, started or not: tell the peers, and wait until no kernel can write to this rank's
  * memory. GYRE_ERR_TIMEOUT if one still may. */
 gyre_status_t gyre_pipeline_drain(gyre_pipeline_t *pipeline, const gyre_scope_t *scope);
-
-#endif

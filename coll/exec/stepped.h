@@ -1,6 +1,5 @@
 /* The stepped driver, or host executor: the host does a schedule's waiting, and launches the moves that are ready. */
-#ifndef GYRE_COLL_EXEC_STEPPED_H
-#define GYRE_COLL_EXEC_STEPPED_H
+#pragma once
 
 #include "coll/reserve/mappings.h"
 #include "kernels/batch.h"
@@ -36,5 +35,3 @@ bool gyre_stepped_has_launched_all(const gyre_stepped_t *stepped, uint32_t chunk
 bool gyre_stepped_cancel(gyre_stepped_t *stepped);
 
 void gyre_stepped_free(gyre_stepped_t *stepped);
-
-#endif

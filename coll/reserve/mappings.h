@@ -1,6 +1,5 @@
 /* Turn the slots of the node's ranks, and the places of a schedule, into addresses that this rank's kernels can use. */
-#ifndef GYRE_COLL_RESERVE_MAPPINGS_H
-#define GYRE_COLL_RESERVE_MAPPINGS_H
+#pragma once
 
 #include "coll/reserve/reservation.h"
 
@@ -47,5 +46,3 @@ static inline uint64_t gyre_place_address(const gyre_scope_t *scope, const gyre_
         return address + chunk % (uint32_t)plan->depth * area->stride + (size_t)place->block * plan->chunk;
     return address + (uint64_t)gyre_place_block(scope, place).offset + chunk * plan->chunk;
 }
-
-#endif

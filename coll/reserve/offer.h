@@ -1,6 +1,5 @@
 /* What each rank brings to a call's own vote: the device that it runs on, and how its peers can get at its buffers. */
-#ifndef GYRE_COLL_RESERVE_OFFER_H
-#define GYRE_COLL_RESERVE_OFFER_H
+#pragma once
 
 #include "coll/reserve/scope.h"
 
@@ -22,5 +21,3 @@ gyre_status_t gyre_offer_prepare(gyre_offer_t *offer, const gyre_scope_t *scope,
 void gyre_offer_collect(gyre_offer_t *offer, const gyre_vote_t *vote);
 
 void gyre_offer_release(gyre_offer_t *offer);
-
-#endif

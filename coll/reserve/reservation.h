@@ -3,8 +3,7 @@
  * Two communicators may be served in opposite orders on two ranks, so nothing waits without limit for a call that is
  * itself still voting. Ranks that lose such a contest all let go and try again; in the end the call is staged.
  */
-#ifndef GYRE_COLL_RESERVE_RESERVATION_H
-#define GYRE_COLL_RESERVE_RESERVATION_H
+#pragma once
 
 #include "btl/scratch.h"
 #include "coll/reserve/selection.h"
@@ -39,5 +38,3 @@ gyre_status_t gyre_reserve(gyre_reservation_t *reservation, const gyre_scope_t *
 gyre_status_t gyre_reservation_confirm(gyre_reservation_t *reservation, const gyre_scope_t *scope, gyre_vote_t *vote);
 
 void gyre_reservation_release(gyre_reservation_t *reservation, const gyre_scope_t *scope);
-
-#endif

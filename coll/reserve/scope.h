@@ -1,7 +1,6 @@
 /* What a call's phases may read: where it runs, and the results of the phases before them. Each phase writes only its
  * own state, and its rank's sync block. */
-#ifndef GYRE_COLL_RESERVE_SCOPE_H
-#define GYRE_COLL_RESERVE_SCOPE_H
+#pragma once
 
 #include "coll/setup/topology.h"
 
@@ -25,5 +24,3 @@ static inline gyre_listed_block_t *gyre_scope_listed(const gyre_scope_t *scope, 
 {
     return gyre_scope_sync(scope, local)->table + (size_t)slot * (size_t)scope->team->oob->size;
 }
-
-#endif

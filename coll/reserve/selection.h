@@ -1,7 +1,6 @@
 /* A call's plan and schedule, and who needs bounce buffers: the copies in scratch that stand in, chunk by chunk, for a
  * buffer that peers cannot use as it is. All ranks of a node select alike, with no vote. */
-#ifndef GYRE_COLL_RESERVE_SELECTION_H
-#define GYRE_COLL_RESERVE_SELECTION_H
+#pragma once
 
 #include "coll/reserve/offer.h"
 
@@ -33,5 +32,3 @@ static inline int gyre_scope_blocks(const gyre_scope_t *scope, int slot)
     const gyre_traits_t *traits = &gyre_traits[scope->call->sig.collective];
     return (slot == GYRE_INPUT ? traits->many_inputs : traits->many_outputs) ? scope->team->oob->size : 1;
 }
-
-#endif

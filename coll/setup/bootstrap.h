@@ -1,6 +1,5 @@
 /* Give a vote its sync blocks: a communicator's own when it turns warm, and a persistent request's when it is made. */
-#ifndef GYRE_COLL_SETUP_BOOTSTRAP_H
-#define GYRE_COLL_SETUP_BOOTSTRAP_H
+#pragma once
 
 #include "coll/agree/vote.h"
 
@@ -20,5 +19,3 @@ gyre_status_t gyre_bootstrap_queue(gyre_bootstrap_t *bootstrap, gyre_vote_t *vot
 /* These never communicate. */
 void gyre_bootstrap_undo_queue(gyre_vote_t *vote);
 void gyre_bootstrap_undo_team(gyre_team_t *team);
-
-#endif

@@ -1,7 +1,6 @@
 /* Prove that kernels can use a peer's mapping. Behind a translating IOMMU it opens, and writes vanish without an error.
  */
-#ifndef GYRE_COLL_SETUP_PROOF_H
-#define GYRE_COLL_SETUP_PROOF_H
+#pragma once
 
 #include "coll/setup/topology.h"
 
@@ -12,5 +11,3 @@ uint64_t gyre_proof_fetch(const gyre_topology_t *topology, int self);
 
 /* A bit for each rank whose word has come. */
 uint64_t gyre_proof_writers(const gyre_topology_t *topology, int self, int local_size);
-
-#endif

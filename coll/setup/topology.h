@@ -1,6 +1,5 @@
 /* Which GPUs a queue's ranks are on, and what follows from that. */
-#ifndef GYRE_COLL_SETUP_TOPOLOGY_H
-#define GYRE_COLL_SETUP_TOPOLOGY_H
+#pragma once
 
 #include "btl/imports.h"
 #include "coll/agree/vote.h"
@@ -41,5 +40,3 @@ typedef struct {
 
 gyre_status_t gyre_topology_discover(gyre_discovery_t *discovery, gyre_vote_t *vote);
 void gyre_topology_release(gyre_topology_t *topology);
-
-#endif

@@ -6,10 +6,10 @@ mca_coll_gyre_la_SOURCES += \
     component/insight/nvtx.c component/insight/nvtx.h \
     component/insight/output.c component/insight/output.h \
     component/insight/prometheus.c \
+    component/insight/record.c component/insight/record.h \
     component/insight/report.c \
     component/insight/summary.h \
     component/insight/table.c \
-    component/insight/text.c component/insight/text.h \
     component/insight/timeline.c \
     component/insight/variables.c \
     component/insight/waits.c component/insight/waits.h

@@ -33,23 +33,23 @@ static size_t size_of(const gyre_event_t *event)
 {
     const gyre_traits_t *traits = &gyre_traits[event->call->sig.collective];
     if (traits->rooted && !traits->varies && !gyre_is_vector(event->call->sig.collective) &&
-        !OMPI_COMM_IS_INTER(event->module->comm))
-        return event->call->sig.bytes * (size_t)event->module->oob.size;
+        !OMPI_COMM_IS_INTER(event->mpi->comm))
+        return event->call->sig.bytes * (size_t)event->mpi->oob.size;
     return event->bytes;
 }
 
 static double bus_factor(const gyre_event_t *event)
 {
     const gyre_traits_t *traits = &gyre_traits[event->call->sig.collective];
-    int ranks = event->module->oob.size;
-    if (traits->neighbours || OMPI_COMM_IS_INTER(event->module->comm))
+    int ranks = event->mpi->oob.size;
+    if (traits->neighbours || OMPI_COMM_IS_INTER(event->mpi->comm))
         return 1;
     return ranks == 1 ? 0 : gyre_bus_factor(event->call->sig.collective, ranks);
 }
 
 static uint32_t culprit_of(const gyre_event_t *event)
 {
-    gyre_oob_t *oob = &event->module->oob;
+    gyre_oob_t *oob = &event->mpi->oob;
     return event->call->culprit < 0 ? 0 : (uint32_t)oob->process(oob, event->call->culprit) + 1;
 }
 

@@ -1,6 +1,5 @@
 /* This process's counters, from which the report, the summary, Prometheus and MPI_T all read. Safe on any thread. */
-#ifndef GYRE_COMPONENT_INSIGHT_COUNTERS_H
-#define GYRE_COMPONENT_INSIGHT_COUNTERS_H
+#pragma once
 
 #include "component/insight/event.h"
 
@@ -56,5 +55,3 @@ void gyre_sums_add(gyre_sums_t *sums, const gyre_sums_t *other);
 /* X(member of gyre_stats_t): the engine's own counters, under the names that all formats use. */
 #define GYRE_TRANSPORT_TOTALS(X) X(ipc) X(shm) X(verbs) X(pml)
 #define GYRE_DRIVER_TOTALS(X) X(stepped) X(fused) X(ll)
-
-#endif

@@ -1,15 +1,17 @@
 /* A finished call, as everything that gives insight sees it. */
-#ifndef GYRE_COMPONENT_INSIGHT_EVENT_H
-#define GYRE_COMPONENT_INSIGHT_EVENT_H
+#pragma once
 
-#include "component/module.h"
+#include "component/common/comm.h"
+
+#include "base/settings.h"
+#include "coll/desc/call.h"
 
 typedef enum { GYRE_PATH_NATIVE, GYRE_PATH_STAGED, GYRE_PATH_PASSED, GYRE_PATHS } gyre_path_t;
 
 extern const char *const gyre_path_names[GYRE_PATHS];
 
 typedef struct {
-    gyre_module_t *module;
+    gyre_mpi_comm_t *mpi;
     const gyre_call_t *call;
     gyre_path_t path;
     size_t bytes;          /* of this rank's larger buffer */
@@ -27,5 +29,3 @@ static inline size_t gyre_call_bytes(const gyre_call_t *call)
     size_t input = call->buffer[GYRE_INPUT].bytes, output = call->buffer[GYRE_OUTPUT].bytes;
     return input > output ? input : output;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What each rank puts out by itself. All of it is safe on any thread, but for opening and closing. */
-#ifndef GYRE_COMPONENT_INSIGHT_FORMATS_H
-#define GYRE_COMPONENT_INSIGHT_FORMATS_H
+#pragma once
 
 #include "component/insight/event.h"
 
@@ -18,6 +17,4 @@ void gyre_prometheus_refresh(uint64_t now);
 void gyre_prometheus_close(void);
 
 /* variables.c: MPI_T. `wanted` is called whenever a tool takes a handle on a variable that needs calls counted. */
-void gyre_variables_register(void (*wanted)(void));
-
-#endif
+void gyre_variables_register(const mca_base_component_t *component, void (*wanted)(void));

@@ -27,7 +27,8 @@ static bool armed;
 
 static mca_base_component_t key_for_pmix(void)
 {
-    mca_base_component_t key = mca_coll_gyre_component.collm_version;
+    mca_base_component_t key = {.mca_type_name = "coll",
+                                MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE)};
     strcpy(key.mca_component_name, "gyre_summary");
     return key;
 }

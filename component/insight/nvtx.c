@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "component/insight/text.h"
+#include "component/common/text.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* NVTX ranges and marks in a domain named "gyre". Only once it is attached; then safe on any thread. */
-#ifndef GYRE_COMPONENT_INSIGHT_NVTX_H
-#define GYRE_COMPONENT_INSIGHT_NVTX_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,6 +23,4 @@ void gyre_nvtx_mark(const char *text, uint64_t payload);
 #define gyre_nvtx_start(text, payload) ((void)(text), (void)(payload), 0)
 #define gyre_nvtx_end(range) ((void)(range))
 #define gyre_nvtx_mark(text, payload) ((void)(text), (void)(payload))
-#endif
-
 #endif

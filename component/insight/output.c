@@ -2,7 +2,7 @@
 #include "component/insight/output.h"
 
 #include "base/log.h"
-#include "component/insight/text.h"
+#include "component/common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,5 @@
 /* Files in folders that the user named. Missing folders are made, and a failure is only ever a warning. */
-#ifndef GYRE_COMPONENT_INSIGHT_OUTPUT_H
-#define GYRE_COMPONENT_INSIGHT_OUTPUT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -19,5 +18,3 @@ void gyre_output_replace(gyre_output_t *output, void (*print)(FILE *file));
 int gyre_output_create(gyre_output_t *output);
 bool gyre_output_append(gyre_output_t *output, int descriptor, const char *data, size_t bytes);
 void gyre_output_close(gyre_output_t *output, int descriptor);
-
-#endif

@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "component/common/text.h"
 #include "component/insight/counters.h"
 #include "component/insight/output.h"
-#include "component/insight/text.h"
 
 #include <ctype.h>
 #include <errno.h>

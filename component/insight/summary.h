@@ -1,6 +1,5 @@
 /* coll_gyre_summary: one table for the whole job. */
-#ifndef GYRE_COMPONENT_INSIGHT_SUMMARY_H
-#define GYRE_COMPONENT_INSIGHT_SUMMARY_H
+#pragma once
 
 #include "component/insight/counters.h"
 #include "component/insight/waits.h"
@@ -18,5 +17,3 @@ void gyre_summary_close(int rank);
 
 /* table.c. `world` is NULL in a program that only has sessions. */
 void gyre_summary_print(const gyre_summary_t *summary, ompi_communicator_t *world);
-
-#endif

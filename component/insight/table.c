@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "component/insight/text.h"
+#include "component/common/text.h"
 
 #include <inttypes.h>
 

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "component/common/text.h"
 #include "component/insight/output.h"
-#include "component/insight/text.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -106,10 +106,10 @@ static void put_head(const char *name, char phase, uint64_t ns)
 static void put_arguments(const gyre_event_t *event)
 {
     const gyre_call_t *call = event->call;
-    const char *name = event->module->comm->c_name;
+    const char *name = event->mpi->comm->c_name;
     char comm[GYRE_ESCAPED_BYTES(MPI_MAX_OBJECT_NAME)];
     put(",\"args\":{\"communicator\":\"%s\",\"ranks\":%d,\"bytes\":%zu,\"path\":\"%s\"",
-        gyre_text_escape(GYRE_FOR_JSON, name ? name : "", comm, sizeof comm), event->module->oob.size, event->bytes,
+        gyre_text_escape(GYRE_FOR_JSON, name ? name : "", comm, sizeof comm), event->mpi->oob.size, event->bytes,
         gyre_path_names[event->path]);
     if (event->path == GYRE_PATH_NATIVE)
         put(",\"algorithm\":\"%s\"", gyre_algorithm_names[call->algorithm]);

@@ -98,12 +98,12 @@ static int notify(mca_base_pvar_t *pvar, mca_base_pvar_event_t event, void *obje
     return OMPI_SUCCESS;
 }
 
-void gyre_variables_register(void (*wanted)(void))
+void gyre_variables_register(const mca_base_component_t *component, void (*wanted)(void))
 {
     start_counting = wanted;
     for (const variable_t *variable = variables; variable < variables + GYRE_LENGTH(variables); variable++)
         mca_base_component_pvar_register(
-            &mca_coll_gyre_component.collm_version, variable->name, variable->help, OPAL_INFO_LVL_2, variable->class,
+            component, variable->name, variable->help, OPAL_INFO_LVL_2, variable->class,
             variable->class == TIMER ? MCA_BASE_VAR_TYPE_DOUBLE : MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
             MCA_BASE_VAR_BIND_NO_OBJECT, MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, get, NULL, notify,
             (void *)variable);

@@ -45,13 +45,13 @@ static uint64_t wait_in(const gyre_event_t *event)
 
 void gyre_waits_count(const gyre_event_t *event)
 {
-    gyre_module_t *module = event->module;
+    gyre_mpi_comm_t *mpi = event->mpi;
     uint64_t ns = wait_in(event);
-    if (ns == 0 || module->oob.size == 1 || OMPI_COMM_IS_INTER(module->comm))
+    if (ns == 0 || mpi->oob.size == 1 || OMPI_COMM_IS_INTER(mpi->comm))
         return;
-    own_account_t *account = atomic_load_explicit(&module->account, memory_order_relaxed);
+    own_account_t *account = atomic_load_explicit(&mpi->account, memory_order_relaxed);
     if (!account)
-        module->account = account = find_account(&module->oob);
+        mpi->account = account = find_account(&mpi->oob);
     atomic_fetch_add_explicit(&account->ns, ns, memory_order_relaxed);
 }
 

@@ -3,8 +3,7 @@
  * Of the ranks that make the same calls, the one that waited least came last. Waits on different communicators cannot
  * be compared, so each set of ranks has an account of its own, which all communicators with those members share.
  */
-#ifndef GYRE_COMPONENT_INSIGHT_WAITS_H
-#define GYRE_COMPONENT_INSIGHT_WAITS_H
+#pragma once
 
 #include "component/insight/event.h"
 
@@ -36,5 +35,3 @@ void gyre_waits_copy(gyre_waits_t *copy, int world_rank);
 void gyre_waits_merge(gyre_waits_t *waits, const gyre_waits_t *other);
 
 gyre_straggler_t gyre_waits_straggler(const gyre_waits_t *waits);
-
-#endif

@@ -1,6 +1,5 @@
 /* A cell: one collective of one size by one contender, with its buffers and the data in them. */
-#ifndef GYRE_BENCH_CELL_H
-#define GYRE_BENCH_CELL_H
+#pragma once
 
 #include "contrib/bench/contender.h"
 #include "contrib/bench/group.h"
@@ -49,5 +48,3 @@ void gyre_bench_cell_fill(const gyre_bench_cell_t *cell, int set);
 
 /* The number of wrong scalars in this rank's output. */
 uint64_t gyre_bench_cell_check(const gyre_bench_cell_t *cell, int set);
-
-#endif

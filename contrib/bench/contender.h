@@ -1,6 +1,5 @@
 /* A contender: a method, and the circumstances that it runs in. On the command line, METHOD:VARIANT:VARIANT. */
-#ifndef GYRE_BENCH_CONTENDER_H
-#define GYRE_BENCH_CONTENDER_H
+#pragma once
 
 #include "coll/algorithms/collective.h"
 #include "contrib/bench/memory.h"
@@ -55,5 +54,3 @@ static inline size_t gyre_bench_element_size(gyre_bench_type_t type)
 {
     return gyre_bench_scalar_size(type) * (type == GYRE_BENCH_COMPLEX ? 2 : 1);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* This rank's GPU, and the benchmark's kernels on it. Errors go to trouble.h. */
-#ifndef GYRE_BENCH_GPU_H
-#define GYRE_BENCH_GPU_H
+#pragma once
 
 #include "contrib/bench/trouble.h"
 #include "kernels/driver.h"
@@ -50,5 +49,3 @@ static inline char *gyre_bench_pointer(CUdeviceptr address)
 {
     return (char *)(uintptr_t)address;
 }
-
-#endif

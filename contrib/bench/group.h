@@ -1,6 +1,5 @@
 /* The job, and the groups of its first ranks that measurements run on. */
-#ifndef GYRE_BENCH_GROUP_H
-#define GYRE_BENCH_GROUP_H
+#pragma once
 
 #include <mpi.h>
 #include <stdbool.h>
@@ -38,5 +37,3 @@ void gyre_bench_job_rest(void);
 
 /* Collective: the greatest of the ranks' values. */
 double gyre_bench_group_max(const gyre_bench_group_t *group, double value);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the host and the benchmark's own kernels agree on. */
-#ifndef GYRE_BENCH_KERNELS_H
-#define GYRE_BENCH_KERNELS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -25,5 +24,3 @@ typedef struct {
 /* kernels.cu as a fatbin. Its size is 0 in a build without nvcc. */
 extern const unsigned char gyre_bench_image[];
 extern const size_t gyre_bench_image_size;
-
-#endif

@@ -1,6 +1,5 @@
 /* Time a cell, and check its results. */
-#ifndef GYRE_BENCH_MEASURE_H
-#define GYRE_BENCH_MEASURE_H
+#pragma once
 
 #include "contrib/bench/cell.h"
 #include "contrib/bench/trouble.h"
@@ -30,5 +29,3 @@ gyre_bench_result_t gyre_bench_measure(gyre_bench_cell_t *cell, const gyre_bench
 
 /* Collective: the time of an MPI_Comm_split into two halves. */
 double gyre_bench_measure_split(const gyre_bench_group_t *group);
-
-#endif

@@ -1,6 +1,5 @@
 /* Allocations of each kind of memory, and patterns in them. Errors go to trouble.h. */
-#ifndef GYRE_BENCH_MEMORY_H
-#define GYRE_BENCH_MEMORY_H
+#pragma once
 
 #include "contrib/bench/pattern.h"
 
@@ -44,5 +43,3 @@ void gyre_bench_memory_settle(gyre_bench_kind_t kind);
 
 /* The number of wrong scalars. */
 uint64_t gyre_bench_memory_check(gyre_bench_kind_t kind, char *block, gyre_bench_pattern_t pattern);
-
-#endif

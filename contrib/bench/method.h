@@ -1,6 +1,5 @@
 /* The ways to carry out a cell. Each serves one cell at a time, and reports errors to trouble.h. */
-#ifndef GYRE_BENCH_METHOD_H
-#define GYRE_BENCH_METHOD_H
+#pragma once
 
 #include "contrib/bench/cell.h"
 
@@ -31,5 +30,3 @@ extern int gyre_bench_nccl_version;
 
 /* Destroys NCCL's communicators, which outlive the cells. */
 void gyre_bench_nccl_finish(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line: one or more tables, with "+" between them, and what holds for the whole run. */
-#ifndef GYRE_BENCH_OPTIONS_H
-#define GYRE_BENCH_OPTIONS_H
+#pragma once
 
 #include "contrib/bench/measure.h"
 
@@ -42,5 +41,3 @@ bool gyre_bench_options_parse(int argc, char **argv, gyre_bench_options_t *optio
 bool gyre_bench_options_fit(gyre_bench_options_t *options, int job_size);
 
 bool gyre_bench_options_need_gpu(const gyre_bench_options_t *options);
-
-#endif

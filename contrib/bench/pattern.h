@@ -3,8 +3,7 @@
  * Every scalar is a small whole number above zero, so that sums are exact in any order and the check needs no
  * tolerance.
  */
-#ifndef GYRE_BENCH_PATTERN_H
-#define GYRE_BENCH_PATTERN_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -69,5 +68,3 @@ GYRE_BENCH_SHARED bool gyre_bench_differs(const gyre_bench_pattern_t *pattern, c
         return ((const float *)block)[at] != (float)value;
     return ((const uint8_t *)block)[at] != (uint8_t)value;
 }
-
-#endif

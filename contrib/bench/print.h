@@ -1,7 +1,6 @@
 /* Results on standard output, as text or JSON. Only rank 0 calls these. Each line goes out at once, so that a run that
  * dies leaves what it had measured. */
-#ifndef GYRE_BENCH_PRINT_H
-#define GYRE_BENCH_PRINT_H
+#pragma once
 
 #include "contrib/bench/measure.h"
 
@@ -24,5 +23,3 @@ typedef struct {
 } gyre_bench_printer_t;
 
 extern const gyre_bench_printer_t gyre_bench_text, gyre_bench_json;
-
-#endif

@@ -1,6 +1,5 @@
 /* From measured times to the value of coll_gyre_rules. */
-#ifndef GYRE_BENCH_RULES_H
-#define GYRE_BENCH_RULES_H
+#pragma once
 
 #include <stdio.h>
 
@@ -22,5 +21,3 @@ typedef struct {
 /* Writes rules, with commas between them, that cover all sizes of a collective. There is at least one trial, and their
  * sizes ascend. */
 void gyre_bench_rules_write(FILE *file, const char *collective, const gyre_bench_trial_t *trials, size_t count);
-
-#endif

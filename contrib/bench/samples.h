@@ -1,6 +1,5 @@
 /* Times in microseconds, and their median. */
-#ifndef GYRE_BENCH_SAMPLES_H
-#define GYRE_BENCH_SAMPLES_H
+#pragma once
 
 #include "base/clock.h"
 
@@ -25,5 +24,3 @@ static inline double gyre_bench_median(double *samples, size_t count)
     qsort(samples, count, sizeof *samples, gyre_bench_ascending);
     return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
 }
-
-#endif

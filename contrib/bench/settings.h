@@ -1,6 +1,5 @@
 /* MPI_T: change control variables for one measurement, and read gyre's counter. Errors go to trouble.h. */
-#ifndef GYRE_BENCH_SETTINGS_H
-#define GYRE_BENCH_SETTINGS_H
+#pragma once
 
 #include "contrib/bench/contender.h"
 
@@ -14,5 +13,3 @@ unsigned long long gyre_bench_native_calls(void);
 
 /* Before MPI_Finalize. */
 void gyre_bench_settings_finish(void);
-
-#endif

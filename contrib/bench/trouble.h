@@ -1,7 +1,6 @@
 /* Why the present measurement cannot go on. The first reason stays until it is cleared, so code may carry on to the
  * next point where the ranks compare notes, and none of them is left waiting. */
-#ifndef GYRE_BENCH_TROUBLE_H
-#define GYRE_BENCH_TROUBLE_H
+#pragma once
 
 #include <mpi.h>
 #include <stdbool.h>
@@ -36,5 +35,3 @@ void gyre_bench_watch(unsigned seconds, const char *what);
 
 /* Zeroed host memory for small things. Ends the process if there is none. */
 void *gyre_bench_calloc(size_t count, size_t each);
-
-#endif

@@ -1,6 +1,5 @@
 /* The checks, in the order in which they run. All ranks call each, whatever the earlier ones found. */
-#ifndef GYRE_INFO_CHECKS_H
-#define GYRE_INFO_CHECKS_H
+#pragma once
 
 #include "contrib/info/findings.h"
 #include "kernels/driver.h"
@@ -39,5 +38,3 @@ void gyre_info_check_network(const gyre_info_job_t *job);
 /* calls.c */
 void gyre_info_check_collective(const gyre_info_job_t *job);
 void gyre_info_check_point_to_point(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the checks find on this rank, and the report that rank 0 makes of all ranks' findings. */
-#ifndef GYRE_INFO_FINDINGS_H
-#define GYRE_INFO_FINDINGS_H
+#pragma once
 
 typedef enum {
     GYRE_INFO_OK,
@@ -19,5 +18,3 @@ gyre_info_level_t gyre_info_report(gyre_info_level_t least);
 
 /* Zeroed memory. Without it the job ends. */
 void *gyre_info_allocate(int count, int element_bytes);
-
-#endif

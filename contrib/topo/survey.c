@@ -19,10 +19,10 @@ static void predict(const gyre_rank_map_t *map, gyre_collective_t collective, gy
 {
     size_t blocks = gyre_blocks_of(collective, map->size);
     gyre_plan_key_t key = {.collective = collective,
-                                .block_bytes = gyre_divide_up(forecast->bytes, blocks),
-                                .may_fuse = map->crowd == 1,
-                                .device_budget = SCRATCH_BYTES,
-                                .host_budget = HOST_SCRATCH_BYTES};
+                           .block_bytes = gyre_divide_up(forecast->bytes, blocks),
+                           .may_fuse = map->crowd == 1,
+                           .device_budget = SCRATCH_BYTES,
+                           .host_budget = HOST_SCRATCH_BYTES};
     for (int algorithm = GYRE_ALGORITHM_AUTO; algorithm < GYRE_ALGORITHMS; algorithm++) {
         gyre_plan_t *plan = &forecast->plan[algorithm];
         key.algorithm = (gyre_algorithm_t)algorithm;

@@ -1,6 +1,5 @@
 /* All that gyre-topo shows: a machine, the fabric among the chosen GPUs, and the plans that gyre would make for it. */
-#ifndef GYRE_TOPO_SURVEY_H
-#define GYRE_TOPO_SURVEY_H
+#pragma once
 
 #include "coll/algorithms/plan.h"
 #include "topo/model.h"
@@ -38,5 +37,3 @@ int gyre_survey_numa(const gyre_machine_t *machine, int part);
 void gyre_print_text(const gyre_survey_t *survey);
 void gyre_print_json(const gyre_survey_t *survey);
 void gyre_print_dot(const gyre_machine_t *machine);
-
-#endif

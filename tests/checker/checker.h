@@ -1,6 +1,5 @@
 /* The checker: proves a plan right without a GPU. */
-#ifndef GYRE_CHECKER_H
-#define GYRE_CHECKER_H
+#pragma once
 
 #include "tests/checker/world.h"
 
@@ -21,5 +20,3 @@ bool check_run(world_t *world, const trial_t *trial);
 
 /* Links the world and does both. */
 bool check_world(world_t *world, const trial_t *trial);
-
-#endif

@@ -1,6 +1,5 @@
 /* A communicator as all of its ranks see it: each node's rank map, on one kind of machine. */
-#ifndef GYRE_CHECKER_CLUSTER_H
-#define GYRE_CHECKER_CLUSTER_H
+#pragma once
 
 #include "coll/algorithms/rank_map.h"
 #include "topo/machine.h"
@@ -49,5 +48,3 @@ gyre_plan_key_t cluster_plan_key(gyre_collective_t collective, size_t block_byte
 /* Zeroed memory, or exit. */
 void *allocate(size_t count, size_t bytes);
 void *reallocate(void *items, size_t count, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The memory of all ranks in one trial, as symbols, and what the MPI standard wants to find in it at the end. */
-#ifndef GYRE_CHECKER_MEMORY_H
-#define GYRE_CHECKER_MEMORY_H
+#pragma once
 
 #include "tests/checker/checker.h"
 
@@ -56,5 +55,3 @@ static inline symbol_t combine(symbol_t a, symbol_t b)
         return (symbol_t){0};
     return (symbol_t){a.sum + b.sum, scramble((uint64_t)a.tree << 32 | b.tree)};
 }
-
-#endif

@@ -3,8 +3,7 @@
  * The tags and their rates come from the machine's description, not from the fabric or the cost model, so that the
  * simulation can judge both. Between nodes, only the NICs set a limit.
  */
-#ifndef GYRE_CHECKER_TAGS_H
-#define GYRE_CHECKER_TAGS_H
+#pragma once
 
 #include "tests/checker/cluster.h"
 
@@ -21,5 +20,3 @@ void tags_free(tags_t *tags);
 /* These return the time, in microseconds, at which a transfer that asks at `now` has crossed its last tag. */
 double tags_access(tags_t *tags, double now, int rank, const gyre_place_t *place, bool writes, size_t bytes);
 double tags_message(tags_t *tags, double now, int from, int to, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The schedules of all ranks for one plan, with each message joined to its other end. */
-#ifndef GYRE_CHECKER_WORLD_H
-#define GYRE_CHECKER_WORLD_H
+#pragma once
 
 #include "tests/checker/cluster.h"
 
@@ -67,5 +66,3 @@ static inline size_t span_bytes(const world_t *world, const gyre_span_t *span, s
         return bytes;
     return begin >= length ? 0 : length - begin < bytes ? length - begin : bytes;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The driver's constants that the emulator needs beyond kernels/cuda_api.h, and prototypes for that header's functions.
  * The constants are macros so that cuda_api.h can gain any of them without a clash.
  */
-#ifndef GYRE_TESTS_EMULATOR_CUDA_EXTRA_H
-#define GYRE_TESTS_EMULATOR_CUDA_EXTRA_H
+#pragma once
 
 #include "kernels/cuda_api.h"
 
@@ -66,6 +65,4 @@ GYRE_CUDA_FUNCTIONS(GYRE_PROTOTYPE)
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

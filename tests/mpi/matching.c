@@ -1,5 +1,5 @@
 /* Scenarios in which gyre's messages could be matched with the wrong receives. They reach into Open MPI. */
-#include "component/compat.h"
+#include "component/common/compat.h"
 #include "tests/mpi/scenario/scenario.h"
 
 enum { FLOATS = 5000, UCX_TAGS = 1 << 24, STOPS = 32, BROADCASTS = 8 };

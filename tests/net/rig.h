@@ -1,6 +1,5 @@
 /* What the transport tests share: a network on a communicator of its own, and messages whose bytes can be checked. */
-#ifndef GYRE_TESTS_NET_RIG_H
-#define GYRE_TESTS_NET_RIG_H
+#pragma once
 
 #include "base/stats.h"
 #include "btl/net/net.h"
@@ -86,5 +85,3 @@ void messages_finish(const rig_t *rig, message_t *messages, int count);
 /* Start `count` sends to `to` and as many receives from `from`, side by side in the areas. Free the result. */
 message_t *messages_start(rig_t *rig, int to, int from, int count, size_t bytes);
 void messages_swap(rig_t *rig, int to, int from, int count, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Two ranks at the two ends of the wires of tests/testbeds/rxe-vm. */
-#ifndef GYRE_TESTS_NET_WIRES_H
-#define GYRE_TESTS_NET_WIRES_H
+#pragma once
 
 #include "tests/net/rig.h"
 
@@ -16,5 +15,3 @@ setup_t on_both_wires(const setup_t *given, bool spare);
 
 /* The packets that this rank's end of a wire has received. */
 long packets(int wire);
-
-#endif

@@ -1,5 +1,5 @@
 /* Preloaded, this makes Open MPI look like a release in which a collective module has grown, as it did in 5.0.10. */
-#include "component/compat.h"
+#include "component/common/compat.h"
 
 __attribute__((constructor)) static void grow_the_module(void)
 {

@@ -1,6 +1,5 @@
 /* What the tests of topo/ share. */
-#ifndef GYRE_TESTS_TOPO_SUPPORT_H
-#define GYRE_TESTS_TOPO_SUPPORT_H
+#pragma once
 
 #include "topo/model.h"
 
@@ -29,5 +28,3 @@ const char *test_capture_stop(void);
 
 /* Below `limit`; the same sequence everywhere. */
 unsigned test_random(unsigned limit);
-
-#endif

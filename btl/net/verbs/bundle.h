@@ -3,8 +3,7 @@
  * A path is made when a receiver first picks it, and is dead for good once either end says so. There is no handshake
  * of its own: every notice between the two ranks carries its writer's view, and the reader catches up with that.
  */
-#ifndef GYRE_BTL_NET_VERBS_BUNDLE_H
-#define GYRE_BTL_NET_VERBS_BUNDLE_H
+#pragma once
 
 #include "btl/net/verbs/path.h"
 
@@ -50,5 +49,3 @@ void gyre_bundle_check(gyre_bundle_t *bundle, int path, const char *fault);
 
 /* Failures are remembered across the networks of the process, until this. */
 void gyre_bundle_forget_failures(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The machine's verbs devices. The process opens each at most once, and all its networks share it. */
-#ifndef GYRE_BTL_NET_VERBS_DEVICES_H
-#define GYRE_BTL_NET_VERBS_DEVICES_H
+#pragma once
 
 #include "btl/net/verbs/library.h"
 
@@ -35,5 +34,3 @@ const char *gyre_verbs_devices_list(gyre_verbs_device_t **devices, int *count);
 const char *gyre_verbs_device_open(gyre_verbs_device_t *device);
 
 void gyre_verbs_devices_close(void);
-
-#endif

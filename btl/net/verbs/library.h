@@ -3,8 +3,7 @@
  * Of the inline functions in verbs.h, only ibv_post_send, ibv_post_recv and ibv_poll_cq may be called: they go through
  * the device's own table, while most others would need the library at link time.
  */
-#ifndef GYRE_BTL_NET_VERBS_LIBRARY_H
-#define GYRE_BTL_NET_VERBS_LIBRARY_H
+#pragma once
 
 #include <infiniband/verbs.h>
 
@@ -46,5 +45,3 @@ const char *gyre_verbs_library_open(void);
 
 /* Returns 0 or an errno value. */
 int gyre_verbs_query_port(struct ibv_context *context, int port, struct ibv_port_attr *attributes);
-
-#endif

@@ -3,8 +3,7 @@
  * Writes on a path complete in order at both ends, so counting them is enough to know the fate of each. The functions
  * that return text return what went wrong, or NULL; after that the path can only be closed.
  */
-#ifndef GYRE_BTL_NET_VERBS_PATH_H
-#define GYRE_BTL_NET_VERBS_PATH_H
+#pragma once
 
 #include "btl/net/verbs/rails.h"
 
@@ -32,5 +31,3 @@ const char *gyre_path_poll(gyre_path_t *path);
 
 /* When this returns, the path touches no more memory and its counts are final. */
 void gyre_path_close(gyre_path_t *path);
-
-#endif

@@ -11,8 +11,7 @@
  * If a path is dead or not yet connected, the FIN asks for a new CTS. The receiver first catches up with the
  * sender's view, which destroys its end of every dead path: no late write can follow the message's second copy.
  */
-#ifndef GYRE_BTL_NET_VERBS_PROTOCOL_H
-#define GYRE_BTL_NET_VERBS_PROTOCOL_H
+#pragma once
 
 #include "btl/net/pml.h"
 #include "btl/net/verbs/bundle.h"
@@ -96,5 +95,3 @@ gyre_status_t gyre_notices_read(gyre_verbs_connection_t *connection);
 
 /* Register the message's region for these paths and no others. Returns the paths for which that worked. */
 gyre_path_set_t gyre_message_register(gyre_message_t *message, gyre_path_set_t paths);
-
-#endif

@@ -1,6 +1,5 @@
 /* Rails: the ports that a network uses, best first, and how two ranks pair theirs. */
-#ifndef GYRE_BTL_NET_VERBS_RAILS_H
-#define GYRE_BTL_NET_VERBS_RAILS_H
+#pragma once
 
 #include "btl/net/net.h"
 #include "btl/net/verbs/devices.h"
@@ -61,5 +60,3 @@ int gyre_verbs_rails_pair(const gyre_verbs_addresses_t *ours, const gyre_verbs_a
 
 /* Say why pml is used instead: in a warning if `warn` and there was none before, else in the log. */
 void gyre_verbs_explain(bool warn, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-#endif

@@ -1,6 +1,5 @@
 /* The process's cache of memory registrations. */
-#ifndef GYRE_BTL_NET_VERBS_REGISTRY_H
-#define GYRE_BTL_NET_VERBS_REGISTRY_H
+#pragma once
 
 #include "btl/net/net.h"
 #include "btl/net/verbs/devices.h"
@@ -31,5 +30,3 @@ void gyre_registry_release(gyre_registration_t **registration);
 
 void gyre_registry_forget(const gyre_region_t *region);
 void gyre_registry_clear(void);
-
-#endif

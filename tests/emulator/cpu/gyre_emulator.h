@@ -1,6 +1,5 @@
 /* What the emulated driver offers to kernels that were compiled for the CPU. */
-#ifndef GYRE_EMULATOR_H
-#define GYRE_EMULATOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,6 +48,4 @@ void gyre_emulator_pause(void);
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
-#endif
-
 #endif

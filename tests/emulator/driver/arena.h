@@ -1,6 +1,5 @@
 /* Device addresses: a stretch of the process's address space that faults when the host touches it. */
-#ifndef GYRE_TESTS_EMULATOR_ARENA_H
-#define GYRE_TESTS_EMULATOR_ARENA_H
+#pragma once
 
 #include "tests/emulator/driver/entry.h"
 
@@ -12,5 +11,3 @@ void gyre_emu_arena_return(uint64_t address);
 void gyre_emu_arena_hide(uint64_t address, size_t bytes);
 
 bool gyre_emu_arena_contains(uint64_t address);
-
-#endif

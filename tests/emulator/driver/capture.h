@@ -1,8 +1,7 @@
 /* Find the stream behind a handle, by the rules of default streams and of stream capture. A call that breaks a rule of
  * capture also spoils the captures concerned.
  */
-#ifndef GYRE_TESTS_EMULATOR_CAPTURE_H
-#define GYRE_TESTS_EMULATOR_CAPTURE_H
+#pragma once
 
 #include "tests/emulator/driver/queues.h"
 
@@ -18,5 +17,3 @@ CUresult gyre_emu_stream_use(CUstream handle, gyre_emu_stream_t **stream);
 CUresult gyre_emu_capture_check_stream(gyre_emu_stream_t *stream);
 CUresult gyre_emu_capture_check_context(CUcontext context);
 CUresult gyre_emu_capture_check_thread(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Contexts, and each thread's stack of them. A context's memory is never freed, so a stale CUcontext is recognised. */
-#ifndef GYRE_TESTS_EMULATOR_CONTEXTS_H
-#define GYRE_TESTS_EMULATOR_CONTEXTS_H
+#pragma once
 
 #include "tests/emulator/driver/machine.h"
 
@@ -20,5 +19,3 @@ CUcontext gyre_emu_current(void);
 
 /* The error that a call in this context ends with, if any. */
 CUresult gyre_emu_context_health(CUcontext context);
-
-#endif

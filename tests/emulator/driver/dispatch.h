@@ -1,8 +1,7 @@
 /* On x86-64 the real driver's entry points jump through a table, in which gyre places its hooks. So do these, and the
  * functions behind them take other names. dispatch.c has the same list.
  */
-#ifndef GYRE_TESTS_EMULATOR_DISPATCH_H
-#define GYRE_TESTS_EMULATOR_DISPATCH_H
+#pragma once
 
 #ifdef __x86_64__
 #define cuMemAlloc_v2 cuMemAlloc_v2_body
@@ -28,5 +27,3 @@
 
 /* Who called the entry point that this thread last took, since a hook stands between that and the function. */
 extern _Thread_local const void *gyre_emu_entered_from;
-
-#endif

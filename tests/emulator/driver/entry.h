@@ -3,8 +3,7 @@
  * Unless their comment says otherwise, the gyre_emu_ functions expect the lock. Those that wait drop it meanwhile, so
  * whatever was looked up before a wait must be looked up again.
  */
-#ifndef GYRE_TESTS_EMULATOR_ENTRY_H
-#define GYRE_TESTS_EMULATOR_ENTRY_H
+#pragma once
 
 #include "base/numbers.h"
 #include "tests/emulator/driver/dispatch.h"
@@ -60,5 +59,3 @@ static inline void *gyre_emu_pointer(uint64_t address)
 {
     return (void *)(uintptr_t)address;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Calls that fail on request (GYRE_EMULATOR_FAIL), and the count of calls (GYRE_EMULATOR_COUNT). No lock is needed. */
-#ifndef GYRE_TESTS_EMULATOR_FAILURES_H
-#define GYRE_TESTS_EMULATOR_FAILURES_H
+#pragma once
 
 #include "tests/emulator/driver/entry.h"
 
@@ -8,5 +7,3 @@
 CUresult gyre_emu_failure_due(const char *symbol, const void *caller);
 
 void gyre_emu_failures_report(void);
-
-#endif

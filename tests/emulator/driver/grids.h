@@ -1,6 +1,5 @@
 /* Run a kernel's blocks on the CPU. */
-#ifndef GYRE_TESTS_EMULATOR_GRIDS_H
-#define GYRE_TESTS_EMULATOR_GRIDS_H
+#pragma once
 
 #include "tests/emulator/cpu/gyre_emulator.h"
 #include "tests/emulator/driver/queues.h"
@@ -12,5 +11,3 @@ CUresult gyre_emu_launch_task(const CUDA_KERNEL_NODE_PARAMS_v1 *launch, gyre_emu
 
 /* Takes the task over, for a stream of the current context. */
 CUresult gyre_emu_grid_submit(gyre_emu_task_t *task, CUstream stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* How much of each GPU's memory is in use, shared by the processes of one job on one host. */
-#ifndef GYRE_TESTS_EMULATOR_LEDGER_H
-#define GYRE_TESTS_EMULATOR_LEDGER_H
+#pragma once
 
 #include "tests/emulator/driver/machine.h"
 
@@ -13,5 +12,3 @@ uint64_t gyre_emu_ledger_id(void);
 size_t gyre_emu_ledger_used(int gpu);
 CUresult gyre_emu_ledger_charge(int gpu, size_t bytes);
 void gyre_emu_ledger_refund(int gpu, size_t bytes);
-
-#endif

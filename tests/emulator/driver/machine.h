@@ -2,8 +2,7 @@
  *
  * A "GPU" is an index into the whole machine; a "device" is this process's ordinal for one, after CUDA_VISIBLE_DEVICES.
  */
-#ifndef GYRE_TESTS_EMULATOR_DRIVER_MACHINE_H
-#define GYRE_TESTS_EMULATOR_DRIVER_MACHINE_H
+#pragma once
 
 #include "tests/emulator/driver/entry.h"
 
@@ -50,5 +49,3 @@ static inline bool gyre_emu_device_reaches(CUdevice device, int gpu)
 {
     return !gyre_emu_machine.gpus[gyre_emu_machine.gpu_of[device]].refuses[gpu];
 }
-
-#endif

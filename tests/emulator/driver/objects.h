@@ -1,8 +1,7 @@
 /* The things that programs hold handles to. A handle is a number that is never given out twice, so a stale one is
  * always recognised.
  */
-#ifndef GYRE_TESTS_EMULATOR_OBJECTS_H
-#define GYRE_TESTS_EMULATOR_OBJECTS_H
+#pragma once
 
 #include "tests/emulator/driver/contexts.h"
 
@@ -30,5 +29,3 @@ void *gyre_emu_object_new(gyre_emu_object_kind_t kind, size_t bytes, CUcontext c
 void *gyre_emu_object_find(gyre_emu_object_kind_t kind, const void *handle);
 CUresult gyre_emu_object_destroy(gyre_emu_object_kind_t kind, const void *handle);
 void gyre_emu_objects_destroy(CUcontext context);
-
-#endif

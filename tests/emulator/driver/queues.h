@@ -1,6 +1,5 @@
 /* Streams as queues of tasks, each served by its own thread. Tasks are numbered in the order of their submission. */
-#ifndef GYRE_TESTS_EMULATOR_QUEUES_H
-#define GYRE_TESTS_EMULATOR_QUEUES_H
+#pragma once
 
 #include "tests/emulator/driver/objects.h"
 
@@ -89,5 +88,3 @@ static inline void gyre_emu_await_kernels(CUcontext context)
 {
     gyre_emu_stall(context, true);
 }
-
-#endif

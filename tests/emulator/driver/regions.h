@@ -1,6 +1,5 @@
 /* Every range of addresses that the driver knows, on the device or the host. */
-#ifndef GYRE_TESTS_EMULATOR_REGIONS_H
-#define GYRE_TESTS_EMULATOR_REGIONS_H
+#pragma once
 
 #include "tests/emulator/driver/contexts.h"
 #include "tests/emulator/driver/store.h"
@@ -90,5 +89,3 @@ void gyre_emu_regions_abandon(void);
 
 /* New memory holds rubbish. Only the ends are filled, so that large allocations stay sparse. */
 void gyre_emu_scribble(char *data, size_t bytes);
-
-#endif

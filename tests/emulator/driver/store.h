@@ -1,8 +1,7 @@
 /* The bytes behind device memory: blocks of one sparse file for each process, which other processes can map. A block
  * lives, and is charged to its GPU, until the last process lets go of it.
  */
-#ifndef GYRE_TESTS_EMULATOR_STORE_H
-#define GYRE_TESTS_EMULATOR_STORE_H
+#pragma once
 
 #include "tests/emulator/driver/machine.h"
 
@@ -35,5 +34,3 @@ void gyre_emu_block_unmap(const gyre_emu_block_t *block);
 
 /* A new descriptor of this process's file, or -1. */
 int gyre_emu_store_descriptor(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Copies and fills as tasks, which block the caller just where the real driver's do. */
-#ifndef GYRE_TESTS_EMULATOR_TRANSFERS_H
-#define GYRE_TESTS_EMULATOR_TRANSFERS_H
+#pragma once
 
 #include "tests/emulator/driver/entry.h"
 
@@ -19,5 +18,3 @@ typedef struct {
 
 /* `async` tells which family the call is of; it is not a promise either way. */
 CUresult gyre_emu_transfer(gyre_emu_transfer_t transfer, CUstream stream, bool async);
-
-#endif

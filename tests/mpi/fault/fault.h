@@ -1,6 +1,5 @@
 /* What the scenarios of the program `faults` share. */
-#ifndef GYRE_TESTS_MPI_FAULT_H
-#define GYRE_TESTS_MPI_FAULT_H
+#pragma once
 
 #include "tests/mpi/scenario/scenario.h"
 #include "tests/mpi/support/drill.h"
@@ -27,5 +26,3 @@ void fault_expect_class(int found, int expected);
 
 /* Sleeps until the job's output, which is in the file that GYRE_TEST_OUTPUT names, has this text. */
 void fault_await_output(const char *text);
-
-#endif

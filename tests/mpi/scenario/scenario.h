@@ -1,6 +1,5 @@
 /* A scenario is a short MPI program that checks itself. Most are built from the sums of floats below. */
-#ifndef GYRE_TESTS_MPI_SCENARIO_H
-#define GYRE_TESTS_MPI_SCENARIO_H
+#pragma once
 
 #include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/call.h"
@@ -63,5 +62,3 @@ void sum_run(sum_t *sum, form_t form);
 
 /* A whole sum on new buffers, run twice because peers map a buffer from its second use on. */
 void sum_twice(MPI_Comm comm, memory_t kind, size_t floats, form_t form);
-
-#endif

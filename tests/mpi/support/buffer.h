@@ -1,6 +1,5 @@
 /* Memory of every kind that a program can hand to MPI. Device kinds belong to the current context. */
-#ifndef GYRE_TESTS_MPI_BUFFER_H
-#define GYRE_TESTS_MPI_BUFFER_H
+#pragma once
 
 #include "kernels/driver.h"
 
@@ -36,5 +35,3 @@ static inline CUdeviceptr buffer_address(const buffer_t *buffer)
 {
     return (CUdeviceptr)(uintptr_t)buffer->at;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Any collective call, in any form, as data. */
-#ifndef GYRE_TESTS_MPI_CALL_H
-#define GYRE_TESTS_MPI_CALL_H
+#pragma once
 
 #include <mpi.h>
 
@@ -64,5 +63,3 @@ void call_complete(const call_t *call);
 
 /* The same, but gives the class of the first error, if the communicator's errors return. */
 int call_try(const call_t *call);
-
-#endif

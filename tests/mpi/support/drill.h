@@ -1,6 +1,5 @@
 /* A collective on 32-bit words whose result each rank can work out by itself, so that checking needs no other call. */
-#ifndef GYRE_TESTS_MPI_DRILL_H
-#define GYRE_TESTS_MPI_DRILL_H
+#pragma once
 
 #include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/call.h"
@@ -38,5 +37,3 @@ void drill_verify(const drill_t *drill);
 
 /* Prepares, makes the call, and verifies. */
 void drill_run(drill_t *drill);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every MPI test program needs: start-up, the choice of a GPU, and failing with a message. */
-#ifndef GYRE_TESTS_MPI_HARNESS_H
-#define GYRE_TESTS_MPI_HARNESS_H
+#pragma once
 
 #include "kernels/driver.h"
 
@@ -37,5 +36,3 @@ void test_sleep(int milliseconds);
 
 #define CHECK(condition, ...) ((condition) ? (void)0 : test_fail(__VA_ARGS__))
 #define CUDA(call) test_check_cuda(gyre_cuda.call, #call)
-
-#endif

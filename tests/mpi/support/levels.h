@@ -1,6 +1,5 @@
 /* How much this process holds of each resource that could leak. */
-#ifndef GYRE_TESTS_MPI_LEVELS_H
-#define GYRE_TESTS_MPI_LEVELS_H
+#pragma once
 
 typedef struct {
     long device; /* bytes in use on the current context's GPU, by any process */
@@ -19,5 +18,3 @@ long levels_managed_reserve(void);
 
 /* The entries of a folder. */
 long levels_count(const char *path);
-
-#endif

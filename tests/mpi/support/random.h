@@ -1,6 +1,5 @@
 /* Seeded random numbers (splitmix64), the same on every rank that starts from the same key. */
-#ifndef GYRE_TESTS_MPI_RANDOM_H
-#define GYRE_TESTS_MPI_RANDOM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -56,5 +55,3 @@ static inline void random_order(random_t *random, int *order, int count)
         order[other] = i;
     }
 }
-
-#endif

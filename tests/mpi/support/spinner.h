@@ -1,7 +1,6 @@
 /* A kernel of the program's that runs until it is told to stop, on a real GPU or the emulator. Whatever waits for it
  * hangs the test, so no test of "does not wait" needs a clock. */
-#ifndef GYRE_TESTS_MPI_SPINNER_H
-#define GYRE_TESTS_MPI_SPINNER_H
+#pragma once
 
 #include "tests/mpi/support/buffer.h"
 
@@ -21,5 +20,3 @@ void spinner_start(const spinner_t *spinner);
 /* The first is safe on any thread, and calls no CUDA function. The second also waits for the kernel. */
 void spinner_release(const spinner_t *spinner);
 void spinner_stop(const spinner_t *spinner);
-
-#endif

@@ -1,6 +1,5 @@
 /* The choices about a call that all ranks make alike, from the same random numbers. */
-#ifndef GYRE_TESTS_MPI_DRAW_H
-#define GYRE_TESTS_MPI_DRAW_H
+#pragma once
 
 #include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/call.h"
@@ -34,5 +33,3 @@ bool filter_has_reduction(const filter_t *filter, const reduction_t *reduction);
 
 /* Fails, naming the valid words, if the filter has one that means nothing. */
 void filter_check(const filter_t *filter);
-
-#endif

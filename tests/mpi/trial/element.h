@@ -1,6 +1,5 @@
 /* The element types and operations that the property test draws, and values whose reduction is exact in any order. */
-#ifndef GYRE_TESTS_MPI_ELEMENT_H
-#define GYRE_TESTS_MPI_ELEMENT_H
+#pragma once
 
 #include "tests/mpi/support/random.h"
 
@@ -57,5 +56,3 @@ void element_copy(const element_t *element, char *to, const char *from);
 
 /* Copies the bytes that pad a long double, which arithmetic leaves undefined. */
 void element_copy_padding(const element_t *element, char *to, const char *from);
-
-#endif

@@ -1,6 +1,5 @@
 /* The communicators that the property test draws. */
-#ifndef GYRE_TESTS_MPI_GROUP_H
-#define GYRE_TESTS_MPI_GROUP_H
+#pragma once
 
 #include "tests/mpi/support/harness.h"
 
@@ -34,5 +33,3 @@ typedef struct {
 
 group_t group_create(group_kind_t kind);
 void group_destroy(group_t *group);
-
-#endif

@@ -1,6 +1,5 @@
 /* MPI's rules for what each rank sends and receives in a collective. */
-#ifndef GYRE_TESTS_MPI_ROLE_H
-#define GYRE_TESTS_MPI_ROLE_H
+#pragma once
 
 #include "tests/mpi/trial/draw.h"
 #include "tests/mpi/trial/side.h"
@@ -14,5 +13,3 @@ typedef struct {
 } role_t;
 
 role_t role_of(const draw_t *draw, const group_t *group);
-
-#endif

@@ -1,6 +1,5 @@
 /* Random derived datatypes, each with its own record of where its elements lie. */
-#ifndef GYRE_TESTS_MPI_SHAPE_H
-#define GYRE_TESTS_MPI_SHAPE_H
+#pragma once
 
 #include "tests/mpi/trial/element.h"
 
@@ -22,5 +21,3 @@ shape_t shape_draw(const element_t *element, int length, random_t *random);
 shape_t shape_column(const element_t *element, int rows, int columns);
 
 void shape_destroy(shape_t *shape, const element_t *element);
-
-#endif

@@ -1,6 +1,5 @@
 /* One buffer of a call: its blocks, their datatypes and places, its memory, and the bytes that it should hold. */
-#ifndef GYRE_TESTS_MPI_SIDE_H
-#define GYRE_TESTS_MPI_SIDE_H
+#pragma once
 
 #include "tests/mpi/support/buffer.h"
 #include "tests/mpi/support/call.h"
@@ -62,5 +61,3 @@ void side_describe(const side_t *side, char *text, size_t room);
 
 /* Sets the size of the allocations that are used again and again. Zero frees them. */
 void sides_reserve(size_t bytes);
-
-#endif

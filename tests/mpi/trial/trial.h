@@ -1,6 +1,5 @@
 /* One drawn call on this rank, beside the same call on packed host memory that tells its right result. */
-#ifndef GYRE_TESTS_MPI_TRIAL_H
-#define GYRE_TESTS_MPI_TRIAL_H
+#pragma once
 
 #include "tests/mpi/trial/role.h"
 
@@ -26,5 +25,3 @@ void trial_prepare(trial_t *trial, random_t *random);
 void trial_verify(trial_t *trial, int number);
 
 void trial_describe(const trial_t *trial, char *text, size_t room);
-
-#endif

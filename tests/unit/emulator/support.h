@@ -1,6 +1,5 @@
 /* What the emulator's tests share. The driver starts once in a process, so each test runs in a child of its own. */
-#ifndef GYRE_TESTS_UNIT_EMULATOR_SUPPORT_H
-#define GYRE_TESTS_UNIT_EMULATOR_SUPPORT_H
+#pragma once
 
 #include "base/numbers.h"
 #include "tests/emulator/cuda_extra.h"
@@ -62,5 +61,3 @@ int run_memory_tests(void);
 int run_stream_tests(void);
 int run_ipc_tests(void);
 int run_kernel_tests(void);
-
-#endif

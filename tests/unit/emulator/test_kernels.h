@@ -1,6 +1,5 @@
 /* The parameter of the kernels in test_kernels.cpp. */
-#ifndef GYRE_TESTS_UNIT_EMULATOR_TEST_KERNELS_H
-#define GYRE_TESTS_UNIT_EMULATOR_TEST_KERNELS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -9,5 +8,3 @@ enum { TEST_THREADS = 32 };
 typedef struct {
     uint64_t to, from, count;
 } test_launch_t;
-
-#endif

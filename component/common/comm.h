@@ -1,0 +1,23 @@
+/* What all parts of the component know of a communicator, and its out-of-band (OOB) messages. */
+#pragma once
+
+#include "component/common/compat.h"
+
+#include "btl/net/oob.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    gyre_oob_t oob;
+    ompi_communicator_t *comm;
+    _Atomic enum { GYRE_RANKS_NOT_MET, GYRE_RANKS_ALIKE, GYRE_RANKS_UNLIKE } ranks; /* by their modex records */
+    struct gyre_own_account *_Atomic account;                                       /* of waiting, for the summary */
+} gyre_mpi_comm_t;
+
+/* gyre's own tags count down from here. They may be used where the ranks are alike. */
+extern int gyre_first_tag;
+
+void gyre_mpi_comm_init(gyre_mpi_comm_t *mpi, ompi_communicator_t *comm);
+
+/* For a message. Lasts until this thread asks again. */
+const char *gyre_mpi_name(const gyre_mpi_comm_t *mpi);

@@ -1,0 +1,21 @@
+/* Each process's modex record, carried by PMIx: which gyre it runs, and with which settings. */
+#pragma once
+
+#include "component/common/comm.h"
+
+/* A hash of each parameter that must be the same on every rank, and its name. */
+enum { GYRE_SHARED_PARAMETERS = 24 };
+typedef struct {
+    uint16_t hashes[GYRE_SHARED_PARAMETERS];
+    const char *names[GYRE_SHARED_PARAMETERS];
+} gyre_fingerprint_t;
+
+/* Before MPI_Init's fence. */
+void gyre_modex_publish(const gyre_fingerprint_t *settings);
+
+/* Do all ranks run this gyre, with these settings? Asked before a communicator's first vote and before its first
+ * nonblocking call. */
+bool gyre_modex_matches(gyre_mpi_comm_t *mpi);
+
+/* Will they match? All ranks get the same answer, and nothing is said. */
+bool gyre_modex_will_match(ompi_communicator_t *comm);
