@@ -1,3 +1,5 @@
+include tests/unit/engine/Makefile.inc
+
 # The MPI tests are plain MPI programs, which tests/run starts. -no-install makes them real programs, not libtool
 # wrappers, so that they can be carried to another machine.
 MPI_TEST_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
@@ -39,6 +41,8 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/contexts.c \
     tests/mpi/scenario/datatypes.c \
     tests/mpi/scenario/eager.c \
+    tests/mpi/scenario/forcing.c \
+    tests/mpi/scenario/held_thread.c \
     tests/mpi/scenario/housekeeping.c \
     tests/mpi/scenario/host.c \
     tests/mpi/scenario/huge.c \

@@ -20,6 +20,13 @@ pthread_mutex_t gyre_emu_lock = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local bool gyre_emu_in_callback;
 
 static _Atomic life_t life;
+static _Thread_local void (*observer)(const char *function);
+
+/* For tests: this thread calls `callback` inside each driver function, where it holds up no other thread. */
+__attribute__((visibility("default"))) void gyre_emu_observe_thread(void (*callback)(const char *function))
+{
+    observer = callback;
+}
 
 int gyre_emu_rank(void)
 {
@@ -49,6 +56,8 @@ CUresult gyre_emu_enter(const char *function, const void *caller, int needs, boo
     if (gyre_emu_in_callback)
         return CUDA_ERROR_NOT_PERMITTED;
     GYRE_EMU_TRY(gyre_emu_failure_due(function, strstr(function, "_body") ? gyre_emu_entered_from : caller));
+    if (observer)
+        observer(function);
     pthread_mutex_lock(&gyre_emu_lock);
     *locked = true;
     if (needs & GYRE_EMU_CONTEXT)
