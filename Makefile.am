@@ -12,7 +12,7 @@ dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =
-EXTRA_DIST = LICENSE autogen.sh docs
+EXTRA_DIST = CHANGELOG.md LICENSE autogen.sh docs
 
 include base/Makefile.inc
 

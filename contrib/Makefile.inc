@@ -45,7 +45,7 @@ tests_site_libother_abi_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 tests_site_libother_abi_la_LIBADD = $(OMPI_LIBS)
 
 # Makefile.am distributes the whole of docs/.
-doc_DATA = $(srcdir)/README.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png)
+doc_DATA = $(srcdir)/README.md $(srcdir)/CHANGELOG.md $(wildcard $(addprefix $(srcdir)/docs/*.,md png csv))
 
 EXTRA_DIST += contrib/check contrib/install-dependencies contrib/quickstart
 
