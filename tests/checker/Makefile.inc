@@ -3,7 +3,7 @@ libchecker_la_LIBADD = libalgorithms.la libtopo.la libbase.la
 libchecker_la_SOURCES = \
     tests/checker/checker.h tests/checker/promises.c tests/checker/run.c \
     tests/checker/cluster.c tests/checker/cluster.h tests/checker/memory.c tests/checker/memory.h \
-    tests/checker/timing.c tests/checker/timing.h tests/checker/tags.c tests/checker/tags.h \
+    tests/checker/timing.c tests/checker/timing.h tests/checker/links.c tests/checker/links.h \
     tests/checker/world.c tests/checker/world.h
 
 check_PROGRAMS += tests/checker/sweep tests/checker/predict

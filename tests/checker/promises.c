@@ -40,7 +40,7 @@ static bool check_data_step(world_t *world, const channel_t *channel, const gyre
     if (is_message(step)) {
         if (places->slot != GYRE_SLOT_NET || step->counter < 0 || step->counter >= GYRE_MAX_TAGS || step->peer < 0 ||
             step->peer >= map->size || map->node_of[step->peer] == channel->node)
-            return world_fail(world, "rank %d has a message with a wrong slot, wire or peer", channel->rank);
+            return world_fail(world, "rank %d has a message with a wrong slot, tag or peer", channel->rank);
     } else if (step->sources < 1 || step->sources > GYRE_MAX_PLACES || step->targets < 1 ||
                step->targets > GYRE_MAX_PLACES ||
                (step->sources > 1 && !gyre_traits[world->plan.key.collective].reduces)) {
@@ -70,7 +70,7 @@ static bool count_flag(world_t *world, int index, const gyre_step_t *step, count
                world_fail(world, "fused, but rank %d signals a rank that it cannot reach", channel->rank);
     }
     if (counter->waiter != 0 && counter->waiter != index + 1)
-        return world_fail(world, "two lanes of rank %d wait on one counter", channel->rank);
+        return world_fail(world, "two channels of rank %d wait on one counter", channel->rank);
     counter->waiter = index + 1;
     counter->awaited = step->value;
     return true;
@@ -92,7 +92,7 @@ static bool check_channel(world_t *world, int index, counter_t *counters)
     const channel_t *channel = &world->channels[index];
     if (world->cluster->map.node_count == 1 && world->plan.key.collective != GYRE_REDUCE_LOCAL &&
         world->cluster->launcher_rank[cluster_launcher(world->cluster, channel->rank)] != channel->rank)
-        return world_fail(world, "rank %d has steps but is no member", channel->rank);
+        return world_fail(world, "rank %d has steps but is no launcher", channel->rank);
     for (const gyre_step_t *step = channel->steps; step < channel->steps + channel->count; step++) {
         bool flag = step->kind == GYRE_STEP_SIGNAL || step->kind == GYRE_STEP_WAIT;
         if (!step->opens_stage &&

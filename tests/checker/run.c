@@ -84,7 +84,7 @@ static bool precedes(const access_t *earlier, const runner_t *runner, int step)
 
 static void fail_step(run_t *run, const runner_t *runner, int step, const char *what)
 {
-    world_fail(run->world, "%s: step %d of a lane of rank %d", what, step,
+    world_fail(run->world, "%s: step %d of a channel of rank %d", what, step,
                run->world->channels[runner - run->runners].rank);
 }
 
@@ -113,7 +113,7 @@ static void check_fused(run_t *run, const channel_t *channel, int step, const gy
 {
     const runner_t *runner = &run->runners[channel - run->world->channels];
     if (writes && run->world->plan.key.pushes && (cell->write.stage > 0 || place->rank == channel->rank))
-        fail_step(run, runner, step, "fused scratch must be written once, by another member");
+        fail_step(run, runner, step, "fused scratch must be written once, by another launcher");
     if (writes || cell->write.stage == 0 || cell->write.channel == runner->own)
         return;
     const channel_t *writer = &run->world->channels[cell->write.channel];
@@ -123,7 +123,7 @@ static void check_fused(run_t *run, const channel_t *channel, int step, const gy
             if (channel->steps[wait].kind == GYRE_STEP_WAIT && channel->steps[wait].counter == signal->counter)
                 return;
     }
-    fail_step(run, runner, step, "fused scratch is read in a lane that does not wait for its writer");
+    fail_step(run, runner, step, "fused scratch is read in a channel that does not wait for its writer");
 }
 
 /* The cells of a step's places; returns how many granules each has, or 0 at a fault. */

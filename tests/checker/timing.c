@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "coll/algorithms/cost.h"
-#include "tests/checker/tags.h"
+#include "tests/checker/links.h"
 #include "tests/checker/world.h"
 
 #include <stdio.h>
@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     world_t world;
-    tags_t tags;
+    links_t links;
     size_t block_bytes;
     int chunks;
     int depth;
@@ -118,7 +118,8 @@ static double run_moves(simulation_t *s, int index, const runner_t *runner, int 
         for (int i = 0; bytes > 0 && i < step->sources + step->targets; i++) {
             const gyre_place_t *place = &channel->places[step->places + i];
             size_t swollen = plan->flags_in_data && place->slot == GYRE_SLOT_SCRATCH ? 2 * bytes : bytes;
-            done = gyre_larger(done, tags_access(&s->tags, s->now, channel->rank, place, i >= step->sources, swollen));
+            done =
+                gyre_larger(done, links_access(&s->links, s->now, channel->rank, place, i >= step->sources, swollen));
         }
     }
     if (plan->flags_in_data)
@@ -158,8 +159,8 @@ static void start_messages(simulation_t *s, int index, runner_t *runner, int end
             end_message(s, index, runner, s->now);
         } else if (peer->state == MESSAGING && peer->chunk == runner->chunk &&
                    other.step < stage_end(&s->world.channels[other.channel], peer->step)) {
-            double done = tags_message(&s->tags, s->now, sending ? channel->rank : step->peer,
-                                       sending ? step->peer : channel->rank, bytes);
+            double done = links_message(&s->links, s->now, sending ? channel->rank : step->peer,
+                                        sending ? step->peer : channel->rank, bytes);
             end_message(s, index, runner, done);
             end_message(s, other.channel, peer, done);
         }
@@ -232,7 +233,7 @@ double timing_simulate(const cluster_t *cluster, const gyre_plan_t *plan, size_t
                       .now = plan->fused ? GYRE_COST_LAUNCH : 0};
     if (world_build(&s.world, cluster, plan) && world_link(&s.world)) {
         size_t channels = (size_t)s.world.channel_count, depth = (size_t)s.depth;
-        tags_init(&s.tags, cluster);
+        links_init(&s.links, cluster);
         s.runners = allocate(channels * depth, sizeof *s.runners);
         s.heap = allocate(channels * depth + 1, sizeof *s.heap);
         s.counters = allocate((size_t)cluster->map.size * depth * GYRE_MAX_COUNTERS, sizeof *s.counters);
@@ -243,7 +244,7 @@ double timing_simulate(const cluster_t *cluster, const gyre_plan_t *plan, size_t
         void *arrays[] = {s.runners, s.heap, s.counters, s.finished, s.channel_chunks, s.host_free};
         for (size_t i = 0; i < GYRE_LENGTH(arrays); i++)
             free(arrays[i]);
-        tags_free(&s.tags);
+        links_free(&s.links);
     }
     world_free(&s.world);
     if (s.world.fault[0]) {

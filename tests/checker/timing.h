@@ -1,4 +1,4 @@
-/* Predict the time of a plan by running all of its schedules, chunk by chunk, on the tags of a machine. */
+/* Predict the time of a plan by running all of its schedules, chunk by chunk, on the links of a machine. */
 #pragma once
 
 #include "tests/checker/cluster.h"

@@ -98,7 +98,7 @@ static message_t *list_messages(world_t *world, int kind, size_t *count)
     qsort(messages, *count, sizeof *messages, compare_messages);
     for (const message_t *next = messages + 1; next < messages + *count; next++)
         if (next->tag == next[-1].tag && (next->end.channel != next[-1].end.channel || next->stage == next[-1].stage))
-            world_fail(world, "rank %d has two messages on one wire in no order",
+            world_fail(world, "rank %d has two messages with one tag in no order",
                        world->channels[next->end.channel].rank);
     return messages;
 }

@@ -26,7 +26,7 @@ static void end_request(gyre_oob_request_t **request)
     *request = NULL;
 }
 
-/* Every third send is synchronous, since MPI does not promise that a small request leaves before it is asked for. */
+/* Every third send is synchronous, since MPI does not promise that a small message leaves before it is asked for. */
 static gyre_status_t send(gyre_oob_t *oob, int peer, int tag, const void *data, size_t bytes,
                           gyre_oob_request_t **request)
 {

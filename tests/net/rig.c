@@ -99,7 +99,7 @@ void rig_leave(rig_t *rig)
 {
     long sent = requests.sent;
     gyre_net_close(rig->net);
-    CHECK(requests.sent == sent && requests.in_flight == 0, "closing sends letters, or leaves some");
+    CHECK(requests.sent == sent && requests.in_flight == 0, "closing sends messages, or leaves some");
     MPI_Comm_free(&rig->post.comm);
     area_free(&rig->out);
     area_free(&rig->in);
@@ -109,12 +109,12 @@ void rig_check_requests(void)
 {
     long unread = requests.sent - requests.received;
     MPI_Allreduce(MPI_IN_PLACE, &unread, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
-    CHECK(unread == 0, "%ld letters were never read", unread);
+    CHECK(unread == 0, "%ld messages were never read", unread);
 }
 
 void rig_close(rig_t *rig)
 {
-    CHECK(requests.in_flight == 0, "%ld letters outlive the transfers", requests.in_flight);
+    CHECK(requests.in_flight == 0, "%ld messages outlive the transfers", requests.in_flight);
     rig_leave(rig);
     rig_check_requests();
 }

@@ -58,7 +58,7 @@ extern const test_t suite_tests[], host_tests[], rail_tests[], fault_tests[];
 
 extern long rig_flushes; /* of device regions */
 
-/* Both are collective. Closing checks that no request is in flight or was left unread. */
+/* Both are collective. Closing checks that no message is in flight or was left unread. */
 void rig_open(rig_t *rig, const setup_t *setup, size_t area_bytes);
 void rig_close(rig_t *rig);
 

@@ -199,7 +199,7 @@ static void cancelled_receive(const setup_t *setup)
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK(area_is_poisoned(&rig.in, 0, MEDIUM), "a cancelled receive got data");
 
-    /* Cancelling leaves requests unread, which must not reach the next test's communicator. */
+    /* Cancelling leaves messages unread, which must not reach the next test's communicator. */
     gyre_net_close(rig.net);
     rig.net = NULL;
     for (int found = 1; found;) {
