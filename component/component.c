@@ -47,7 +47,7 @@ static int open_component(void)
         .node = node_key(), .node_ranks = (int)opal_process_info.num_local_peers + 1, .hwloc_topology = hwloc_topology};
     gyre_selection_rule = gyre_rules_apply;
     gyre_core_open();
-    gyre_modex_publish(gyre_parameters_fingerprint());
+    gyre_modex_publish(&mca_coll_gyre_component.collm_version, gyre_parameters_fingerprint());
     gyre_record_open((int)OPAL_PROC_MY_NAME.vpid);
     return OMPI_SUCCESS;
 }

@@ -30,10 +30,11 @@ static struct {
     char difference[DIFFERENCE_BYTES];
 } known[REMEMBERED];
 
-void gyre_modex_publish(const gyre_fingerprint_t *settings)
+void gyre_modex_publish(const mca_base_component_t *component, const gyre_fingerprint_t *settings)
 {
     fingerprint = settings;
-    snprintf(own.version, sizeof own.version, "%d.%d.%d", GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE);
+    snprintf(own.version, sizeof own.version, "%d.%d.%d", component->mca_component_major_version,
+             component->mca_component_minor_version, component->mca_component_release_version);
     memcpy(own.settings, settings->hashes, sizeof own.settings);
     published = gyre_ompi_publish(&key, &own, sizeof own) == OPAL_SUCCESS;
     if (!published)

@@ -11,7 +11,7 @@ typedef struct {
 } gyre_fingerprint_t;
 
 /* Before MPI_Init's fence. */
-void gyre_modex_publish(const gyre_fingerprint_t *settings);
+void gyre_modex_publish(const mca_base_component_t *component, const gyre_fingerprint_t *settings);
 
 /* Do all ranks run this gyre, with these settings? Asked before a communicator's first vote and before its first
  * nonblocking call. */
