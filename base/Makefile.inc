@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += libbase.la
 libbase_la_SOURCES = \
     base/clock.h \
+    base/lock.h \
     base/log.c base/log.h \
     base/numbers.h \
     base/patience.h \

@@ -1,6 +1,7 @@
 /* Start and end the core's parts in order. */
 #include "btl/core.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/settings.h"
@@ -31,15 +32,16 @@ void gyre_core_progress(void)
 
 const gyre_machine_t *gyre_core_machine(void)
 {
-    pthread_mutex_lock(&machine_lock);
-    void *hwloc = machine_loaded ? NULL : gyre_process.hwloc_topology();
-    if (!machine_loaded && gyre_machine_load(hwloc, gyre_settings.topology_file, &machine) != GYRE_OK) {
+    GYRE_LOCK(&machine_lock);
+    if (machine_loaded)
+        return machine;
+    void *hwloc = gyre_process.hwloc_topology();
+    if (gyre_machine_load(hwloc, gyre_settings.topology_file, &machine) != GYRE_OK) {
         gyre_warn("going on without coll_gyre_topology_file");
         if (gyre_machine_load(hwloc, NULL, &machine) != GYRE_OK)
             machine = NULL;
     }
     machine_loaded = true;
-    pthread_mutex_unlock(&machine_lock);
     return machine;
 }
 

@@ -2,13 +2,13 @@
 #include "btl/exports.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "kernels/hooks.h"
 #include "kernels/memory.h"
 
-#include <pthread.h>
 #include <string.h>
 
 /* Opening and closing a mapping costs each peer over a millisecond, as much as taking this through scratch. Anything
@@ -198,7 +198,7 @@ static gyre_export_status_t use_again(const gyre_use_t *use, entry_t *entry)
 
 gyre_export_status_t gyre_export_acquire(const gyre_use_t *use, gyre_export_t *export)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     uses++;
     entry_t *entry = find(use->memory->id);
     gyre_export_status_t status = entry ? use_again(use, entry) : add(use, &entry);
@@ -207,7 +207,6 @@ gyre_export_status_t gyre_export_acquire(const gyre_use_t *use, gyre_export_t *e
         entry->users++;
         entry->last_use = uses;
     }
-    pthread_mutex_unlock(&lock);
     return status;
 }
 
@@ -215,85 +214,74 @@ void gyre_export_release(gyre_export_t export)
 {
     if (!export.serial)
         return;
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     entry_t *entry = entry_of(export);
     if (entry)
         entry->users--;
-    pthread_mutex_unlock(&lock);
 }
 
 gyre_export_t gyre_export_own(gyre_device_t *device, const gyre_memory_t *memory)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     entry_t *entry = find(memory->id);
     if (!entry && (entry = make_room(0)) && !fill(entry, device, memory, 0))
         entry = NULL;
-    gyre_export_t export = export_of(entry);
-    pthread_mutex_unlock(&lock);
-    return export;
+    return export_of(entry);
 }
 
 void gyre_export_withdraw(gyre_export_t export)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     entry_t *entry = entry_of(export);
     if (entry)
         withdraw(entry);
-    pthread_mutex_unlock(&lock);
 }
 
 void gyre_export_set_mapped_by(gyre_export_t export, uint64_t peers, bool mapped)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     entry_t *entry = entry_of(export);
-    if (entry && !is_mapped_by(entry, peers)) {
-        if (mapped)
-            entry->mapped_by[entry->mapped_by_count++ % PEER_SETS] = peers;
-        else
-            entry->paused = entry->pause = (unsigned)gyre_min(2 * entry->pause + 1, LONGEST_PAUSE);
-    }
-    pthread_mutex_unlock(&lock);
+    if (!entry || is_mapped_by(entry, peers))
+        return;
+    if (mapped)
+        entry->mapped_by[entry->mapped_by_count++ % PEER_SETS] = peers;
+    else
+        entry->paused = entry->pause = (unsigned)gyre_min(2 * entry->pause + 1, LONGEST_PAUSE);
 }
 
 bool gyre_export_is_mapped_by(gyre_export_t export, uint64_t peers)
 {
-    pthread_mutex_lock(&lock);
-    bool stamped = is_mapped_by(entry_of(export), peers);
-    pthread_mutex_unlock(&lock);
-    return stamped;
+    GYRE_LOCK(&lock);
+    return is_mapped_by(entry_of(export), peers);
 }
 
 void gyre_exports_withdraw_at(uint64_t base)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     for (int i = 0; i < top; i++)
         if (entries[i].bytes && entries[i].base == base && !entries[i].users)
             withdraw(&entries[i]);
-    pthread_mutex_unlock(&lock);
 }
 
 void gyre_exports_check_one(void)
 {
     static int next;
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     next = next + 1 < top ? next + 1 : 0;
     check(&entries[next]);
-    pthread_mutex_unlock(&lock);
 }
 
 void gyre_exports_check_all(void)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     check_all();
-    pthread_mutex_unlock(&lock);
 }
 
 void gyre_exports_withdraw_idle(void)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     while (evict(0)) {
     }
-    pthread_mutex_unlock(&lock);
 }
 
 bool gyre_exports_any(void)

@@ -2,10 +2,10 @@
  */
 #include "btl/imports.h"
 
+#include "base/lock.h"
 #include "kernels/activity.h"
 #include "kernels/memory.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -29,18 +29,14 @@ static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER, closing = PTHREAD_MUT
 
 gyre_imports_t *gyre_imports_find(gyre_device_t *device, gyre_peer_t *peer)
 {
-    pthread_mutex_lock(&adding);
+    GYRE_LOCK(&adding);
     gyre_imports_t *imports = all;
     while (imports && (imports->device != device || imports->peer != peer))
         imports = imports->next;
     if (!imports && (imports = calloc(1, sizeof *imports))) {
-        imports->next = all;
-        imports->device = device;
-        imports->peer = peer;
-        pthread_mutex_init(&imports->opening, NULL);
+        *imports = (gyre_imports_t){.next = all, .device = device, .peer = peer, .opening = PTHREAD_MUTEX_INITIALIZER};
         all = imports;
     }
-    pthread_mutex_unlock(&adding);
     return imports;
 }
 
@@ -106,9 +102,8 @@ gyre_status_t gyre_import_map(gyre_imports_t *imports, gyre_export_t export, boo
     mapping_t *mapping = &imports->mappings[export.index];
     gyre_status_t status = GYRE_OK;
     if (!mapping->serial) {
-        pthread_mutex_lock(&imports->opening);
+        GYRE_LOCK(&imports->opening);
         status = mapping->serial ? GYRE_OK : open_mapping(imports, export, lasting);
-        pthread_mutex_unlock(&imports->opening);
     }
     if (status == GYRE_OK && mapping->serial != export.serial)
         status = GYRE_ERR_PEER; /* the owner gave up on the call that mapped the other */

@@ -2,6 +2,7 @@
 #include "btl/peer.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "kernels/memory.h"
@@ -92,10 +93,9 @@ gyre_peer_t *gyre_peer_self(void)
 {
     if (self)
         return self;
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     if (!self)
         self = make_self();
-    pthread_mutex_unlock(&lock);
     return self;
 }
 
@@ -124,12 +124,11 @@ static gyre_peer_t *open_peer(const gyre_peer_address_t *address)
 
 gyre_peer_t *gyre_peer_open(const gyre_peer_address_t *address)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     gyre_peer_t *peer = peers;
     while (peer && peer->address.cookie != address->cookie)
         peer = peer->next;
     peer = peer ? peer : open_peer(address);
-    pthread_mutex_unlock(&lock);
     return peer;
 }
 

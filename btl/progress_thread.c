@@ -2,13 +2,13 @@
 #include "btl/progress_thread.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/settings.h"
 #include "btl/peer.h"
 #include "btl/reclaim.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -33,9 +33,7 @@ static _Atomic unsigned wakings;
 static bool has_spare_core(void)
 {
     cpu_set_t cores;
-    if (sched_getaffinity(0, sizeof cores, &cores) != 0)
-        return false;
-    return CPU_COUNT(&cores) >= 2 * gyre_process.node_ranks;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) >= 2 * gyre_process.node_ranks;
 }
 
 static void pass_time(bool spare_core, uint64_t since_woken)
@@ -50,10 +48,11 @@ static void pass_time(bool spare_core, uint64_t since_woken)
 }
 
 /* Returns whether there is more to do. A thread inside MPI is sooner at it, and should not have to fight for the locks.
- */
+ * If one comes meanwhile, it takes turns that this poll then misses. */
 static bool poll_once(void)
 {
-    return gyre_progress_has_work() && (gyre_progress_was_attended() || gyre_progress_poll(false) & GYRE_WORK_ANYWHERE);
+    return gyre_progress_has_work() && (gyre_progress_was_attended() ||
+                                        gyre_progress_poll(false) & GYRE_WORK_ANYWHERE || gyre_progress_was_attended());
 }
 
 /* Returns when there is nothing to advance, or when a tick is due. */
@@ -113,7 +112,7 @@ static void *run(void *unused)
         }
         if (ticking && gyre_seconds_since(ticked_at) >= TICK_SECONDS) {
             ticking = false;
-            if (gyre_reclaim_tick(atomic_exchange(&in_use, false) || gyre_progress_has_work()))
+            if (gyre_reclaim_tick(atomic_exchange(&in_use, false)))
                 ticking = true;
             ticked_at = gyre_clock_ns();
         }
@@ -141,10 +140,9 @@ void gyre_progress_thread_wake(bool advance)
 {
     static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
     if (!started && gyre_settings.progress_thread) {
-        pthread_mutex_lock(&starting);
+        GYRE_LOCK(&starting);
         if (!started)
             start();
-        pthread_mutex_unlock(&starting);
     }
     if (!in_use)
         in_use = true;

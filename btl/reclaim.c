@@ -85,15 +85,15 @@ bool gyre_reclaim_tick(bool in_use)
     static uint64_t idle_since;
     if (in_use)
         idle_since = gyre_clock_ns();
-    bool releases = gyre_settings.idle_release > 0, trimmed = false;
+    bool releases = gyre_settings.idle_release > 0, scratch_left = true;
     gyre_exports_check_all();
     if (releases && gyre_seconds_since(idle_since) >= gyre_settings.idle_release) {
         gyre_exports_withdraw_idle();
         if (gyre_devices_are_idle()) {
-            trimmed = !gyre_scratch_trim();
+            scratch_left = gyre_scratch_trim();
             gyre_pinned_trim();
         }
     }
     do_chores();
-    return gyre_exports_any() || gyre_imports_any() || has_chores() || (releases && !trimmed);
+    return gyre_exports_any() || gyre_imports_any() || has_chores() || (releases && scratch_left);
 }

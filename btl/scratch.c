@@ -1,6 +1,7 @@
 /* Pools of scratch memory, and the reservations in them. */
 #include "btl/scratch.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -17,7 +18,7 @@ typedef struct gyre_pool {
     bool ready; /* until then, one thread fills in the next two without the lock */
     gyre_region_t region;
     gyre_memory_t memory;
-    gyre_export_t export;
+    _Atomic gyre_export_t export;
     TAILQ_HEAD(, gyre_scratch) reservations; /* by offset */
     size_t lost;                             /* bytes at its start that are in quarantine */
 } pool_t;
@@ -120,41 +121,33 @@ static gyre_scratch_status_t first_fit(gyre_scratch_t *scratch, pool_t *pool, si
 
 gyre_scratch_status_t gyre_scratch_reserve(gyre_scratch_t *scratch, gyre_device_t *device, size_t bytes)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     pool_t *pool = find_pool(device);
-    gyre_scratch_status_t status = !pool         ? GYRE_SCRATCH_NO_MEMORY
-                                   : pool->ready ? first_fit(scratch, pool, bytes)
-                                                 : GYRE_SCRATCH_LATER;
-    pthread_mutex_unlock(&lock);
-    return status;
+    return !pool ? GYRE_SCRATCH_NO_MEMORY : pool->ready ? first_fit(scratch, pool, bytes) : GYRE_SCRATCH_LATER;
 }
 
 void gyre_scratch_release(gyre_scratch_t *scratch)
 {
     if (!scratch->pool)
         return;
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     TAILQ_REMOVE(&scratch->pool->reservations, scratch, link);
-    pthread_mutex_unlock(&lock);
     *scratch = (gyre_scratch_t){0};
 }
 
 /* Reservations take the lowest room, so all below this one is given up with it. */
 void gyre_scratch_quarantine(const gyre_scratch_t *scratch)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     if (scratch->pool)
         scratch->pool->lost = gyre_max(scratch->pool->lost, end_of(scratch));
-    pthread_mutex_unlock(&lock);
 }
 
 gyre_export_t gyre_scratch_export(const gyre_scratch_t *scratch)
 {
     pool_t *pool = scratch->pool;
     gyre_export_t export = gyre_export_own(pool->device, &pool->memory);
-    pthread_mutex_lock(&lock);
     pool->export = export;
-    pthread_mutex_unlock(&lock);
     return export;
 }
 

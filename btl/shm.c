@@ -1,6 +1,8 @@
 /* The heap in this process's segment. */
 #include "btl/shm.h"
 
+#include "base/lock.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -69,8 +71,9 @@ static bool extend(size_class_t *class)
     return true;
 }
 
-static size_t allocate(size_t bytes)
+size_t gyre_shm_allocate(size_t bytes)
 {
+    GYRE_LOCK(&lock);
     /* Few sizes, so that pieces find new owners. */
     size_class_t *class = find_size_class(gyre_round_up(bytes, 4 * GYRE_KIB));
     if (!class)
@@ -86,14 +89,6 @@ static size_t allocate(size_t bytes)
     gyre_shm_head_t *head = memset(gyre_peer_at(gyre_peer_self(), piece->offset), 0, class->bytes);
     head->users = 1;
     return piece->offset;
-}
-
-size_t gyre_shm_allocate(size_t bytes)
-{
-    pthread_mutex_lock(&lock);
-    size_t offset = allocate(bytes);
-    pthread_mutex_unlock(&lock);
-    return offset;
 }
 
 static void forget(struct pieces *pieces)

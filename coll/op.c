@@ -124,8 +124,10 @@ static gyre_status_t open_call_vote(gyre_op_t *op, gyre_vote_t *vote)
 static gyre_status_t vote_cold(gyre_op_t *op, gyre_vote_t *vote)
 {
     gyre_comm_t *comm = op->queue->comm;
-    if (!comm->ranks_are_alike(comm))
-        return gyre_vote_assume(vote, comm->policy.never = GYRE_REASON_STRANGER, -1);
+    if (!comm->ranks_are_alike(comm)) {
+        comm->policy.never = GYRE_REASON_STRANGER;
+        return gyre_vote_assume(vote, GYRE_REASON_STRANGER, -1);
+    }
     gyre_vote_prepare(vote, op->call->obstacle)->result.says =
         (gyre_driver_open() ? GYRE_SAYS_DRIVER : 0) | (comm->policy.saw_device ? GYRE_SAYS_DEVICE : 0);
     return open_call_vote(op, vote);
@@ -210,10 +212,10 @@ static gyre_status_t discover(gyre_op_t *op, gyre_vote_t *vote)
 {
     op->discovery.device = op->offer.device;
     gyre_status_t status = gyre_topology_discover(&op->discovery, vote);
-    if (status != GYRE_PENDING) {
-        gyre_topology_release(op->queue->topology);
-        op->scope.topology = op->queue->topology = status == GYRE_OK ? op->discovery.topology : NULL;
-    }
+    if (status == GYRE_PENDING)
+        return status;
+    gyre_topology_release(op->queue->topology);
+    op->scope.topology = op->queue->topology = status == GYRE_OK ? op->discovery.topology : NULL;
     if (status == GYRE_OK)
         op->discovery = (gyre_discovery_t){0};
     return status;
@@ -287,8 +289,7 @@ static gyre_status_t step(gyre_op_t *op, gyre_vote_t *vote)
 }
 /* clang-format on */
 
-/* A phase has ended the call early. After an error the ranks are no longer in step, and kernels may still be running.
- */
+/* A phase has ended the call early. After an error the ranks are out of step, and kernels may still be running. */
 static void stop(gyre_op_t *op, gyre_status_t status)
 {
     gyre_queue_t *queue = op->queue;
@@ -301,8 +302,7 @@ static void stop(gyre_op_t *op, gyre_status_t status)
         call->unshared |= op->state == DRAIN;
         op->status = queue->broken;
     } else {
-        /* Peers see the sync block, other ranks time out by themselves, and a rank that failed first speaks for itself.
-         */
+        /* Peers see the sync block, other ranks time out, and a rank that failed first speaks for itself. */
         const gyre_team_t *team = &queue->comm->team;
         call->unshared = (!team->warm || team->spans_nodes) && status != GYRE_ERR_TIMEOUT && status != GYRE_ERR_PEER;
         op->status = queue->broken = status;

@@ -11,8 +11,7 @@
 
 typedef struct gyre_op gyre_op_t;
 
-/* Takes the queue's first call as far as it can go. Returns what is left to do, or 0 once the call has left the queue.
- */
+/* Takes the queue's first call as far as it can go. Returns what is left to do, or 0 once it has left. */
 unsigned gyre_op_advance(gyre_queue_t *queue, bool inside_mpi);
 
 void gyre_op_free(gyre_op_t *op);

@@ -1,11 +1,11 @@
 /* The network's entry points: check what the caller asks, and find the peer that it concerns. */
 #include "btl/net/net.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "btl/net/dropped.h"
 #include "btl/net/peer.h"
 
-#include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -21,18 +21,9 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void unlock(const int *unused)
-{
-    (void)unused;
-    pthread_mutex_unlock(&lock);
-}
-
-/* Until the function returns. */
-#define LOCK() __attribute__((cleanup(unlock))) const int locked = pthread_mutex_lock(&lock)
-
 gyre_status_t gyre_net_open(gyre_oob_t *oob, const gyre_net_settings_t *settings, gyre_net_t **net)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     *net = calloc(1, sizeof **net);
     if (!*net)
         return GYRE_ERR_MEMORY;
@@ -53,7 +44,7 @@ static void destroy_entry(void *entry)
 
 void gyre_net_close(gyre_net_t *net)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     if (!net)
         return;
     tdestroy(net->peers, destroy_entry);
@@ -70,7 +61,7 @@ bool gyre_net_has_verbs(const gyre_net_t *net)
 
 bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     if (!region->device)
         return true;
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
@@ -81,7 +72,7 @@ bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
 
 void gyre_net_forget(const gyre_region_t *region)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
         if (gyre_transports[i]->forget)
             gyre_transports[i]->forget(region);
@@ -113,7 +104,7 @@ static gyre_net_peer_t *find_peer(gyre_net_t *net, int rank)
 
 static gyre_status_t begin(gyre_net_t *net, gyre_transfer_t wanted, size_t offset, gyre_transfer_t **transfer)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     *transfer = NULL;
     size_t room = wanted.region->bytes;
     if (wanted.peer < 0 || wanted.peer >= net->self.oob->size || wanted.tag < 0 || wanted.tag >= GYRE_NET_TAGS ||
@@ -152,7 +143,7 @@ gyre_status_t gyre_net_receive(gyre_net_t *net, int peer, int tag, const gyre_re
 
 gyre_status_t gyre_net_test(gyre_transfer_t **transfer)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     gyre_status_t status = *transfer ? gyre_net_peer_test(*transfer) : GYRE_OK;
     if (status != GYRE_PENDING) {
         free(*transfer);
@@ -163,7 +154,7 @@ gyre_status_t gyre_net_test(gyre_transfer_t **transfer)
 
 void gyre_net_cancel(gyre_transfer_t **transfer)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     if (*transfer)
         gyre_net_peer_cancel(*transfer);
     free(*transfer);
@@ -172,7 +163,7 @@ void gyre_net_cancel(gyre_transfer_t **transfer)
 
 void gyre_net_progress(void)
 {
-    LOCK();
+    GYRE_LOCK(&lock);
     gyre_net_peer_progress();
 }
 

@@ -96,8 +96,6 @@ gyre_status_t gyre_exchange_hear(gyre_exchange_t *exchange, int root, bool *answ
 
 void gyre_exchange_cancel(gyre_exchange_t *exchange)
 {
-    if (exchange->received)
-        exchange->oob->cancel(&exchange->received);
-    if (exchange->sent)
-        exchange->oob->cancel(&exchange->sent);
+    exchange->oob->cancel(&exchange->received);
+    exchange->oob->cancel(&exchange->sent);
 }

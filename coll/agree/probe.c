@@ -92,7 +92,7 @@ bool gyre_probe_listen(gyre_listener_t *listener, gyre_team_t *team, gyre_probe_
 {
     if (!listener->probe && !join(listener, team, subject))
         return false;
-    probe_t *probe = listener->probe;
+    probe_t *probe = team->probe;
     gyre_oob_t *oob = team->oob;
     while (probe->listening || oob->receive(oob, GYRE_OOB_ANY, GYRE_OOB_MAILBOX, &probe->incoming,
                                             sizeof probe->incoming, &probe->listening) == GYRE_OK) {

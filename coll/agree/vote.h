@@ -25,11 +25,10 @@ typedef struct {
 
 gyre_contribution_t *gyre_vote_prepare(gyre_vote_t *vote, gyre_reason_t reason);
 
-/* Returns GYRE_OK, for a step to end with. So does the next. */
+/* Both ways to open return GYRE_OK, for a step to end with. */
 gyre_status_t gyre_vote_open(gyre_vote_t *vote);
 
-/* On one warm node: a vote that any rank may leave, and that this one `leaves` if the others are late. Or leave at
- * once. */
+/* On one warm node: a vote that any rank may leave. This one `leaves` if the others are late, or declines at once. */
 gyre_status_t gyre_vote_open_revocable(gyre_vote_t *vote, bool leaves);
 gyre_status_t gyre_vote_decline(gyre_vote_t *vote, gyre_reason_t reason);
 

@@ -172,10 +172,16 @@ static int complete_all(struct request_list *over)
     return count;
 }
 
+/* Not under a worker, where Open MPI may run its progress too: completing a request takes the probe's. */
+static bool try_to_advance(void)
+{
+    return !gyre_worker_is_held() && pthread_mutex_trylock(&advancing) == 0;
+}
+
 static int progress(void)
 {
     static uint64_t passes;
-    if (atomic_load_explicit(&active_count, memory_order_relaxed) == 0 || pthread_mutex_trylock(&advancing) != 0)
+    if (atomic_load_explicit(&active_count, memory_order_relaxed) == 0 || !try_to_advance())
         return 0;
     struct request_list over = TAILQ_HEAD_INITIALIZER(over);
     take_arrivals();
@@ -196,7 +202,7 @@ static int progress(void)
 /* Other ranks may be waiting for a new call's first messages. This looks at no request but it and those ahead of it. */
 static void set_off(gyre_request_t *request)
 {
-    if (pthread_mutex_trylock(&advancing) != 0)
+    if (!try_to_advance())
         return;
     struct request_list over = TAILQ_HEAD_INITIALIZER(over);
     take_arrivals();

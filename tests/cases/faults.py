@@ -195,6 +195,11 @@ SHORTAGES = [
         modes=EMULATOR | GPU,
         alone=True,
     ),
+    replace(
+        fault("idle-after-a-long-wait", "idle_after_a_long_wait", prints(r"rank 1 .*bytes of scratch"), env=SHARED_GPU),
+        ranks=2,
+        gyre={"idle_release": 0.5, "warn_after": 5, "verbose": 2},
+    ),
 ]
 
 

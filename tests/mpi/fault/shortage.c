@@ -62,3 +62,21 @@ SCENARIO(idle, NEEDS_GPU)
     sum_destroy(&mapped);
     sum_destroy(&unmappable);
 }
+
+/* The same after a call that waited long enough to listen for probes, which takes another MPI call to undo. */
+SCENARIO(idle_after_a_long_wait, NEEDS_GPU)
+{
+    const long kept = 20 * TEST_MIB;
+    sum_t sum = sum_create(MPI_COMM_WORLD, MEMORY_POOL, LARGE);
+    scenario_meet();
+    long before = levels_read().device;
+    scenario_meet();
+    for (int round = 0; round < 3; round++) {
+        test_sleep(test_rank == 0 && round == 2 ? 200 : 0);
+        sum_run(&sum, BLOCKING);
+    }
+    test_doing("waiting for device memory to come back");
+    while (levels_read().device - before > kept * test_size)
+        test_sleep(20);
+    sum_destroy(&sum);
+}

@@ -40,6 +40,38 @@ SCENARIO(a_communicator_per_thread, NEEDS_THREADS)
         MPI_Comm_free(&comms[i]);
 }
 
+enum { LIVES = 2 * FORMS };
+
+static void *sum_and_free(void *argument)
+{
+    MPI_Comm *comms = argument;
+    test_use_gpu();
+    for (int life = 0; life < LIVES; life++) {
+        sum_t sum = sum_create(comms[life], life < FORMS ? MEMORY_POOL : MEMORY_PLAIN, FLOATS);
+        sum_run(&sum, BLOCKING);
+        test_sleep(life % test_size == test_rank ? 80 : 0);
+        sum_run(&sum, (form_t)(life % FORMS));
+        sum_destroy(&sum);
+        MPI_Comm_free(&comms[life]);
+    }
+    return NULL;
+}
+
+/* One rank is late, so that communicators are freed while other threads' calls listen for probes. They are all made
+ * first, since Open MPI may finish one on another thread, and hands it over in a way that ThreadSanitizer cannot see.
+ */
+SCENARIO(threads_free_communicators, NEEDS_THREADS)
+{
+    MPI_Comm comms[THREADS][LIVES];
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS * LIVES; i++)
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i / LIVES][i % LIVES]);
+    for (int i = 0; i < THREADS; i++)
+        threads[i] = spawn(sum_and_free, comms[i]);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void *add_characters(void *argument)
 {
     const buffer_t *buffer = argument;
