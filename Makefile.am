@@ -13,6 +13,7 @@ BUILT_SOURCES =
 CLEANFILES =
 TESTS =
 EXTRA_DIST = CHANGELOG.md LICENSE autogen.sh docs
+EXTRA_DIST += $(shell find $(addprefix $(srcdir)/,topo kernels btl/net coll/algorithms component) -name '*.h')
 
 include base/Makefile.inc
 
@@ -37,6 +38,8 @@ include tests/emulator/Makefile.inc
 include tests/checker/Makefile.inc
 
 include tests/Makefile.inc
+
+include tests/parts.inc
 
 include contrib/bench/Makefile.inc
 

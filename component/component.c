@@ -16,7 +16,6 @@
 #include "component/parameters.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 extern gyre_ompi_component_t mca_coll_gyre_component;
 static bool in_a_job, is_set_up;

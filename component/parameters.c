@@ -34,11 +34,7 @@ typedef struct {
 } parameter_t;
 
 #define S(member) &gyre_settings.member
-#define CHOICES(...)                                                                                                   \
-    .choices = (const char *const[])                                                                                   \
-    {                                                                                                                  \
-        __VA_ARGS__, NULL                                                                                              \
-    }
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 /* clang-format off */
 static const parameter_t parameters[] = {

@@ -1,34 +1,12 @@
 noinst_LTLIBRARIES += libdriver.la libkernels.la
-libdriver_la_SOURCES = kernels/cuda_api.h kernels/driver.c kernels/driver.h
+libdriver_la_SOURCES = %D%/driver.c
 libdriver_la_LIBADD = -ldl
 
 libkernels_la_SOURCES = \
-    kernels/activity.c kernels/activity.h \
-    kernels/batch.c kernels/batch.h \
-    kernels/context.c kernels/context.h \
-    kernels/copy.c kernels/copy.h kernels/pinned.c \
-    kernels/device.c kernels/device.h \
-    kernels/graphs.c kernels/graphs.h \
-    kernels/hooks.c kernels/hooks.h \
-    kernels/image.c \
-    kernels/launch.c kernels/launch.h \
-    kernels/layout.c kernels/layout.h \
-    kernels/memory.c kernels/memory.h \
-    kernels/parameters.h \
-    kernels/pointer.c kernels/pointer.h \
-    kernels/reduction.h
+    %D%/activity.c %D%/batch.c %D%/context.c %D%/copy.c %D%/device.c %D%/graphs.c %D%/hooks.c %D%/image.c \
+    %D%/launch.c %D%/layout.c %D%/memory.c %D%/pinned.c %D%/pointer.c
 
-device_sources = \
-    kernels/device/combine.cuh \
-    kernels/device/even.cuh \
-    kernels/device/fused.cuh \
-    kernels/device/kernels.cu \
-    kernels/device/move.cuh \
-    kernels/device/pack.cuh \
-    kernels/device/platform.cuh \
-    kernels/device/polled.cuh \
-    kernels/device/shifted.cuh \
-    kernels/device/tiny.cuh
+device_sources = $(wildcard $(srcdir)/kernels/device/*.cu $(srcdir)/kernels/device/*.cuh)
 EXTRA_DIST += $(device_sources)
 
 if HAVE_NVCC

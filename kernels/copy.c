@@ -22,19 +22,19 @@ gyre_status_t gyre_copier_start(gyre_copier_t *copier, CUcontext context, bool t
     return status;
 }
 
-/* The twins of the rows in host memory are given as their packed form. */
+/* `rows->packed` is the address of the rows' copy in host memory. */
 static bool copy_at_once(const gyre_copier_t *copier, const gyre_rows_t *rows)
 {
     if (rows->count == 1 || !copier->all_device || rows->pitch < (int64_t)rows->width || rows->pitch > MAX_PITCH ||
         rows->packed_pitch > MAX_PITCH)
         return false;
-    void *twin = (void *)(uintptr_t)rows->packed;
+    void *host = (void *)(uintptr_t)rows->packed;
     CUDA_MEMCPY2D copy = {.srcMemoryType = copier->to_host ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,
                           .dstMemoryType = copier->to_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
                           .srcDevice = rows->address,
                           .dstDevice = rows->address,
-                          .srcHost = twin,
-                          .dstHost = twin,
+                          .srcHost = host,
+                          .dstHost = host,
                           .srcPitch = (size_t)(copier->to_host ? rows->pitch : rows->packed_pitch),
                           .dstPitch = (size_t)(copier->to_host ? rows->packed_pitch : rows->pitch),
                           .WidthInBytes = rows->width,
@@ -46,21 +46,21 @@ static bool copy_at_once(const gyre_copier_t *copier, const gyre_rows_t *rows)
 typedef struct {
     gyre_copier_t *copier;
     void *packed; /* NULL if the host's copy is laid out like the program's */
-} errand_t;
+} request_t;
 
 static void copy_rows(void *context, const gyre_rows_t *found)
 {
-    const errand_t *errand = context;
-    gyre_copier_t *copier = errand->copier;
+    const request_t *request = context;
+    gyre_copier_t *copier = request->copier;
     gyre_rows_t rows = *found;
-    rows.packed = errand->packed ? (uintptr_t)errand->packed + rows.packed : rows.address + (uint64_t)copier->shift;
-    rows.packed_pitch = errand->packed ? rows.packed_pitch : rows.pitch;
+    rows.packed = request->packed ? (uintptr_t)request->packed + rows.packed : rows.address + (uint64_t)copier->shift;
+    rows.packed_pitch = request->packed ? rows.packed_pitch : rows.pitch;
     if (copier->result != CUDA_SUCCESS || copy_at_once(copier, &rows))
         return;
     for (size_t row = 0; row < rows.count && copier->result == CUDA_SUCCESS; row++) {
         uint64_t address = rows.address + row * (uint64_t)rows.pitch;
-        uint64_t twin = rows.packed + row * (uint64_t)rows.packed_pitch;
-        copier->result = gyre_cuda.cuMemcpyAsync(copier->to_host ? twin : address, copier->to_host ? address : twin,
+        uint64_t host = rows.packed + row * (uint64_t)rows.packed_pitch;
+        copier->result = gyre_cuda.cuMemcpyAsync(copier->to_host ? host : address, copier->to_host ? address : host,
                                                  rows.width, copier->stream);
     }
 }
@@ -73,7 +73,7 @@ void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, cons
 void gyre_copier_add_packed(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout,
                             void *packed)
 {
-    gyre_layout_walk(layout, address, bytes, copy_rows, &(errand_t){copier, packed});
+    gyre_layout_walk(layout, address, bytes, copy_rows, &(request_t){copier, packed});
 }
 
 gyre_status_t gyre_copier_finish(gyre_copier_t *copier)

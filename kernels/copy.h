@@ -12,7 +12,7 @@ typedef struct {
     CUresult result;
     bool to_host;
     bool all_device; /* false if some of the program's bytes may be host memory */
-    int64_t shift;   /* from a byte of the program's to its twin in host memory */
+    int64_t shift;   /* from a byte of the program's to its copy in host memory */
 } gyre_copier_t;
 
 /* Finish only after a success. */

@@ -110,12 +110,12 @@ static gyre_device_t *look_up(CUcontext context, const gyre_memory_t *memory)
     for (gyre_device_t *device = devices; device; device = device->next) {
         if (device->context != context || device->dead)
             continue;
-        if (plain && atomic_load_explicit(&device->witness, memory_order_relaxed) == memory->id)
+        if (plain && atomic_load_explicit(&device->live_buffer, memory_order_relaxed) == memory->id)
             return device;
         if (!gyre_device_is_alive(device))
             return NULL;
         if (plain)
-            atomic_store_explicit(&device->witness, memory->id, memory_order_relaxed);
+            atomic_store_explicit(&device->live_buffer, memory->id, memory_order_relaxed);
         return device;
     }
     return NULL;

@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 /* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. Those before the
  * trailer may have one, and those after it wait. */
@@ -49,13 +50,13 @@ typedef struct {
     _Alignas(128) uint64_t inboxes[GYRE_INBOXES][GYRE_INBOX_WORDS]; /* copies, for the host to read */
 } gyre_device_flags_t;
 
-typedef struct gyre_graph gyre_graph_t;
+typedef TAILQ_HEAD(gyre_graphs, gyre_graph) gyre_graphs_t;
 
 typedef struct gyre_device {
     struct gyre_device *next;
     CUcontext context;
     atomic_bool dead;
-    _Atomic uint64_t witness; /* the id of a buffer that was last seen alive in this context */
+    _Atomic uint64_t live_buffer; /* the id of a buffer that was last seen alive in this context */
     CUdevice gpu;
     CUuuid uuid;
     char bus_id[16];
@@ -84,7 +85,7 @@ typedef struct gyre_device {
     pthread_mutex_t launch_lock;
     uint64_t launched;                     /* the sequence number of the last kernel */
     _Atomic uint64_t graph_seq;            /* and of the last graph */
-    gyre_graph_t *graphs[GYRE_KERNELS][2]; /* lists, without and with the trailer */
+    gyre_graphs_t graphs[GYRE_KERNELS][2]; /* without and with the trailer */
 
     atomic_bool fusing;     /* a call has the right to launch a kernel that waits */
     _Atomic uint64_t epoch; /* see gyre_fused_head_t */

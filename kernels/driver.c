@@ -29,7 +29,7 @@ static void open_once(void)
     library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
     if (!library)
         return;
-#define FIND(name, symbol, parameters) gyre_cuda.name = find(#symbol);
+#define FIND(name, suffix, parameters) gyre_cuda.name = find(#name #suffix);
     GYRE_CUDA_FUNCTIONS(FIND)
 #undef FIND
 }

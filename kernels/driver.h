@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 typedef struct {
-#define GYRE_MEMBER(name, symbol, parameters) CUresult(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+#define GYRE_MEMBER(name, suffix, parameters) CUresult(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
     GYRE_CUDA_FUNCTIONS(GYRE_MEMBER)
 #undef GYRE_MEMBER
 } gyre_driver_t;

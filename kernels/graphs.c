@@ -12,15 +12,15 @@
 
 enum { LONG_LIST = 8, SHORT_LIST = 3 }; /* a graph holds 64 KiB of device memory, and takes 30 us to make */
 
-struct gyre_graph {
-    gyre_graph_t *next;
+typedef struct gyre_graph {
+    TAILQ_ENTRY(gyre_graph) recency;
     CUgraph source; /* which must live for its node to be named */
     CUgraphNode node;
     CUgraphExec executable;
     gyre_grid_t grid;
     size_t bytes; /* 0 until it holds a launch */
     uint64_t parameter[GYRE_PARAMETER_BYTES / sizeof(uint64_t)];
-};
+} gyre_graph_t;
 
 static bool matches(const gyre_graph_t *graph, const gyre_launch_t *launch)
 {
@@ -66,13 +66,13 @@ static int list_length(int kernel, bool trailed)
 static CUresult make_list(gyre_device_t *device, int kernel, bool trailed)
 {
     gyre_finish_t finish = gyre_device_finish(device, GYRE_LAST_GRAPH);
+    TAILQ_INIT(&device->graphs[kernel][trailed]);
     CUresult result = CUDA_SUCCESS;
     for (int i = 0; i < list_length(kernel, trailed) && result == CUDA_SUCCESS; i++) {
         gyre_graph_t *graph = calloc(1, sizeof *graph);
         if (!graph)
             return CUDA_ERROR_OUT_OF_MEMORY;
-        graph->next = device->graphs[kernel][trailed];
-        device->graphs[kernel][trailed] = graph;
+        TAILQ_INSERT_HEAD(&device->graphs[kernel][trailed], graph, recency);
         gyre_launch_t kernels[] = {{kernel, {1, 1, 1}, (gyre_finish_t *)graph->parameter, 0}, gyre_trailer(&finish)};
         result = instantiate(graph, device, kernels, 1 + trailed);
     }
@@ -100,26 +100,24 @@ static bool rewrite(gyre_graph_t *graph, const gyre_device_t *device, const gyre
 
 CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *launch, bool trailed)
 {
-    gyre_graph_t **list = &device->graphs[launch->kernel][trailed], **link = list;
-    if (!*list)
+    gyre_graphs_t *graphs = &device->graphs[launch->kernel][trailed];
+    gyre_graph_t *graph;
+    TAILQ_FOREACH (graph, graphs, recency)
+        if (matches(graph, launch))
+            break;
+    if (!graph && (TAILQ_EMPTY(graphs) || !rewrite(graph = TAILQ_LAST(graphs, gyre_graphs), device, launch)))
         return NULL;
-    bool known = false;
-    while (!(known = matches(*link, launch)) && (*link)->next)
-        link = &(*link)->next;
-    gyre_graph_t *graph = *link;
-    if (!known && !rewrite(graph, device, launch))
-        return NULL;
-    *link = graph->next;
-    graph->next = *list;
-    *list = graph;
+    TAILQ_REMOVE(graphs, graph, recency);
+    TAILQ_INSERT_HEAD(graphs, graph, recency);
     return graph->executable;
 }
 
 void gyre_graphs_free(gyre_device_t *device)
 {
     for (int list = 0; list < 2 * GYRE_KERNELS; list++) {
-        for (gyre_graph_t **first = &device->graphs[list / 2][list % 2], *graph; (graph = *first);) {
-            *first = graph->next;
+        gyre_graphs_t *graphs = &device->graphs[list / 2][list % 2];
+        for (gyre_graph_t *graph; (graph = TAILQ_FIRST(graphs));) {
+            TAILQ_REMOVE(graphs, graph, recency);
             if (graph->executable && !device->dead)
                 gyre_cuda.cuGraphExecDestroy(graph->executable);
             if (graph->source && !device->dead)

@@ -16,18 +16,18 @@ enum { PIECE_ORDER = 6, SLAB_ORDER = 16, ORDERS = 64, MOST_PIECES = 1 << (SLAB_O
 typedef LIST_HEAD(, gyre_slab) slabs_t;
 
 /* The slabs of one device. Those that are full are on no list. */
-typedef struct shelf {
-    struct shelf *next;
+typedef struct pool {
+    LIST_ENTRY(pool) link;
     gyre_device_t *device;
     size_t bytes;
     slabs_t idle[ORDERS];     /* by their size */
     slabs_t open[SLAB_ORDER]; /* by the size of their pieces */
-} shelf_t;
+} pool_t;
 
 /* Nothing is noted in the memory itself, which goes away when the program resets its context. */
 struct gyre_slab {
     LIST_ENTRY(gyre_slab) link;
-    shelf_t *shelf;
+    pool_t *pool;
     char *memory;
     int order, piece_order;
     int taken, returned; /* these two kinds of piece come first; the rest are yet to be cut */
@@ -35,46 +35,47 @@ struct gyre_slab {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static shelf_t *shelves;
+static LIST_HEAD(, pool) pools;
 
-static shelf_t *shelf_of(gyre_device_t *device)
+static pool_t *pool_of(gyre_device_t *device)
 {
-    shelf_t *shelf = shelves;
-    while (shelf && shelf->device != device)
-        shelf = shelf->next;
-    if (!shelf && (shelf = calloc(1, sizeof *shelf))) {
-        shelf->next = shelves;
-        shelf->device = device;
-        shelves = shelf;
+    pool_t *pool;
+    LIST_FOREACH (pool, &pools, link)
+        if (pool->device == device)
+            return pool;
+    if ((pool = calloc(1, sizeof *pool))) {
+        pool->device = device;
+        LIST_INSERT_HEAD(&pools, pool, link);
     }
-    return shelf;
+    return pool;
 }
 
-static gyre_slab_t *pin(shelf_t *shelf, int order)
+static gyre_slab_t *pin(pool_t *pool, int order)
 {
     size_t bytes = (size_t)1 << order, total = bytes;
-    for (const shelf_t *other = shelves; other; other = other->next)
+    const pool_t *other;
+    LIST_FOREACH (other, &pools, link)
         total += other->device->dead ? 0 : other->bytes;
     gyre_slab_t *slab = total <= gyre_settings.pinned_limit ? malloc(sizeof *slab) : NULL;
-    void *memory = slab ? gyre_memory_allocate_pinned(shelf->device, bytes) : NULL;
+    void *memory = slab ? gyre_memory_allocate_pinned(pool->device, bytes) : NULL;
     if (!memory) {
         free(slab);
         return NULL;
     }
-    *slab = (gyre_slab_t){.shelf = shelf, .memory = memory, .order = order};
-    shelf->bytes += bytes;
+    *slab = (gyre_slab_t){.pool = pool, .memory = memory, .order = order};
+    pool->bytes += bytes;
     return slab;
 }
 
 /* Takes a slab with a free piece off its list. */
-static gyre_slab_t *find_room(shelf_t *shelf, int piece_order)
+static gyre_slab_t *find_room(pool_t *pool, int piece_order)
 {
     int least = piece_order > SLAB_ORDER ? piece_order : SLAB_ORDER;
-    gyre_slab_t *slab = piece_order < SLAB_ORDER ? LIST_FIRST(&shelf->open[piece_order]) : NULL;
+    gyre_slab_t *slab = piece_order < SLAB_ORDER ? LIST_FIRST(&pool->open[piece_order]) : NULL;
     for (int order = least; !slab && order < ORDERS; order++)
-        slab = LIST_FIRST(&shelf->idle[order]);
+        slab = LIST_FIRST(&pool->idle[order]);
     if (!slab)
-        return pin(shelf, least);
+        return pin(pool, least);
     LIST_REMOVE(slab, link);
     return slab;
 }
@@ -92,15 +93,15 @@ void *gyre_pinned_take(gyre_device_t *device, size_t bytes, gyre_slab_t **from)
     int order = ORDERS - __builtin_clzll(gyre_max(bytes, 1 << PIECE_ORDER) - 1);
     void *memory = NULL;
     pthread_mutex_lock(&lock);
-    shelf_t *shelf = shelf_of(device);
-    gyre_slab_t *slab = *from = shelf ? find_room(shelf, order) : NULL;
+    pool_t *pool = pool_of(device);
+    gyre_slab_t *slab = *from = pool ? find_room(pool, order) : NULL;
     if (slab) {
         size_t piece = slab->returned ? slab->returned_pieces[--slab->returned] : (size_t)slab->taken;
         memory = slab->memory + (piece << order);
         slab->piece_order = order;
         slab->taken++;
         if (!is_full(slab))
-            LIST_INSERT_HEAD(&shelf->open[order], slab, link);
+            LIST_INSERT_HEAD(&pool->open[order], slab, link);
     }
     pthread_mutex_unlock(&lock);
     return memory;
@@ -113,32 +114,31 @@ void gyre_pinned_give_back(gyre_slab_t *slab, void *memory)
         LIST_REMOVE(slab, link);
     if (--slab->taken) {
         slab->returned_pieces[slab->returned++] = (uint16_t)(((char *)memory - slab->memory) >> slab->piece_order);
-        LIST_INSERT_HEAD(&slab->shelf->open[slab->piece_order], slab, link);
+        LIST_INSERT_HEAD(&slab->pool->open[slab->piece_order], slab, link);
     } else {
         slab->returned = 0;
-        LIST_INSERT_HEAD(&slab->shelf->idle[slab->order], slab, link);
+        LIST_INSERT_HEAD(&slab->pool->idle[slab->order], slab, link);
     }
     pthread_mutex_unlock(&lock);
 }
 
-/* Takes an idle slab off its shelf. Shelves go once they are bare, since their devices do not last for ever. */
+/* Takes an idle slab out of its pool. Pools go once they are empty, since their devices do not last for ever. */
 static gyre_slab_t *withdraw(gyre_device_t **device)
 {
-    for (shelf_t **link = &shelves, *shelf; (shelf = *link);) {
+    for (pool_t *pool = LIST_FIRST(&pools), *next; pool; pool = next) {
+        next = LIST_NEXT(pool, link);
         for (int order = SLAB_ORDER; order < ORDERS; order++) {
-            gyre_slab_t *slab = LIST_FIRST(&shelf->idle[order]);
+            gyre_slab_t *slab = LIST_FIRST(&pool->idle[order]);
             if (slab) {
                 LIST_REMOVE(slab, link);
-                shelf->bytes -= (size_t)1 << order;
-                *device = shelf->device;
+                pool->bytes -= (size_t)1 << order;
+                *device = pool->device;
                 return slab;
             }
         }
-        if (shelf->bytes) {
-            link = &shelf->next;
-        } else {
-            *link = shelf->next;
-            free(shelf);
+        if (pool->bytes == 0) {
+            LIST_REMOVE(pool, link);
+            free(pool);
         }
     }
     return NULL;

@@ -18,13 +18,13 @@ static float port_rate(const gyre_wiring_t *wiring, int member)
         if (site == wiring->site_of[member] && (wiring->site_count > 1 || (other == member && fabric->size > 1)))
             continue;
         if (link->kind != GYRE_LINK_NVLINK) {
-            port = gyre_rate_max(port, link->rate);
+            port = fmaxf(port, link->rate);
         } else if (!counted[site]) {
             nvlinks += link->rate;
             counted[site] = true;
         }
     }
-    return gyre_rate_max(nvlinks, port);
+    return fmaxf(nvlinks, port);
 }
 
 void gyre_fabric_find(const gyre_machine_t *machine, const gyre_gpu_id_t *members, int count, const bool *reachable,

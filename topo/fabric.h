@@ -42,3 +42,16 @@ typedef struct {
     int8_t tree_parent[2][GYRE_FABRIC_MEMBERS];
     float tree_rate; /* GB/s of the slowest edge while both trees run up and down */
 } gyre_fabric_t;
+
+/* Places 1 to size form a search tree in which a place is as high as it has trailing zero bits, so the odd ones are
+ * leaves. Returns 0 for the root. */
+static inline int gyre_tree_parent(int place, int size)
+{
+    do {
+        int bit = place & -place;
+        if (place == bit && 2 * bit > size)
+            return 0;
+        place = (place - bit) | 2 * bit;
+    } while (place > size);
+    return place;
+}

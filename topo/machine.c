@@ -70,12 +70,6 @@ gyre_status_t gyre_machine_read(const char *file, gyre_machine_t **machine)
     return hand_over(made, made ? read_file(made, file) : GYRE_ERR_MEMORY, machine);
 }
 
-gyre_status_t gyre_machine_parse(const char *name, const char *text, size_t bytes, gyre_machine_t **machine)
-{
-    gyre_machine_t *made = new_machine();
-    return hand_over(made, made ? gyre_read_text(made, name, text, bytes) : GYRE_ERR_MEMORY, machine);
-}
-
 static bool has_only_foreign_bus_ids(const gyre_machine_t *stated, const gyre_machine_t *machine)
 {
     bool has_any = false;

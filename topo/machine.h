@@ -27,16 +27,7 @@ gyre_status_t gyre_machine_load(void *hwloc_topology, const char *file, gyre_mac
 /* The machine that an hwloc or NCCL topology file describes. */
 gyre_status_t gyre_machine_read(const char *file, gyre_machine_t **machine);
 
-/* The same, from a file's contents. `name` is for messages. */
-gyre_status_t gyre_machine_parse(const char *name, const char *text, size_t bytes, gyre_machine_t **machine);
-
 void gyre_machine_free(gyre_machine_t *machine);
-
-/* GPUs are numbered in the order of their bus ids. */
-int gyre_machine_gpu_count(const gyre_machine_t *machine);
-
-/* The bus id reads like "0000:3b:00.0". A GPU whose UUID is not known has one that is made from its bus id. */
-const gyre_gpu_id_t *gyre_machine_gpu_id(const gyre_machine_t *machine, int gpu);
 
 /* The GPU's number, or -1 if the machine is NULL or has no such GPU. */
 int gyre_machine_find_gpu(const gyre_machine_t *machine, const gyre_gpu_id_t *id);

@@ -117,7 +117,7 @@ static void assume_rates(gyre_machine_t *machine)
         gyre_part_t *part = &machine->part[gpu->part];
         if (part->rate == 0)
             part->rate = gyre_gpu_assumed_pcie_rate(gpu->sm);
-        fastest = gyre_rate_max(fastest, part->rate);
+        fastest = fmaxf(fastest, part->rate);
     }
     for (gyre_part_t *part = machine->part; part < machine->part + machine->part_count; part++) {
         if (part->kind == GYRE_PART_SOCKET)

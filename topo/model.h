@@ -31,7 +31,7 @@ typedef struct {
 } gyre_part_t;
 
 typedef struct {
-    gyre_gpu_id_t id;
+    gyre_gpu_id_t id; /* a UUID that is not known is made from the bus id */
     int part;
     int sm;
     bool links_stated; /* a file lists this GPU's NVLinks, so those that are discovered do not count */
@@ -45,7 +45,7 @@ typedef struct {
 typedef struct {
     char name[GYRE_NIC_NAME_BYTES]; /* "" in a hint file */
     bool verbs;
-    int part;   /* ports of one card may share it */
+    int part;   /* ports of one adapter may share it */
     float rate; /* GB/s on the wire; 0 if not known */
     int users;  /* GPUs whose own it is */
 } gyre_nic_t;
@@ -64,7 +64,7 @@ struct gyre_machine {
     int part_count, gpu_count, nic_count;
     gyre_peers_t peers;
     gyre_part_t part[GYRE_MACHINE_PARTS];
-    gyre_gpu_t gpu[GYRE_MACHINE_GPUS];
+    gyre_gpu_t gpu[GYRE_MACHINE_GPUS]; /* in the order of their bus ids */
     gyre_nic_t nic[GYRE_MACHINE_NICS];
 };
 
@@ -90,8 +90,6 @@ int gyre_model_common_ancestor(const gyre_machine_t *machine, int a, int b);
 
 /* The number of parts from `part` up to its socket, both included; 0 for GYRE_NONE. */
 int gyre_model_depth(const gyre_machine_t *machine, int part);
-/* Whether a GPU or a NIC is at or below this part. */
-bool gyre_model_is_used(const gyre_machine_t *machine, int part);
 /* What lies between two parts, leaving NVLinks aside, and the most that it carries. */
 gyre_link_kind_t gyre_model_pci_kind(const gyre_machine_t *machine, int a, int b);
 float gyre_model_pci_rate(const gyre_machine_t *machine, int a, int b);
@@ -99,6 +97,3 @@ float gyre_model_pci_rate(const gyre_machine_t *machine, int a, int b);
 gyre_link_kind_t gyre_model_gpu_kind(const gyre_machine_t *machine, int a, int b);
 /* GB/s of a GPU's share of its own NIC, or else of the fastest virtual interface; 0 if there is neither. */
 float gyre_model_nic_share(const gyre_machine_t *machine, int gpu);
-
-/* Writes a file from which gyre_machine_read makes the same machine. */
-void gyre_model_write(const gyre_machine_t *machine, FILE *stream);

@@ -13,10 +13,10 @@ static int nearness(const gyre_machine_t *machine, int gpu, int nic)
 
 static float share(const gyre_machine_t *machine, int gpu, int nic, int users)
 {
-    const gyre_nic_t *card = &machine->nic[nic];
-    float way = gyre_model_pci_rate(machine, machine->gpu[gpu].part, card->part);
-    float whole = gyre_rate_limit(card->rate, machine->part[card->part].rate);
-    return gyre_rate_min(way, (whole > 0 ? whole : way) / (float)users);
+    const gyre_nic_t *adapter = &machine->nic[nic];
+    float way = gyre_model_pci_rate(machine, machine->gpu[gpu].part, adapter->part);
+    float whole = gyre_rate_limit(adapter->rate, machine->part[adapter->part].rate);
+    return fminf(way, (whole > 0 ? whole : way) / (float)users);
 }
 
 /* By name, so that the order in which a source listed the NICs does not matter. */
@@ -79,7 +79,7 @@ float gyre_model_nic_share(const gyre_machine_t *machine, int gpu)
         return share(machine, gpu, nic, machine->nic[nic].users);
     float fastest = 0;
     for (nic = 0; nic < machine->nic_count; nic++)
-        fastest = gyre_rate_max(fastest, share(machine, gpu, nic, machine->gpu_count));
+        fastest = fmaxf(fastest, share(machine, gpu, nic, machine->gpu_count));
     return fastest;
 }
 

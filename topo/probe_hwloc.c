@@ -110,7 +110,7 @@ static void read_topology(gyre_machine_t *machine, hwloc_topology_t topology)
 {
     static const gyre_element_t element = {.name = "object"};
     gyre_reader_t reader = {.machine = machine, .xml.name = "hwloc's view of this machine"};
-    gyre_walk_t walk = {.reader = &reader, .socket = GYRE_NONE, .parent = GYRE_NONE, .card = GYRE_NONE};
+    gyre_walk_t walk = {.reader = &reader, .socket = GYRE_NONE, .parent = GYRE_NONE, .adapter = GYRE_NONE};
     walk.element = &element;
     read_object(walk, topology, hwloc_get_root_obj(topology));
     struct hwloc_distances_s *matrix;

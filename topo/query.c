@@ -5,16 +5,6 @@
 #include "topo/model.h"
 #include "topo/rates.h"
 
-int gyre_machine_gpu_count(const gyre_machine_t *machine)
-{
-    return machine->gpu_count;
-}
-
-const gyre_gpu_id_t *gyre_machine_gpu_id(const gyre_machine_t *machine, int gpu)
-{
-    return &machine->gpu[gpu].id;
-}
-
 bool gyre_machine_can_map(const gyre_machine_t *machine, int a, int b)
 {
     return a == b || !machine->gpu[a].refuses[b];
@@ -82,17 +72,6 @@ int gyre_model_common_ancestor(const gyre_machine_t *machine, int a, int b)
         deeper += deeper > 0 ? -1 : 1;
     }
     return a;
-}
-
-bool gyre_model_is_used(const gyre_machine_t *machine, int part)
-{
-    for (int i = 0; i < machine->gpu_count + machine->nic_count; i++) {
-        int at = i < machine->gpu_count ? machine->gpu[i].part : machine->nic[i - machine->gpu_count].part;
-        for (; at != GYRE_NONE; at = machine->part[at].parent)
-            if (at == part)
-                return true;
-    }
-    return false;
 }
 
 gyre_link_kind_t gyre_model_pci_kind(const gyre_machine_t *machine, int a, int b)

@@ -1,8 +1,6 @@
 /* Nominal speeds of hardware, from the makers' data sheets. */
 #include "topo/rates.h"
 
-#include <math.h>
-
 #include "base/numbers.h"
 
 enum { TYPICAL_SM = 80, USUAL_WIDTH = 16 };

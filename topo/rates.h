@@ -1,6 +1,8 @@
 /* Nominal speeds of hardware, in GB/s one way. `sm` is a compute capability such as 90, or 0 if it is not known. */
 #pragma once
 
+#include <math.h>
+
 enum { GYRE_PCIE_GENERATIONS = 6, GYRE_PCIE_MAX_WIDTH = 32 };
 
 /* Of a NIC's speed, which files and drivers give in Mb/s. */
@@ -35,18 +37,8 @@ gyre_pcie_t gyre_pcie_of_rate(double rate);
 /* GT/s of one lane, by generation. */
 extern const double gyre_pcie_transfers[GYRE_PCIE_GENERATIONS + 1];
 
-static inline float gyre_rate_min(float a, float b)
-{
-    return a < b ? a : b;
-}
-
-static inline float gyre_rate_max(float a, float b)
-{
-    return a > b ? a : b;
-}
-
 /* The slower of two links in a row, where 0 means that a speed is not known. */
 static inline float gyre_rate_limit(float a, float b)
 {
-    return a > 0 && b > 0 ? gyre_rate_min(a, b) : gyre_rate_max(a, b);
+    return a > 0 && b > 0 ? fminf(a, b) : fmaxf(a, b);
 }

@@ -140,9 +140,9 @@ void gyre_walk_nic(gyre_walk_t *walk, const char *name, int ports)
 {
     if (ports == GYRE_PORT_DOWN)
         return;
-    if (walk->card == GYRE_NONE)
-        walk->card = add_part(walk, GYRE_PART_NIC);
-    gyre_read_nic(walk->reader, walk->element, name, walk->card, true);
+    if (walk->adapter == GYRE_NONE)
+        walk->adapter = add_part(walk, GYRE_PART_NIC);
+    gyre_read_nic(walk->reader, walk->element, name, walk->adapter, true);
 }
 
 int gyre_walk_end(const gyre_reader_t *reader, const void *source, unsigned long class, const char *subtype)

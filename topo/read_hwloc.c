@@ -182,7 +182,7 @@ void gyre_read_hwloc(gyre_reader_t *reader)
         gyre_xml_fail(&reader->xml, root->line, "<topology> holds no <object>");
         return;
     }
-    read_object((gyre_walk_t){.reader = reader, .socket = GYRE_NONE, .parent = GYRE_NONE, .card = GYRE_NONE}, top);
+    read_object((gyre_walk_t){.reader = reader, .socket = GYRE_NONE, .parent = GYRE_NONE, .adapter = GYRE_NONE}, top);
     const gyre_element_t *matrix = root->child;
     while (matrix && !has(matrix, "name", "NVLinkBandwidth"))
         matrix = matrix->next;

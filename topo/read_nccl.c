@@ -75,18 +75,18 @@ static void read_net(gyre_reader_t *reader, const gyre_element_t *net, int part)
     }
 }
 
-static void read_nics(gyre_reader_t *reader, const gyre_element_t *card, int parent, const char *bus_id, float rate)
+static void read_nics(gyre_reader_t *reader, const gyre_element_t *adapter, int parent, const char *bus_id, float rate)
 {
     int part = gyre_model_add_part(reader->machine, GYRE_PART_NIC, parent, bus_id, rate);
     bool named = false;
-    for (const gyre_element_t *net = card; net; net = gyre_element_after(net, card)) {
+    for (const gyre_element_t *net = adapter; net; net = gyre_element_after(net, adapter)) {
         if (gyre_element_is(net, "net")) {
             read_net(reader, net, part);
             named = true;
         }
     }
     if (!named)
-        gyre_read_added(reader, card, gyre_model_add_nic(reader->machine, part, "", false));
+        gyre_read_added(reader, adapter, gyre_model_add_nic(reader->machine, part, "", false));
 }
 
 static void read_gpu(gyre_reader_t *reader, const gyre_element_t *pci, int parent, const char *bus_id, float rate)

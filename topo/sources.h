@@ -39,7 +39,7 @@ typedef struct {
     gyre_reader_t *reader;
     const gyre_element_t *element; /* for messages */
     int numa, socket;              /* their numbers */
-    int parent, card;              /* the switch above and this NIC's part, or GYRE_NONE */
+    int parent, adapter;           /* the switch above and this NIC's part, or GYRE_NONE */
     bool below_port;
     float rate; /* of the link above */
     char bus_id[GYRE_BUS_ID_BYTES];

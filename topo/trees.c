@@ -65,26 +65,13 @@ static void offer(const gyre_wiring_t *wiring, const pair_t *pair, merit_t *best
     fabric->tree_rate = rate;
 }
 
-/* Places 1 to size form a search tree in which a place is as high as it has trailing zero bits, so the odd ones are
- * leaves. Returns 0 for the root. */
-static int place_above(int place, int size)
-{
-    do {
-        int bit = place & -place;
-        if (place == bit && 2 * bit > size)
-            return 0;
-        place = (place - bit) | 2 * bit;
-    } while (place > size);
-    return place;
-}
-
 /* The second tree is the first moved on by one member, which turns leaves into inner members. */
 static pair_t usual_pair(const uint8_t *order, int size)
 {
     pair_t pair = {0};
     for (int tree = 0; tree < TREES; tree++) {
         for (int place = 1; place <= size; place++) {
-            int above = place_above(place, size);
+            int above = gyre_tree_parent(place, size);
             pair.parent[tree][order[(place - 1 + tree) % size]] =
                 (int8_t)(above ? order[(above - 1 + tree) % size] : -1);
         }

@@ -25,7 +25,7 @@ static void cross(trip_t *trip, float *load, float capacity)
         return;
     if (load)
         *load += trip->weight;
-    trip->rate = gyre_rate_min(trip->rate, load ? capacity / *load : capacity);
+    trip->rate = fminf(trip->rate, load ? capacity / *load : capacity);
     trip->cost += 1 / capacity;
 }
 
@@ -47,12 +47,12 @@ static void travel(trip_t *trip, const gyre_wiring_t *wiring, int from, int to)
     const gyre_site_t *source = &wiring->site[a];
     const gyre_site_t *target = &wiring->site[b];
     if (link->reachable && link->kind == GYRE_LINK_SAME_GPU) {
-        trip->rate = gyre_rate_min(trip->rate, source->copy_rate / trip->weight);
+        trip->rate = fminf(trip->rate, source->copy_rate / trip->weight);
     } else if (link->kind == GYRE_LINK_NVSWITCH) {
         cross(trip, LOAD(trip, switch_port[a][OUT]), source->switch_rate);
         cross(trip, LOAD(trip, switch_port[b][IN]), target->switch_rate);
     } else if (link->kind == GYRE_LINK_NVLINK) {
-        float each = gyre_rate_min(source->nvlink_rate, target->nvlink_rate);
+        float each = fminf(source->nvlink_rate, target->nvlink_rate);
         cross(trip, LOAD(trip, nvlink[a][b]), each * (float)machine->gpu[source->gpu].links[target->gpu]);
     } else {
         int top = gyre_model_common_ancestor(machine, source->part, target->part);

@@ -3,21 +3,9 @@
 
 #include "base/lock.h"
 #include "base/log.h"
-#include "btl/net/dropped.h"
 #include "btl/net/peer.h"
 
-#include <search.h>
 #include <stdlib.h>
-
-struct gyre_net {
-    gyre_net_self_t self;
-    void *peers; /* a search tree of entry_t, with only the ranks that were used */
-};
-
-typedef struct {
-    int rank;
-    gyre_net_peer_t *peer;
-} entry_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -27,19 +15,11 @@ gyre_status_t gyre_net_open(gyre_oob_t *oob, const gyre_net_settings_t *settings
     *net = calloc(1, sizeof **net);
     if (!*net)
         return GYRE_ERR_MEMORY;
-    gyre_net_self_t *self = &(*net)->self;
-    self->oob = oob;
+    (*net)->oob = oob;
     for (int i = 0; i < GYRE_TRANSPORTS && settings->btl != GYRE_BTL_PML; i++)
         if (gyre_transports[i]->open)
-            self->endpoints[i] = gyre_transports[i]->open(settings, &self->addresses[i]);
+            (*net)->endpoints[i] = gyre_transports[i]->open(settings, &(*net)->addresses[i]);
     return GYRE_OK;
-}
-
-static void destroy_entry(void *entry)
-{
-    if (((entry_t *)entry)->peer)
-        gyre_net_peer_destroy(((entry_t *)entry)->peer);
-    free(entry);
 }
 
 void gyre_net_close(gyre_net_t *net)
@@ -47,16 +27,16 @@ void gyre_net_close(gyre_net_t *net)
     GYRE_LOCK(&lock);
     if (!net)
         return;
-    tdestroy(net->peers, destroy_entry);
+    gyre_net_peers_destroy(net);
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
-        if (net->self.endpoints[i])
-            gyre_transports[i]->close(net->self.endpoints[i]);
+        if (net->endpoints[i])
+            gyre_transports[i]->close(net->endpoints[i]);
     free(net);
 }
 
 bool gyre_net_has_verbs(const gyre_net_t *net)
 {
-    return net->self.endpoints[GYRE_TRANSPORT_VERBS] != NULL;
+    return net->endpoints[GYRE_TRANSPORT_VERBS] != NULL;
 }
 
 bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
@@ -65,8 +45,8 @@ bool gyre_net_reaches(gyre_net_t *net, const gyre_region_t *region)
     if (!region->device)
         return true;
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
-        if (net->self.endpoints[i] && gyre_transports[i]->reaches)
-            return gyre_transports[i]->reaches(net->self.endpoints[i], region);
+        if (net->endpoints[i] && gyre_transports[i]->reaches)
+            return gyre_transports[i]->reaches(net->endpoints[i], region);
     return false;
 }
 
@@ -78,49 +58,25 @@ void gyre_net_forget(const gyre_region_t *region)
             gyre_transports[i]->forget(region);
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return ((const entry_t *)a)->rank - ((const entry_t *)b)->rank;
-}
-
-static gyre_net_peer_t *find_peer(gyre_net_t *net, int rank)
-{
-    entry_t key = {.rank = rank};
-    entry_t **found = tfind(&key, &net->peers, compare_entries);
-    entry_t *entry = found ? *found : malloc(sizeof *entry);
-    if (!entry)
-        return NULL;
-    if (!found) {
-        *entry = key;
-        if (!tsearch(entry, &net->peers, compare_entries)) {
-            free(entry);
-            return NULL;
-        }
-    }
-    if (!entry->peer)
-        entry->peer = gyre_net_peer_create(&net->self, rank);
-    return entry->peer;
-}
-
 static gyre_status_t begin(gyre_net_t *net, gyre_transfer_t wanted, size_t offset, gyre_transfer_t **transfer)
 {
     GYRE_LOCK(&lock);
     *transfer = NULL;
     size_t room = wanted.region->bytes;
-    if (wanted.peer < 0 || wanted.peer >= net->self.oob->size || wanted.tag < 0 || wanted.tag >= GYRE_NET_TAGS ||
+    if (wanted.peer < 0 || wanted.peer >= net->oob->size || wanted.tag < 0 || wanted.tag >= GYRE_NET_TAGS ||
         wanted.bytes == 0 || offset > room || wanted.bytes > room - offset) {
         gyre_warn("no such message: rank %d, tag %d, %zu bytes at offset %zu of %zu", wanted.peer, wanted.tag,
                   wanted.bytes, offset, room);
         return GYRE_ERR_INVALID;
     }
     gyre_transfer_t *made = malloc(sizeof *made);
-    gyre_net_peer_t *peer = made ? find_peer(net, wanted.peer) : NULL;
+    gyre_net_peer_t *peer = made ? gyre_net_peer_find(net, wanted.peer) : NULL;
     if (!peer) {
         free(made);
         return GYRE_ERR_MEMORY;
     }
     *made = wanted;
-    made->oob = net->self.oob;
+    made->oob = net->oob;
     made->data = (char *)wanted.region->base + offset;
     gyre_net_peer_add(peer, made);
     *transfer = made;

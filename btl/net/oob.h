@@ -8,6 +8,7 @@
 
 #include "base/status.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,3 +41,10 @@ struct gyre_oob {
     const char *(*host)(gyre_oob_t *oob, int peer);
     const char *(*name)(gyre_oob_t *oob);
 };
+
+/* Give up a request if it is still in flight, and say whether it was. */
+bool gyre_oob_drop(gyre_oob_t *oob, gyre_oob_request_t **request);
+
+/* Free memory: now, or in gyre_oob_free_dropped if a dropped request may still touch it. */
+void gyre_oob_free_buffer(void *memory, bool dropped);
+void gyre_oob_free_dropped(void);

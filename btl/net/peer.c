@@ -6,14 +6,13 @@
  */
 #include "btl/net/peer.h"
 
-#include "btl/net/dropped.h"
-
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct gyre_net_peer {
-    const gyre_net_self_t *self;
-    int rank;
+    int rank; /* first, since it is the key in the search tree */
+    const gyre_net_t *net;
     gyre_status_t status; /* GYRE_PENDING until the addresses are swapped; an error is for good */
     gyre_oob_request_t *outgoing, *incoming;
     gyre_net_address_t our_addresses[GYRE_TRANSPORTS], their_addresses[GYRE_TRANSPORTS];
@@ -30,18 +29,28 @@ const gyre_transport_t *const gyre_transports[GYRE_TRANSPORTS] = {
 
 static LIST_HEAD(, gyre_net_peer) busy_peers; /* those with pending transfers */
 
-gyre_net_peer_t *gyre_net_peer_create(const gyre_net_self_t *self, int rank)
+static int compare_ranks(const void *a, const void *b)
 {
-    gyre_net_peer_t *peer = calloc(1, sizeof *peer);
-    if (!peer)
-        return NULL;
-    peer->self = self;
-    peer->rank = rank;
-    TAILQ_INIT(&peer->transfers);
-    memcpy(peer->our_addresses, self->addresses,
-           sizeof peer->our_addresses); /* a dropped request may outlive the network */
+    return *(const int *)a - *(const int *)b;
+}
 
-    gyre_oob_t *oob = self->oob;
+gyre_net_peer_t *gyre_net_peer_find(gyre_net_t *net, int rank)
+{
+    gyre_net_peer_t **found = tfind(&rank, &net->peers, compare_ranks);
+    if (found)
+        return *found;
+    gyre_net_peer_t *peer = malloc(sizeof *peer);
+    if (peer)
+        *peer = (gyre_net_peer_t){.rank = rank, .net = net};
+    if (!peer || !tsearch(peer, &net->peers, compare_ranks)) {
+        free(peer);
+        return NULL;
+    }
+    TAILQ_INIT(&peer->transfers);
+    /* A copy, since a dropped request may outlive the network. */
+    memcpy(peer->our_addresses, net->addresses, sizeof peer->our_addresses);
+
+    gyre_oob_t *oob = net->oob;
     size_t bytes = sizeof peer->our_addresses;
     gyre_status_t status = oob->receive(oob, rank, GYRE_TAG_ADDRESSES, peer->their_addresses, bytes, &peer->incoming);
     if (status == GYRE_OK)
@@ -61,27 +70,33 @@ static void finish(gyre_transfer_t *transfer, gyre_status_t status)
         LIST_REMOVE(peer, busy);
 }
 
-void gyre_net_peer_destroy(gyre_net_peer_t *peer)
+static void destroy(void *node)
 {
+    gyre_net_peer_t *peer = node;
     while (!TAILQ_EMPTY(&peer->transfers))
         finish(TAILQ_FIRST(&peer->transfers), GYRE_ERR_NETWORK);
     for (int i = 0; i < GYRE_TRANSPORTS; i++)
         if (peer->connections[i])
             gyre_transports[i]->disconnect(peer->connections[i]);
-    bool dropped = gyre_oob_drop(peer->self->oob, &peer->incoming);
-    dropped |= gyre_oob_drop(peer->self->oob, &peer->outgoing);
+    bool dropped = gyre_oob_drop(peer->net->oob, &peer->incoming);
+    dropped |= gyre_oob_drop(peer->net->oob, &peer->outgoing);
     gyre_oob_free_buffer(peer, dropped);
+}
+
+void gyre_net_peers_destroy(gyre_net_t *net)
+{
+    tdestroy(net->peers, destroy);
 }
 
 static gyre_status_t meet(gyre_net_peer_t *peer)
 {
-    const gyre_net_self_t *self = peer->self;
-    gyre_status_t status = self->oob->test(&peer->outgoing);
+    const gyre_net_t *net = peer->net;
+    gyre_status_t status = net->oob->test(&peer->outgoing);
     if (status == GYRE_OK)
-        status = self->oob->test(&peer->incoming);
+        status = net->oob->test(&peer->incoming);
     for (int i = 0; i < GYRE_TRANSPORTS && status == GYRE_OK; i++)
-        if (self->endpoints[i])
-            status = gyre_transports[i]->connect(self->endpoints[i], self->oob, peer->rank, &peer->their_addresses[i],
+        if (net->endpoints[i])
+            status = gyre_transports[i]->connect(net->endpoints[i], net->oob, peer->rank, &peer->their_addresses[i],
                                                  &peer->connections[i]);
     return status;
 }

@@ -8,18 +8,18 @@ enum { GYRE_TRANSPORT_VERBS, GYRE_TRANSPORT_PML, GYRE_TRANSPORTS };
 
 extern const gyre_transport_t *const gyre_transports[GYRE_TRANSPORTS];
 
-/* What all the peers of one network share. */
-typedef struct {
+struct gyre_net {
     gyre_oob_t *oob;
     void *endpoints[GYRE_TRANSPORTS];
     gyre_net_address_t addresses[GYRE_TRANSPORTS];
-} gyre_net_self_t;
+    void *peers; /* a search tree, with only the ranks that were used */
+};
 
 typedef struct gyre_net_peer gyre_net_peer_t;
 
-/* Sends this rank's addresses, so a transfer must follow. NULL without memory. */
-gyre_net_peer_t *gyre_net_peer_create(const gyre_net_self_t *self, int rank);
-void gyre_net_peer_destroy(gyre_net_peer_t *peer);
+/* Making a peer sends this rank's addresses, so a transfer must follow. NULL without memory. */
+gyre_net_peer_t *gyre_net_peer_find(gyre_net_t *net, int rank);
+void gyre_net_peers_destroy(gyre_net_t *net);
 
 void gyre_net_peer_add(gyre_net_peer_t *peer, gyre_transfer_t *transfer);
 gyre_status_t gyre_net_peer_test(gyre_transfer_t *transfer);

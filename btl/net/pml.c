@@ -1,8 +1,6 @@
 /* The pml transport: the OOB carries the bytes and matches the tags. */
 #include "btl/net/pml.h"
 
-#include "btl/net/dropped.h"
-
 #include <stdlib.h>
 
 gyre_status_t gyre_pml_post(gyre_pml_message_t *by_pml, const gyre_transfer_t *transfer, int oob_tag)

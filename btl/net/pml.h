@@ -1,4 +1,4 @@
-/* A transfer's bytes as one request: the pml transport, and every other transport's last resort. */
+/* A transfer's bytes as one OOB message: the pml transport, and every other transport's last resort. */
 #pragma once
 
 #include "btl/net/transport.h"

@@ -65,5 +65,3 @@ struct gyre_transport {
 };
 
 extern const gyre_transport_t gyre_verbs_transport, gyre_pml_transport;
-
-/* Each transport adds what it has sent. */

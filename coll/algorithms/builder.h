@@ -7,9 +7,8 @@
 
 #include "coll/algorithms/rank_map.h"
 
-enum {
-    GYRE_MAX_LOCAL = 64
-}; /* ranks on a node: a set of launchers is one word, and each launcher may have a counter */
+/* Ranks on a node: a set of launchers is one word, and each launcher may have a counter. */
+enum { GYRE_MAX_LOCAL = 64 };
 
 typedef struct {
     const gyre_rank_map_t *map;

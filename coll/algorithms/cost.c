@@ -66,7 +66,7 @@ static load_t find_load(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_
 static double pipeline(size_t chunks, int depth, double latency, double interval)
 {
     size_t rounds = (chunks - 1) / (size_t)depth, rest = (chunks - 1) % (size_t)depth;
-    double busy = depth * interval, longer = gyre_larger(busy, latency), closeness = (busy + latency - longer) / longer;
+    double busy = depth * interval, longer = fmax(busy, latency), closeness = (busy + latency - longer) / longer;
     double bunching = depth > 1 ? BUNCHING * closeness * closeness : 0;
     return latency + (double)rest * interval + (double)rounds * longer * (1 + bunching);
 }
@@ -80,15 +80,14 @@ static double predict(const load_t *load, const gyre_rank_map_t *map, const gyre
         plan->chunk / (size_t)demand->units * (size_t)plan->depth * load->device_units * (size_t)load->sharers;
     double memory = load->user_time + load->work_time * (resident <= CACHE_BYTES ? CACHED_COST : 1);
     double swell = plan->flags_in_data ? 2 : 1;
-    double busy = gyre_larger(demand->busy, memory) * length * swell;
-    double latency = gyre_larger(demand->path, memory) * length * swell + (demand->channels - 1) * GYRE_COST_CHANNEL;
+    double busy = fmax(demand->busy, memory) * length * swell;
+    double latency = fmax(demand->path, memory) * length * swell + (demand->channels - 1) * GYRE_COST_CHANNEL;
     if (plan->fused) {
         double step = plan->flags_in_data ? GYRE_COST_POLLED_STEP : GYRE_COST_FUSED_STEP;
         latency += demand->moves * step;
         /* A channel runs its chunks in turn, and work memory is free again only a signal after all have finished. */
-        double turn = demand->channel_moves > 1
-                          ? gyre_larger(busy, demand->path * length) + demand->channel_moves * step
-                          : busy + step * (demand->channels > 1 ? EXPOSED_STEP : 1);
+        double turn = demand->channel_moves > 1 ? fmax(busy, demand->path * length) + demand->channel_moves * step
+                                                : busy + step * (demand->channels > 1 ? EXPOSED_STEP : 1);
         return GYRE_COST_LAUNCH - step + pipeline(chunks, plan->depth, latency + step, turn);
     }
     latency += (demand->moves + load->bounces) * GYRE_COST_LAUNCH + demand->messages * (double)map->net_latency;
@@ -98,11 +97,11 @@ static double predict(const load_t *load, const gyre_rank_map_t *map, const gyre
     double issue = launches * GYRE_COST_ISSUE + demand->posts * GYRE_COST_POST;
     /* Where the host moves the bytes too, it does so between its launches. */
     bool by_host = map->node_count > 1 && gyre_cost_staging(map) > 0;
-    double interval = by_host ? busy + issue + demand->messages * GYRE_COST_ISSUE : gyre_larger(busy, issue);
+    double interval = by_host ? busy + issue + demand->messages * GYRE_COST_ISSUE : fmax(busy, issue);
     double time = pipeline(chunks, plan->depth, latency, interval);
     /* Round a ring, every stage uses the same link, which serves the other chunks while one waits for a launch. */
     if (demand->circles)
-        time -= gyre_smaller((demand->channel_moves - 1) * GYRE_COST_LAUNCH, (plan->depth - 1) * busy) / 2;
+        time -= fmin((demand->channel_moves - 1) * GYRE_COST_LAUNCH, (plan->depth - 1) * busy) / 2;
     return time;
 }
 

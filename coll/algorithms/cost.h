@@ -1,8 +1,9 @@
-/* The cost model: from what a schedule key demands to a chunk size, a depth and a predicted time. Times are
- * microseconds. */
+/* The cost model: from a schedule's demand to a chunk size, a depth and a predicted time in microseconds. */
 #pragma once
 
 #include "coll/algorithms/method.h"
+
+#include <math.h>
 
 /* A plain launch and the flag that tells the host of its end took 7.8 on an H200, and a meeting of the hosts 0.5. A
  * graph that repeats is 3 quicker, but the launches of a schedule with many steps seldom do. */
@@ -24,22 +25,12 @@
 #define GYRE_COST_BURSTS 1.3
 /* GB/s read plus written in a copy on an H100. */
 #define GYRE_COST_MEMORY_RATE 3000.0
-/* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 channels. */
+/* GB/s at which a kernel reads or writes pinned host memory: PCIe 4 with 16 lanes. */
 #define GYRE_COST_HOST_RATE 25.0
 
 /* Completes a plan whose schedule key is set. False if no chunk fits the budgets. */
 bool gyre_cost_fit(const gyre_rank_map_t *map, const gyre_plan_key_t *plan_key, const gyre_demand_t *demand,
                    gyre_plan_t *plan);
-
-static inline double gyre_smaller(double a, double b)
-{
-    return a < b ? a : b;
-}
-
-static inline double gyre_larger(double a, double b)
-{
-    return a > b ? a : b;
-}
 
 /* Per byte sent: a network slower than PCIe is taken to work on host memory, which kernels must fill and empty. */
 static inline double gyre_cost_staging(const gyre_rank_map_t *map)

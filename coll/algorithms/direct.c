@@ -1,9 +1,9 @@
 /* The direct algorithm: every piece of the result is made by one move, which reads it from everyone who gives and
  * writes it to everyone who takes. Sources are always in rank order.
  *
- *     input 0 ──┐               ┌──▶ output 0       a vector is cut into a slice for each launcher;
- *     input 1 ──┼──▶ launcher ────┼──▶ output 1       a block that is copied is its sender's work,
- *     input 2 ──┘               └──▶ output 2       and one that is reduced is its receiver's
+ *     input 0 ──┐             ┌──▶ output 0       a vector is cut into a slice for each launcher;
+ *     input 1 ──┼──▶ launcher ┼──▶ output 1       a block that is copied is its sender's work,
+ *     input 2 ──┘             └──▶ output 2       and one that is reduced is its receiver's
  *
  * On buffers that all can reach this is one stage that waits for nothing. Otherwise task.c adds one before and after.
  */
@@ -159,7 +159,7 @@ static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, g
     double both = traffic.collected + traffic.delivered, pace = gyre_pace(map->pair_rate);
     /* With a root, the two phases use different links or directions. */
     bool apart = vector && gyre_traits[key->collective].rooted;
-    demand->busy = pace * (apart ? gyre_larger(traffic.collected, traffic.delivered) : both);
+    demand->busy = pace * (apart ? fmax(traffic.collected, traffic.delivered) : both);
     demand->path = demand->busy;
     if (relay) {
         gyre_tasks_demand(map, key, traffic.mailboxes, demand);

@@ -131,8 +131,8 @@ static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, g
                               .messages = waves,
                               .channel_moves = waves + 1,
                               .posts = (merged ? map->node_count - 1 : remote) + remote / BLOCKS_PER_POST,
-                              .busy = gyre_larger(net_time, local_time),
-                              .path = gyre_larger(net_time + (merged ? local_time : 0), local_time) +
+                              .busy = fmax(net_time, local_time),
+                              .path = fmax(net_time + (merged ? local_time : 0), local_time) +
                                       remote * gyre_cost_staging(map),
                               .passes = 2.0 * remote};
     gyre_tasks_demand(map, key, traits->many_outputs ? map->most : 1, demand);

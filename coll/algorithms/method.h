@@ -3,7 +3,7 @@
 
 #include "coll/algorithms/builder.h"
 
-/* What a schedule key's schedules need, known without building them. Times are in microseconds per byte of a block. */
+/* What the schedules of a key need, known without building them. Times are in microseconds per byte of a block. */
 typedef struct {
     int units;
     int work[GYRE_SLOTS]; /* units of each work slot that the most demanding rank uses */
@@ -22,7 +22,7 @@ typedef struct {
     gyre_algorithm_t algorithm;
     bool between_nodes;
     int variants;
-    /* False if the schedule key does not apply; that includes a schedule key `in_order` that the method cannot obey. */
+    /* False if the key does not apply; that includes an `in_order` that the method cannot obey. */
     bool (*demand)(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, gyre_demand_t *demand);
     void (*build)(gyre_builder_t *b); /* called for launchers only */
 } gyre_method_t;
@@ -30,7 +30,7 @@ typedef struct {
 extern const gyre_method_t gyre_direct, gyre_ring, gyre_ring_sockets, gyre_tree;
 extern const gyre_method_t gyre_exchange, gyre_rail_ring, gyre_rail_tree, gyre_rail_halving, gyre_rail_chain;
 
-/* The method that builds a schedule key, with its demand; NULL if there is none. */
+/* The method that builds a key's schedules, with its demand; NULL if there is none. */
 const gyre_method_t *gyre_method_find(const gyre_rank_map_t *map, const gyre_schedule_key_t *key,
                                       gyre_demand_t *demand);
 

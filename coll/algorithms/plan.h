@@ -37,7 +37,7 @@ typedef struct {
      * have empty schedules. On several nodes every rank is a launcher. */
     const gyre_fabric_t *fabric;  /* among the launchers */
     const int32_t *launcher_rank; /* by launcher, ascending */
-    const int32_t *launcher_of;   /* by place on the node: the launcher that launches for that rank */
+    const int32_t *launcher_of;   /* by place on the node: that rank's launcher */
     int seats;                    /* the most ranks that one launcher launches for */
     int crowd;                    /* the most launchers on one GPU */
     float pair_rate;              /* GB/s between the worst two launchers while all send to all */
@@ -60,8 +60,7 @@ typedef struct {
     /* By GYRE_SLOT_INPUT and GYRE_SLOT_OUTPUT. A slot that needs a bounce buffer goes through a copy in scratch, chunk
      * by chunk, which the schedule does not see but which costs a pass over the data, a launch and scratch memory. */
     bool packed[2]; /* some rank needs a bounce buffer whatever the plan: a derived type, or an overlap in place */
-    bool hidden[2]; /* some rank's memory cannot be mapped: it needs a bounce buffer unless gyre_plan_t.pushes spares it
-                     */
+    bool hidden[2]; /* some rank's memory cannot be mapped: it needs a bounce buffer unless the schedule `pushes` */
     bool may_fuse;  /* kernels may wait for each other */
     bool must_fuse, must_poll;  /* wherever that is possible: one kernel; with flags in the data */
     bool in_order;              /* combine strictly as ((rank 0 . rank 1) . rank 2) */
@@ -70,7 +69,7 @@ typedef struct {
     size_t host_budget;         /* bytes per rank for GYRE_SLOT_HOST and GYRE_SLOT_NET */
 } gyre_plan_key_t;
 
-/* What shapes a schedule. Two equal schedule keys, compared as bytes, give equal schedules on one rank map. */
+/* What shapes a schedule. Two equal keys, compared as bytes, give equal schedules on one rank map. */
 typedef struct {
     int32_t collective;
     int32_t root;

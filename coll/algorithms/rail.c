@@ -3,6 +3,8 @@
 
 #include "coll/algorithms/cost.h"
 
+#include <sys/param.h>
+
 enum { TAGS_PER_CHANNEL = 2 }; /* a range of parts that wraps round is two messages */
 
 static int count_passes(const gyre_rank_map_t *map, int collective)
@@ -134,16 +136,11 @@ static void move_stretch(const gyre_rail_t *rail, int part, int count, int from,
     gyre_build_move(b, stretch.span);
 }
 
-static int count_before_wrap(const gyre_rail_t *rail, int part, int count)
-{
-    return count < rail->parts - part ? count : rail->parts - part;
-}
-
 void gyre_rail_move(const gyre_rail_t *rail, int first, int count, int from, int to)
 {
     while (count > 0) {
         int part = wrap(first, rail->parts);
-        int together = gyre_is_vector(rail->b->key->collective) ? count_before_wrap(rail, part, count) : 1;
+        int together = gyre_is_vector(rail->b->key->collective) ? MIN(count, rail->parts - part) : 1;
         move_stretch(rail, part, together, from, to);
         first += together;
         count -= together;
@@ -163,7 +160,7 @@ static void add_messages(const gyre_rail_t *rail, int first, int count, int node
     gyre_builder_t *b = rail->b;
     int peer = gyre_map_rank(b->map, wrap(node, rail->nodes), b->launcher);
     for (int tag = b->channel * TAGS_PER_CHANNEL; count > 0; tag++) {
-        int part = wrap(first, rail->parts), together = count_before_wrap(rail, part, count);
+        int part = wrap(first, rail->parts), together = MIN(count, rail->parts - part);
         gyre_place_t place = buffer_place(rail, buffer, part);
         gyre_span_t span = {place, together};
         if (together == 1 || gyre_is_vector(b->key->collective))
@@ -220,7 +217,7 @@ void gyre_rail_demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key
     double share = vector ? 1.0 / map->fewest : passes * map->node_count;
     double within = phases * (map->most - 1) * share;
     double local = within * gyre_pace(map->port_rate), net = share * gyre_pace(map->net_rate);
-    demand->busy = gyre_larger(local, net * rail->busy);
+    demand->busy = fmax(local, net * rail->busy);
     demand->path = local * (vector ? 2 : 1) / phases + net * rail->path + gyre_cost_staging(map) * share * rail->path;
     demand->passes = 2 * share * rail->busy + (relay ? 2 * within : 0);
 }

@@ -10,15 +10,12 @@
 #include "coll/algorithms/cost.h"
 #include "coll/algorithms/rail.h"
 
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
+#include <sys/param.h>
 
 /* Of the parts from `first` up to `end`, those before `received` have a contribution in the net buffer. */
 static void add_received(const gyre_rail_t *rail, int first, int end, int received, int from, int to)
 {
-    int border = received < first ? first : least(received, end);
+    int border = received < first ? first : MIN(received, end);
     gyre_rail_move(rail, rail->node + first, border - first, GYRE_RAIL_NET | from, to);
     gyre_rail_move(rail, rail->node + border, end - border, from, to);
 }
@@ -28,7 +25,7 @@ static void halve(const gyre_rail_t *rail, int to)
     int distance = 1 << (gyre_log2_up(rail->nodes) - 1), from = GYRE_RAIL_INPUTS;
     gyre_rail_move(rail, rail->node + distance, rail->nodes - distance, from, GYRE_RAIL_NET);
     for (; distance > 0; distance /= 2, from = GYRE_RAIL_KEPT) {
-        int count = least(distance, rail->nodes - distance);
+        int count = MIN(distance, rail->nodes - distance);
         gyre_rail_send(rail, rail->node + distance, count, rail->node + distance, GYRE_RAIL_NET);
         gyre_rail_receive(rail, rail->node, count, rail->node - distance, GYRE_RAIL_NET);
         gyre_build_then(rail->b);
@@ -40,7 +37,7 @@ static void halve(const gyre_rail_t *rail, int to)
 static void redouble(const gyre_rail_t *rail)
 {
     for (int distance = 1; distance < rail->nodes; distance *= 2) {
-        int count = least(distance, rail->nodes - distance);
+        int count = MIN(distance, rail->nodes - distance);
         gyre_rail_send(rail, rail->node, count, rail->node - distance, GYRE_RAIL_NET);
         gyre_rail_receive(rail, rail->node + distance, count, rail->node + distance, GYRE_RAIL_NET);
         gyre_build_then(rail->b);

@@ -9,17 +9,6 @@
 enum { TREES = 2 };
 
 /* Numbers past `count` stand for nobody, and their left child takes their place. 0 if there is none. */
-static int parent_of(int number, int count)
-{
-    do {
-        int bit = number & -number;
-        if (2 * bit > count)
-            return 0;
-        number = (number - bit) | (2 * bit);
-    } while (number > count);
-    return number;
-}
-
 static int right_child_of(int number, int count)
 {
     int step = (number & -number) / 2;
@@ -34,7 +23,7 @@ gyre_family_t gyre_rail_family(const gyre_rail_t *rail, int top)
     int numbers[3] = {0, 1 << (gyre_log2_up(count + 1) - 1), 0}, nodes[3];
     if (rail->node != top) {
         int own = ((rail->node - top - 1 + rail->nodes) % rail->nodes + shift) % count + 1;
-        numbers[0] = parent_of(own, count);
+        numbers[0] = gyre_tree_parent(own, count);
         numbers[1] = own % 2 ? 0 : own - (own & -own) / 2;
         numbers[2] = right_child_of(own, count);
     }

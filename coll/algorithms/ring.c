@@ -161,7 +161,7 @@ static int weigh(const gyre_fabric_t *fabric, int rings, int *weights)
 {
     double slowest = 0;
     for (int ring = 0; ring < rings; ring++)
-        slowest = gyre_larger(slowest, gyre_pace(fabric->ring[ring].rate));
+        slowest = fmax(slowest, gyre_pace(fabric->ring[ring].rate));
     for (int scale = 1;; scale++) {
         int sum = 0;
         bool exact = true;

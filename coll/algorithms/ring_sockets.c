@@ -131,7 +131,7 @@ static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, g
                               .channels = SOCKETS,
                               .moves = units + 1,
                               .channel_moves = units,
-                              .busy = gyre_larger(going_round + round.pace / size, across.pace),
+                              .busy = fmax(going_round + round.pace / size, across.pace),
                               .path = going_round + across.pace,
                               .passes = 4.0 * (units - 1) / units};
     return true;

@@ -2,7 +2,7 @@
  *
  *     inputs ──▶ (inbox) ──▶ owner ──▶ (outbox) ──▶ outputs
  *
- * The owner of a task uses inputs and outputs straight where it may. Otherwise the launchers that launch for them fill
+ * The owner of a task uses inputs and outputs straight where it may. Otherwise their own launchers fill
  * its inbox beforehand and empty their outboxes afterwards. So an algorithm is written once, for any reach:
  *
  *     gyre_tasks_collect();  its own moves, from gyre_task_from() and to gyre_task_to();  gyre_tasks_deliver();

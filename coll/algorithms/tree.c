@@ -145,7 +145,7 @@ static double one_way_pace(const gyre_rank_map_t *map, const tree_t *trees)
         int sharing = link->kind == GYRE_LINK_NVLINK   ? 1 + (trees[0].parent[launcher] == trees[1].parent[launcher])
                       : link->kind == GYRE_LINK_SYSTEM ? ++crossings
                                                        : ++children[parent];
-        pace = gyre_larger(pace, sharing * gyre_pace(link->rate));
+        pace = fmax(pace, sharing * gyre_pace(link->rate));
     }
     return pace;
 }
@@ -167,7 +167,7 @@ static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, g
             for (int at = launcher; tree->parent[at] >= 0; at = (int)tree->parent[at], depth++)
                 pace += edge_pace(map, at, tree->parent[at]);
             height = depth > height ? depth : height;
-            slowest = gyre_larger(slowest, pace);
+            slowest = fmax(slowest, pace);
             if (depth > 0)
                 gyre_edges_add(&edges, map, launcher, tree->parent[launcher], map->fabric->tree_rate);
         }
@@ -185,7 +185,7 @@ static bool demand(const gyre_rank_map_t *map, const gyre_schedule_key_t *key, g
                               .moves = ways * height + !lands,
                               .channel_moves = 1,
                               .busy = edges.pace / TREES,
-                              .path = gyre_larger(edges.pace, slowest * ways) / TREES,
+                              .path = fmax(edges.pace, slowest * ways) / TREES,
                               .passes = (2 * ways - 1.5 * lands) * (size - 1) / size};
     return true;
 }

@@ -47,12 +47,6 @@ static bool scatters(const gyre_chain_t *chain)
     return gyre_traits[chain->arguments.collective].many_inputs;
 }
 
-static size_t part_bytes(const gyre_chain_t *chain, int rank)
-{
-    const gyre_side_t *side = &chain->arguments.receive;
-    return (side->counts ? gyre_count_at(side->counts, rank) : (size_t)side->count) * side->type->super.size;
-}
-
 static void rewind_chain(gyre_chain_t *chain)
 {
     chain->up = chain->down = (stream_t){0};
@@ -77,9 +71,9 @@ gyre_chain_t *gyre_chain_new(gyre_module_t *module, const gyre_arguments_t *argu
     for (int rank = 0; rank < (scatters(chain) ? chain->oob->size : 1); rank++) {
         if (rank == chain->oob->rank || !scatters(chain)) {
             chain->own_begin = chain->total;
-            chain->own_end = chain->total + part_bytes(chain, rank);
+            chain->own_end = chain->total + gyre_side_bytes(&arguments->receive, rank);
         }
-        chain->total += part_bytes(chain, rank);
+        chain->total += gyre_side_bytes(&arguments->receive, rank);
     }
     size_t piece = gyre_min(chain->total, PIECE_BYTES);
     chain->partial = malloc(2 * piece + 1);
@@ -102,7 +96,7 @@ void gyre_chain_free(gyre_chain_t *chain)
 static void cut_piece(gyre_chain_t *chain)
 {
     while (scatters(chain) && chain->owner_end == chain->up.at)
-        chain->owner_end += part_bytes(chain, ++chain->owner);
+        chain->owner_end += gyre_side_bytes(&chain->arguments.receive, ++chain->owner);
     chain->up.bytes = gyre_min(PIECE_BYTES, (scatters(chain) ? chain->owner_end : chain->total) - chain->up.at);
 }
 

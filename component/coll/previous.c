@@ -50,8 +50,7 @@ static int place_own_block(gyre_arguments_t *arguments)
 {
     gyre_side_t send = arguments->send, receive = arguments->receive;
     int rank = ompi_comm_rank(arguments->comm);
-    ptrdiff_t offset =
-        gyre_displacement_at(receive.displacements, rank) * (receive.type->super.ub - receive.type->super.lb);
+    ptrdiff_t offset = gyre_displacement_at(receive.displacements, rank) * gyre_extent_of(receive.type);
     arguments->send.buffer = MPI_IN_PLACE;
     return ompi_datatype_sndrcv(send.buffer, send.count, send.type,
                                 (void *)((uintptr_t)receive.buffer + (uintptr_t)offset),

@@ -6,31 +6,15 @@
 #include "component/common/repairs.h"
 
 #include "base/log.h"
-#include "base/numbers.h"
 
-#define CLASS(type)                                                                                                    \
-    {                                                                                                                  \
-        &type##_class, sizeof(type)                                                                                    \
-    }
+#define FITS(type) (type##_class.cls_sizeof == sizeof(type))
 
 /* Not ompi_proc_t: gyre uses only its head, and its tail depends on the networks that configure found. */
 static bool has_the_same_sizes(void)
 {
-    const struct {
-        const opal_class_t *theirs;
-        size_t ours;
-    } classes[] = {CLASS(mca_coll_base_module_t),
-                   CLASS(ompi_coll_base_nbc_request_t),
-                   CLASS(ompi_communicator_t),
-                   CLASS(ompi_datatype_t),
-                   CLASS(ompi_group_t),
-                   CLASS(ompi_op_t),
-                   CLASS(opal_proc_t),
-                   CLASS(opal_convertor_t)};
-    for (size_t i = 0; i < GYRE_LENGTH(classes); i++)
-        if (classes[i].theirs->cls_sizeof != classes[i].ours)
-            return false;
-    return true;
+    return FITS(mca_coll_base_module_t) && FITS(ompi_coll_base_nbc_request_t) && FITS(ompi_communicator_t) &&
+           FITS(ompi_datatype_t) && FITS(ompi_group_t) && FITS(ompi_op_t) && FITS(opal_proc_t) &&
+           FITS(opal_convertor_t);
 }
 
 /* Open MPI's own record of the rank is among the things that cannot be trusted. */

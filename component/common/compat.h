@@ -52,6 +52,11 @@ static inline ptrdiff_t gyre_displacement_at(gyre_displacements_t displacements,
     return displacements[index];
 }
 
+static inline ptrdiff_t gyre_extent_of(const ompi_datatype_t *type)
+{
+    return type->super.ub - type->super.lb;
+}
+
 #if OMPI_MAJOR_VERSION >= 5
 typedef mca_coll_base_component_2_4_0_t gyre_ompi_component_t;
 #define GYRE_COLL_API_VERSION MCA_COLL_BASE_VERSION_2_4_0
@@ -123,12 +128,6 @@ static inline int gyre_ompi_fetch(const mca_base_component_t *key, opal_process_
     OBJ_RELEASE(value);
 #endif
     return result;
-}
-
-static inline int gyre_ompi_look_up(const mca_base_component_t *key, opal_process_name_t name, void **data,
-                                    size_t *bytes)
-{
-    return gyre_ompi_fetch(key, name, false, data, bytes);
 }
 
 /* The same number for one process on every communicator. */

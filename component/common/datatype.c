@@ -65,7 +65,7 @@ static record_t *new_record(const ompi_datatype_t *type)
     if (!record)
         return NULL;
     record->type = type;
-    record->layout = (gyre_layout_t){.extent = type->super.ub - type->super.lb,
+    record->layout = (gyre_layout_t){.extent = gyre_extent_of(type),
                                      .low = type->super.true_lb,
                                      .high = type->super.true_ub,
                                      .size = type->super.size,

@@ -50,7 +50,7 @@ static int await_data(opal_process_name_t name)
         .mca_type_name = "pml", .mca_component_name = "base", .mca_component_major_version = 2};
     void *data = NULL;
     size_t bytes = 0;
-    int result = gyre_ompi_look_up(opal_pmix_collect_all_data ? &key : &pml, name, &data, &bytes);
+    int result = gyre_ompi_fetch(opal_pmix_collect_all_data ? &key : &pml, name, false, &data, &bytes);
     free(data);
     bool is_missing = result == OPAL_ERR_NOT_FOUND || result == OPAL_ERR_TIMEOUT;
     return opal_pmix_collect_all_data && is_missing ? OPAL_SUCCESS : result;

@@ -11,7 +11,7 @@ gyre_redop_t gyre_redop_of(const ompi_op_t *op)
         {OMPI_OP_PROD, GYRE_REDOP_PROD}, {OMPI_OP_LAND, GYRE_REDOP_LAND},     {OMPI_OP_LOR, GYRE_REDOP_LOR},
         {OMPI_OP_LXOR, GYRE_REDOP_LXOR}, {OMPI_OP_BAND, GYRE_REDOP_BAND},     {OMPI_OP_BOR, GYRE_REDOP_BOR},
         {OMPI_OP_BXOR, GYRE_REDOP_BXOR}, {OMPI_OP_MINLOC, GYRE_REDOP_MINLOC}, {OMPI_OP_MAXLOC, GYRE_REDOP_MAXLOC}};
-    for (size_t i = 0; op->o_flags & OMPI_OP_FLAGS_INTRINSIC && i < sizeof ops / sizeof *ops; i++)
+    for (size_t i = 0; op->o_flags & OMPI_OP_FLAGS_INTRINSIC && i < GYRE_LENGTH(ops); i++)
         if (ops[i].theirs == op->op_type)
             return ops[i].ours;
     return GYRE_REDOP_NONE;

@@ -1,4 +1,4 @@
-/* Escape text for messages, JSON and Prometheus. */
+/* Escape text for messages, JSON and Prometheus, and read sizes. */
 #include "component/common/text.h"
 
 #include "base/utf8.h"

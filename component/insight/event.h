@@ -26,6 +26,5 @@ static inline bool gyre_event_fell_back(const gyre_event_t *event)
 
 static inline size_t gyre_call_bytes(const gyre_call_t *call)
 {
-    size_t input = call->buffer[GYRE_INPUT].bytes, output = call->buffer[GYRE_OUTPUT].bytes;
-    return input > output ? input : output;
+    return gyre_max(call->buffer[GYRE_INPUT].bytes, call->buffer[GYRE_OUTPUT].bytes);
 }

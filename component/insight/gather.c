@@ -25,21 +25,14 @@ static gyre_summary_t summary, received;
 static ompi_hook_base_component_t hook;
 static bool armed;
 
-static mca_base_component_t key_for_pmix(void)
-{
-    mca_base_component_t key = {.mca_type_name = "coll",
-                                MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE)};
-    strcpy(key.mca_component_name, "gyre_summary");
-    return key;
-}
+static const mca_base_component_t key = {.mca_type_name = "coll", .mca_component_name = "gyre_summary", MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE)};
 
 static bool takes_part(int rank)
 {
-    mca_base_component_t key = key_for_pmix();
     void *theirs = NULL;
     size_t bytes = 0;
     opal_process_name_t name = ompi_group_get_proc_name(MPI_COMM_WORLD->c_local_group, rank);
-    bool alike = gyre_ompi_look_up(&key, name, &theirs, &bytes) == OPAL_SUCCESS && theirs && bytes == sizeof layout &&
+    bool alike = gyre_ompi_fetch(&key, name, false, &theirs, &bytes) == OPAL_SUCCESS && theirs && bytes == sizeof layout &&
                  memcmp(theirs, layout, bytes) == 0;
     free(theirs);
     return alike;
@@ -129,7 +122,6 @@ static void after_init(int argc, char **argv, int requested, int *provided)
 /* A rank without the summary says so too, since PMIx takes two seconds to give up on a key that is not there. */
 void gyre_summary_open(void)
 {
-    mca_base_component_t key = key_for_pmix();
     size_t bytes = gyre_settings.summary ? sizeof layout : 1;
     if (gyre_ompi_publish(&key, layout, bytes) == OPAL_SUCCESS || !gyre_settings.summary)
         return;

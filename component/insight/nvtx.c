@@ -35,26 +35,18 @@ static const char *create_domain(void)
     return domain ? NULL : "does not name a profiler's library";
 }
 
-void gyre_nvtx_push(const char *text, uint64_t payload)
+uint64_t gyre_nvtx_start(const char *text, uint64_t payload, bool nests)
 {
     nvtxEventAttributes_t event = describe(text, payload);
-    nvtxDomainRangePushEx(domain, &event);
+    return nests ? (uint64_t)nvtxDomainRangePushEx(domain, &event) : nvtxDomainRangeStartEx(domain, &event);
 }
 
-void gyre_nvtx_pop(void)
+void gyre_nvtx_end(uint64_t range, bool nests)
 {
-    nvtxDomainRangePop(domain);
-}
-
-uint64_t gyre_nvtx_start(const char *text, uint64_t payload)
-{
-    nvtxEventAttributes_t event = describe(text, payload);
-    return nvtxDomainRangeStartEx(domain, &event);
-}
-
-void gyre_nvtx_end(uint64_t range)
-{
-    nvtxDomainRangeEnd(domain, range);
+    if (nests)
+        nvtxDomainRangePop(domain);
+    else
+        nvtxDomainRangeEnd(domain, range);
 }
 
 void gyre_nvtx_mark(const char *text, uint64_t payload)

@@ -8,19 +8,13 @@
 bool gyre_nvtx_attach(void);
 
 #ifdef GYRE_HAVE_NVTX
-/* These nest on their thread. */
-void gyre_nvtx_push(const char *text, uint64_t payload);
-void gyre_nvtx_pop(void);
-
-/* These may overlap, and end on another thread. */
-uint64_t gyre_nvtx_start(const char *text, uint64_t payload);
-void gyre_nvtx_end(uint64_t range);
+/* A range either nests on its thread, or may overlap others and end on another thread. */
+uint64_t gyre_nvtx_start(const char *text, uint64_t payload, bool nests);
+void gyre_nvtx_end(uint64_t range, bool nests);
 
 void gyre_nvtx_mark(const char *text, uint64_t payload);
 #else /* nothing attaches, so these are never reached */
-#define gyre_nvtx_push(text, payload) ((void)(text), (void)(payload))
-#define gyre_nvtx_pop() ((void)0)
-#define gyre_nvtx_start(text, payload) ((void)(text), (void)(payload), 0)
-#define gyre_nvtx_end(range) ((void)(range))
+#define gyre_nvtx_start(text, payload, nests) ((void)(text), (void)(payload), (void)(nests), 0)
+#define gyre_nvtx_end(range, nests) ((void)(range), (void)(nests))
 #define gyre_nvtx_mark(text, payload) ((void)(text), (void)(payload))
 #endif

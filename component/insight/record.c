@@ -108,16 +108,10 @@ uint64_t gyre_record_enter(gyre_mpi_comm_t *mpi, const gyre_call_t *call)
 {
     char name[GYRE_CALL_NAME_BYTES], label[LABEL_BYTES];
     snprintf(label, sizeof label, "%s on %s", gyre_call_name(&call->sig, name), gyre_mpi_name(mpi));
-    if (call->sig.form != GYRE_BLOCKING)
-        return gyre_nvtx_start(label, gyre_call_bytes(call));
-    gyre_nvtx_push(label, gyre_call_bytes(call));
-    return 0;
+    return gyre_nvtx_start(label, gyre_call_bytes(call), call->sig.form == GYRE_BLOCKING);
 }
 
 void gyre_record_leave(const gyre_call_t *call, uint64_t range)
 {
-    if (call->sig.form == GYRE_BLOCKING)
-        gyre_nvtx_pop();
-    else
-        gyre_nvtx_end(range);
+    gyre_nvtx_end(range, call->sig.form == GYRE_BLOCKING);
 }

@@ -1,7 +1,7 @@
 /* Who kept the others waiting. Safe on any thread.
  *
  * Of the ranks that make the same calls, the one that waited least came last. Waits on different communicators cannot
- * be compared, so each set of ranks has an account of its own, which all communicators with those members share.
+ * be compared, so each set of ranks has an account of its own, which all communicators with those ranks share.
  */
 #pragma once
 
@@ -10,11 +10,11 @@
 enum { GYRE_JOB_ACCOUNTS = 2048 };
 
 typedef struct {
-    uint64_t key;      /* a hash of the members */
+    uint64_t key;      /* a hash of the ranks */
     double total_ns;   /* that they waited */
     uint64_t least_ns; /* that one of them waited */
     int32_t last;      /* that one, as a world rank */
-    int32_t counted;   /* members */
+    int32_t counted;   /* ranks */
 } gyre_account_t;
 
 typedef struct {

@@ -1,7 +1,7 @@
 bin_PROGRAMS += gyre-topo
 gyre_topo_SOURCES = \
     contrib/topo/main.c contrib/topo/print_dot.c contrib/topo/print_json.c contrib/topo/print_text.c \
-    contrib/topo/survey.c contrib/topo/survey.h
+    contrib/topo/print_xml.c contrib/topo/print_xml.h contrib/topo/survey.c contrib/topo/survey.h
 gyre_topo_LDADD = libalgorithms.la libtopo.la libbase.la
 dist_man_MANS += contrib/topo/gyre-topo.1
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "coll/algorithms/rank_map.h"
+#include "topo/model.h"
 #include "topo/rates.h"
 
 enum { SMALLEST_BYTES = 64, SIZE_STEP = 4, BYTES_PER_US_AT_1_GBPS = 1000 };
@@ -64,7 +65,7 @@ gyre_status_t gyre_survey_make(gyre_survey_t *survey)
     gyre_gpu_id_t members[GYRE_FABRIC_MEMBERS];
     int32_t identity[GYRE_FABRIC_MEMBERS];
     for (int member = 0; member < survey->count; member++) {
-        members[member] = *gyre_machine_gpu_id(survey->machine, survey->gpu[member]);
+        members[member] = survey->machine->gpu[survey->gpu[member]].id;
         identity[member] = member;
     }
     gyre_fabric_find(survey->machine, members, survey->count, NULL, &survey->fabric);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coll/algorithms/plan.h"
+#include "contrib/topo/print_xml.h"
 #include "topo/model.h"
 
 enum { GYRE_SURVEY_SIZES = 13, GYRE_LABEL_BYTES = 16, GYRE_NIC_LIST_BYTES = GYRE_MACHINE_NICS * GYRE_NIC_NAME_BYTES };

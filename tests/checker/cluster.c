@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "tests/mpi/support/random.h"
+#include "topo/model.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -74,7 +75,7 @@ static gyre_fabric_t *make_fabric(const cluster_t *cluster, int count)
     bool reachable[GYRE_FABRIC_MEMBERS * GYRE_FABRIC_MEMBERS];
     for (int a = 0; a < count; a++) {
         if (layout->machine)
-            ids[a] = *gyre_machine_gpu_id(layout->machine, cluster_gpu(cluster, a));
+            ids[a] = layout->machine->gpu[cluster_gpu(cluster, a)].id;
         else
             ids[a].uuid[0] = (unsigned char)(cluster_gpu(cluster, a) + 1);
         for (int b = 0; b < count; b++)
@@ -107,7 +108,7 @@ cluster_t *cluster_make(layout_t layout)
         exit(EXIT_FAILURE);
     free(one_node);
     if (layout.machine && layout.gpus == 0)
-        layout.gpus = gyre_machine_gpu_count(layout.machine);
+        layout.gpus = layout.machine->gpu_count;
     cluster->layout = layout;
 
     bool shares = layout.share_launch && cluster->map.node_count == 1 && layout.gpus > 0;
@@ -127,7 +128,7 @@ cluster_t *cluster_make(layout_t layout)
 
 cluster_t *cluster_of_machines(const gyre_machine_t *machine, int nodes)
 {
-    int gpus = gyre_machine_gpu_count(machine);
+    int gpus = machine->gpu_count;
     uint64_t *keys = allocate((size_t)nodes * (size_t)gpus, sizeof *keys);
     for (int rank = 0; rank < nodes * gpus; rank++)
         keys[rank] = (uint64_t)(rank / gpus);

@@ -38,8 +38,8 @@ static void cross(trip_t *trip, int link, double rate)
 {
     if (rate <= 0)
         return;
-    trip->free[link] = gyre_larger(trip->free[link], trip->now) + trip->bytes * gyre_pace(rate);
-    trip->done = gyre_larger(trip->done, trip->free[link]);
+    trip->free[link] = fmax(trip->free[link], trip->now) + trip->bytes * gyre_pace(rate);
+    trip->done = fmax(trip->done, trip->free[link]);
 }
 
 static int gpu_link(const links_t *links, int gpu, int which)
@@ -96,5 +96,5 @@ double links_message(links_t *links, double now, int from, int to, size_t bytes)
     trip_t out = start_trip(links, now, from, bytes), in = start_trip(links, now, to, bytes);
     cross(&out, gpu_link(links, gpu_of(links, from), NIC_OUT), map->net_rate);
     cross(&in, gpu_link(links, gpu_of(links, to), NIC_IN), map->net_rate);
-    return gyre_larger(out.done, in.done) + map->net_latency;
+    return fmax(out.done, in.done) + map->net_latency;
 }

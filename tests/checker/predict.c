@@ -69,11 +69,11 @@ static void judge_pick(const cluster_t *cluster, gyre_plan_key_t plan_key, picks
     for (int algorithm = GYRE_ALGORITHM_DIRECT; algorithm < GYRE_ALGORITHMS; algorithm++) {
         plan_key.algorithm = (gyre_algorithm_t)algorithm;
         if (algorithm != pick.key.algorithm)
-            best = gyre_smaller(best, simulate(cluster, &plan_key, &plan));
+            best = fmin(best, simulate(cluster, &plan_key, &plan));
     }
     picks->count++;
     picks->good += picked <= best * GOOD_PICK;
-    picks->worst = gyre_larger(picks->worst, picked / best);
+    picks->worst = fmax(picks->worst, picked / best);
 }
 
 static picks_t judge_picks(const cluster_t *cluster, size_t largest)
@@ -135,7 +135,7 @@ static void many_nodes(const gyre_machine_t *machine, int most_for_large)
         if (nodes <= most_for_large) {
             double time = allreduce(cluster, LARGE, GYRE_ALGORITHM_AUTO, &plan);
             double of_nics = bus_rate(nodes, time) / map->most / map->net_rate;
-            double of_limit = gyre_larger(of_nics, bus_rate(map->most, time) / map->port_rate);
+            double of_limit = fmax(of_nics, bus_rate(map->most, time) / map->port_rate);
             printf("    %-7s %4.0f us %10.0f%% %12.0f%%", gyre_algorithm_names[plan.key.algorithm], time, 100 * of_nics,
                    100 * of_limit);
             expect((nodes < 4 ? of_limit : of_nics) >= LEAST_USE && of_limit <= 1,

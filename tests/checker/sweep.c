@@ -3,6 +3,7 @@
 #include "coll/algorithms/cost.h"
 #include "tests/checker/checker.h"
 #include "tests/mpi/support/random.h"
+#include "topo/model.h"
 
 #include <stdio.h>
 
@@ -111,7 +112,7 @@ static void machines(sweep_t *sweep)
     static const char *const names[] = {"nvswitch8", "dgx1", "mesh4", "pairs4", "pcie8", "nopeer4"};
     for (size_t i = 0; i < GYRE_LENGTH(names); i++) {
         gyre_machine_t *machine = cluster_read_machine(names[i]);
-        int gpus = gyre_machine_gpu_count(machine);
+        int gpus = machine->gpu_count;
         for (int size = 2; size <= gpus + 3 * sweep->effort; size++)
             for (int share = 0; share <= (size > gpus); share++)
                 prove_cluster(sweep, (layout_t){.size = size, .machine = machine, .share_launch = share}, EVERY_ROOT);

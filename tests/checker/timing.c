@@ -118,24 +118,23 @@ static double run_moves(simulation_t *s, int index, const runner_t *runner, int 
         for (int i = 0; bytes > 0 && i < step->sources + step->targets; i++) {
             const gyre_place_t *place = &channel->places[step->places + i];
             size_t swollen = plan->flags_in_data && place->slot == GYRE_SLOT_SCRATCH ? 2 * bytes : bytes;
-            done =
-                gyre_larger(done, links_access(&s->links, s->now, channel->rank, place, i >= step->sources, swollen));
+            done = fmax(done, links_access(&s->links, s->now, channel->rank, place, i >= step->sources, swollen));
         }
     }
     if (plan->flags_in_data)
         return done < 0 ? s->now : done + GYRE_COST_POLLED_STEP;
     if (plan->fused)
-        return gyre_larger(done, s->now) + GYRE_COST_FUSED_STEP;
+        return fmax(done, s->now) + GYRE_COST_FUSED_STEP;
     if (done < 0)
         return s->now;
-    double issued = gyre_larger(s->host_free[index], s->now);
+    double issued = fmax(s->host_free[index], s->now);
     s->host_free[index] = issued + GYRE_COST_ISSUE;
-    return gyre_larger(done, issued) + GYRE_COST_LAUNCH;
+    return fmax(done, issued) + GYRE_COST_LAUNCH;
 }
 
 static void end_message(simulation_t *s, int channel, runner_t *runner, double done)
 {
-    runner->done = gyre_larger(runner->done, done);
+    runner->done = fmax(runner->done, done);
     if (--runner->pending > 0)
         return;
     runner->state = BUSY;

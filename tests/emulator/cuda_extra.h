@@ -1,10 +1,12 @@
-/* The driver's constants that the emulator needs beyond kernels/cuda_api.h, and prototypes for that header's functions.
+/* What the emulator needs of the driver's interface beyond kernels/cuda_api.h, and prototypes for all its functions.
  * The constants are macros so that cuda_api.h can gain any of them without a clash.
  */
 #pragma once
 
 #include "kernels/cuda_api.h"
 
+#define CUDA_ERROR_INVALID_IMAGE 200
+#define CUDA_ERROR_MAP_FAILED 205
 #define CUDA_ERROR_INVALID_PTX 218
 #define CUDA_ERROR_NO_BINARY_FOR_GPU 209
 #define CUDA_ERROR_FILE_NOT_FOUND 301
@@ -55,12 +57,42 @@
 #define CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT 1
 #define CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT 2
 
+#define CUDA_ERROR_INVALID_VALUE 1
+#define CUDA_ERROR_NO_DEVICE 100
+#define CUDA_ERROR_INVALID_DEVICE 101
+#define CUDA_ERROR_PEER_ACCESS_UNSUPPORTED 217
+#define CUDA_ERROR_INVALID_HANDLE 400
+#define CUDA_ERROR_NOT_FOUND 500
+#define CUDA_ERROR_ILLEGAL_ADDRESS 700
+#define CUDA_ERROR_CONTEXT_IS_DESTROYED 709
+#define CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED 713
+#define CUDA_ERROR_MISALIGNED_ADDRESS 716
+#define CUDA_ERROR_LAUNCH_FAILED 719
+#define CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED 900
+#define CU_POINTER_ATTRIBUTE_DEVICE_POINTER 3
+#define CU_POINTER_ATTRIBUTE_HOST_POINTER 4
+#define CU_POINTER_ATTRIBUTE_MAPPED 13
+#define CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED 116
+#define CU_MEMORYTYPE_UNIFIED 4
+
+/* clang-format off */
+#define GYRE_EMULATED_FUNCTIONS(X) \
+    GYRE_CUDA_FUNCTIONS(X) \
+    X(cuGetErrorString, , (CUresult error, const char **text)) \
+    X(cuDeviceTotalMem, _v2, (size_t *bytes, CUdevice device)) \
+    X(cuMemGetAddressRange, _v2, (CUdeviceptr *base, size_t *bytes, CUdeviceptr address)) \
+    X(cuPointerGetAttribute, , (void *value, int attribute, CUdeviceptr address)) \
+    X(cuStreamWaitEvent, , (CUstream stream, CUevent event, unsigned flags)) \
+    X(cuEventElapsedTime, , (float *milliseconds, CUevent start, CUevent end))
+/* clang-format on */
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-#define GYRE_PROTOTYPE(name, symbol, parameters) __attribute__((visibility("default"))) CUresult symbol parameters;
-GYRE_CUDA_FUNCTIONS(GYRE_PROTOTYPE)
+#define GYRE_PROTOTYPE(name, suffix, parameters)                                                                       \
+    __attribute__((visibility("default"))) CUresult name##suffix parameters;
+GYRE_EMULATED_FUNCTIONS(GYRE_PROTOTYPE)
 #undef GYRE_PROTOTYPE
 
 #ifdef __cplusplus

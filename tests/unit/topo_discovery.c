@@ -96,7 +96,7 @@ static void nvml_and_the_driver_name_the_same_gpus(void **state)
     (void)state;
     setenv("GYRE_EMULATOR_GPUS", "3", 1);
     gyre_machine_t *machine = load(NULL, NULL);
-    assert_int_equal(gyre_machine_gpu_count(machine), 3);
+    assert_int_equal(machine->gpu_count, 3);
     test_whole_fabric(machine, &found);
     assert_int_equal(found.link[0][2].kind, GYRE_LINK_NVSWITCH);
 
@@ -110,7 +110,7 @@ static void nvml_and_the_driver_name_the_same_gpus(void **state)
         CUuuid uuid;
         gyre_gpu_id_t id = {0};
         assert_int_equal(get_uuid(&uuid, gpu), CUDA_SUCCESS);
-        assert_memory_equal(&uuid, gyre_machine_gpu_id(machine, gpu)->uuid, sizeof uuid);
+        assert_memory_equal(&uuid, machine->gpu[gpu].id.uuid, sizeof uuid);
         assert_int_equal(get_bus_id(id.bus_id, sizeof id.bus_id, gpu), CUDA_SUCCESS);
         assert_int_equal(gyre_machine_find_gpu(machine, &id), gpu);
     }
@@ -122,14 +122,14 @@ static void missing_gpus_are_no_error(void **state)
     (void)state;
     setenv("GYRE_EMULATOR_NVML", "broken", 1);
     gyre_machine_t *machine = load(NULL, NULL);
-    assert_int_equal(gyre_machine_gpu_count(machine), 0);
+    assert_int_equal(machine->gpu_count, 0);
     gyre_machine_free(machine);
 
     setenv("GYRE_EMULATOR_NVML", "isolated", 1);
     setenv("CUDA_VISIBLE_DEVICES", "2,5", 1);
     machine = load(NULL, NULL);
-    assert_int_equal(gyre_machine_gpu_count(machine), 2);
-    assert_string_equal(gyre_machine_gpu_id(machine, 1)->bus_id, "0000:06:00.0");
+    assert_int_equal(machine->gpu_count, 2);
+    assert_string_equal(machine->gpu[1].id.bus_id, "0000:06:00.0");
     gyre_machine_free(machine);
 }
 
@@ -142,7 +142,7 @@ static void a_hint_file_moves_gpus_and_keeps_their_links(void **state)
         load(NULL, "<system><cpu numaid='1'><pci busid='ffff:ff:01.0' link_speed='8 GT/s' link_width='16'>"
                    "<pci busid='0000:02:00.0'><gpu uuid='GPU-00112233-4455-6677-8899-aabbccddeeff'/></pci>"
                    "<pci busid='0000:03:00.0' class='0x030200'/></pci></cpu></system>");
-    assert_int_equal(gyre_machine_gpu_count(machine), 3);
+    assert_int_equal(machine->gpu_count, 3);
     assert_memory_equal(&machine->gpu[1].id, &plain->gpu[1].id, sizeof(gyre_gpu_id_t));
     assert_int_equal(gyre_model_pci_kind(machine, machine->gpu[0].part, machine->gpu[1].part), GYRE_LINK_SYSTEM);
     assert_int_equal(gyre_model_pci_kind(machine, machine->gpu[1].part, machine->gpu[2].part), GYRE_LINK_PCIE_SWITCH);
@@ -161,7 +161,7 @@ static void bus_ids_alone_move_what_was_discovered(void **state)
     gyre_machine_t *machine = load(NULL, "<system><cpu numaid='0'><pci busid='01:00.0'/><pci busid='02:00.0'/></cpu>"
                                          "<cpu numaid='1'><pci busid='03:00.0'/><pci busid='04:00.0'/>"
                                          "<pci busid='77:00.0'/></cpu></system>");
-    assert_int_equal(gyre_machine_gpu_count(machine), 4);
+    assert_int_equal(machine->gpu_count, 4);
     for (int gpu = 0; gpu < 4; gpu++)
         assert_int_equal(machine->part[gyre_model_above(machine, machine->gpu[gpu].part, GYRE_PART_NUMA)].number,
                          gpu / 2);
@@ -210,7 +210,7 @@ static void a_given_topology_is_used_if_it_has_pci_devices(void **state)
         gyre_machine_t *machine = load(topology, "<system><cpu numaid='1'><pci busid='ffff:ff:01.0'>"
                                                  "<pci busid='0001:01:00.0' class='0x030200'/>"
                                                  "<pci busid='0000:05:00.1' class='0x020700'/></pci></cpu></system>");
-        assert_int_equal(gyre_machine_gpu_count(machine), has_pci ? 3 : 1);
+        assert_int_equal(machine->gpu_count, has_pci ? 3 : 1);
         char names[GYRE_NIC_NAME_BYTES];
         gyre_link_kind_t distance;
         gyre_machine_nearest_nics(machine, &(gyre_gpu_id_t){.bus_id = "0001:01:00.0"}, names, sizeof names, &distance);
@@ -232,7 +232,7 @@ static void hwlocs_objects_give_the_machine_that_its_file_gives(void **state)
     assert_int_equal(hwloc_topology_load(topology), 0);
     gyre_machine_t *machine = load(topology, NULL);
     gyre_machine_t *described;
-    assert_int_equal(gyre_machine_parse("t.xml", test_hwloc_xml, strlen(test_hwloc_xml), &described), GYRE_OK);
+    assert_int_equal(test_machine_parse("t.xml", test_hwloc_xml, strlen(test_hwloc_xml), &described), GYRE_OK);
     assert_int_equal(machine->part_count, described->part_count);
     for (int i = 0; i < machine->part_count; i++) /* but for the rates: those of GPUs are left to NVML */
         assert_memory_equal(&machine->part[i], &described->part[i], offsetof(gyre_part_t, rate));

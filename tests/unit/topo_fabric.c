@@ -24,7 +24,7 @@ static void find(const gyre_machine_t *machine, const int *gpus, int count, cons
 {
     gyre_gpu_id_t members[GYRE_FABRIC_MEMBERS];
     for (int i = 0; i < count; i++)
-        members[i] = gpus[i] < 0 ? (gyre_gpu_id_t){.uuid = {(uint8_t)gpus[i]}} : *gyre_machine_gpu_id(machine, gpus[i]);
+        members[i] = gpus[i] < 0 ? (gyre_gpu_id_t){.uuid = {(uint8_t)gpus[i]}} : machine->gpu[gpus[i]].id;
     memset(&fabric, 0xff, sizeof fabric);
     gyre_fabric_find(machine, members, count, reachable, &fabric);
     const char *fault = test_fabric_fault(&fabric);
@@ -293,11 +293,10 @@ static void gpus_spread_over_their_nearest_nics(void **state)
         gyre_machine_t *machine = open_machine(cases[i].machine);
         char names[99];
         gyre_link_kind_t distance;
-        gyre_machine_nearest_nics(machine, gyre_machine_gpu_id(machine, cases[i].gpu), names, cases[i].bytes,
-                                  &distance);
+        gyre_machine_nearest_nics(machine, &machine->gpu[cases[i].gpu].id, names, cases[i].bytes, &distance);
         assert_string_equal(names, cases[i].names);
         assert_int_equal(distance, cases[i].distance);
-        gyre_machine_nearest_nics(NULL, gyre_machine_gpu_id(machine, 0), names, sizeof names, &distance);
+        gyre_machine_nearest_nics(NULL, &machine->gpu[0].id, names, sizeof names, &distance);
         assert_string_equal(names, "");
         gyre_machine_free(machine);
     }

@@ -23,7 +23,7 @@ static gyre_fabric_t fabric, other_fabric;
 static gyre_machine_t *parse(const char *text)
 {
     gyre_machine_t *machine;
-    assert_int_equal(gyre_machine_parse("t.xml", text, strlen(text), &machine), GYRE_OK);
+    assert_int_equal(test_machine_parse("t.xml", text, strlen(text), &machine), GYRE_OK);
     return machine;
 }
 
@@ -31,7 +31,7 @@ static void expect_error(const char *text, const char *message)
 {
     gyre_machine_t *machine;
     test_capture_start();
-    gyre_status_t status = gyre_machine_parse("t.xml", text, strlen(text), &machine);
+    gyre_status_t status = test_machine_parse("t.xml", text, strlen(text), &machine);
     const char *said = test_capture_stop();
     if (!strstr(said, message) || strchr(said, '\n') != strrchr(said, '\n'))
         fail_msg("expected one line with \"%s\", and got: %s", message, said);
@@ -52,9 +52,9 @@ static void spelling_does_not_matter(void **state)
     gyre_machine_t *first = parse(texts[0]);
     for (size_t i = 0; i < GYRE_LENGTH(texts); i++) {
         gyre_machine_t *machine = parse(texts[i]);
-        assert_int_equal(gyre_machine_gpu_count(machine), 2);
-        assert_string_equal(gyre_machine_gpu_id(machine, 1)->bus_id, "0000:af:00.0");
-        assert_memory_equal(gyre_machine_gpu_id(machine, 1), gyre_machine_gpu_id(first, 1), sizeof(gyre_gpu_id_t));
+        assert_int_equal(machine->gpu_count, 2);
+        assert_string_equal(machine->gpu[1].id.bus_id, "0000:af:00.0");
+        assert_memory_equal(&machine->gpu[1].id, &first->gpu[1].id, sizeof(gyre_gpu_id_t));
         assert_memory_not_equal(machine->gpu[0].id.uuid, machine->gpu[1].id.uuid, GYRE_UUID_BYTES);
         test_whole_fabric(machine, &fabric);
         assert_float_equal(fabric.link[0][1].rate, 100, 0);
@@ -146,8 +146,8 @@ static void limits_are_exact(void **state)
 
 static void check_hwloc_machine(gyre_machine_t *machine)
 {
-    assert_int_equal(gyre_machine_gpu_count(machine), 3);
-    assert_int_equal(gyre_machine_gpu_id(machine, 2)->uuid[GYRE_UUID_BYTES - 1], 2);
+    assert_int_equal(machine->gpu_count, 3);
+    assert_int_equal(machine->gpu[2].id.uuid[GYRE_UUID_BYTES - 1], 2);
     test_whole_fabric(machine, &fabric);
     assert_int_equal(fabric.link[0][1].kind, GYRE_LINK_PCIE_SWITCH);
     assert_float_equal(fabric.link[0][1].rate, 15.75, 0.01); /* the narrow port of GPU 1 */

@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     gyre_machine_t *machine;
     test_capture_start();
-    gyre_status_t status = gyre_machine_parse("fuzz", (const char *)data, bytes, &machine);
+    gyre_status_t status = test_machine_parse("fuzz", (const char *)data, bytes, &machine);
     const char *said = test_capture_stop();
     if (status != GYRE_OK) {
         const char *place = strstr(said, "fuzz:");

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "contrib/topo/print_xml.h"
+#include "topo/sources.h"
 
 #define ROUNDING 1.001F
 
@@ -68,9 +70,9 @@ const char *test_machine_path(const char *name)
 void test_whole_fabric(const gyre_machine_t *machine, gyre_fabric_t *fabric)
 {
     gyre_gpu_id_t members[GYRE_FABRIC_MEMBERS];
-    int count = (int)gyre_min((size_t)gyre_machine_gpu_count(machine), GYRE_FABRIC_MEMBERS);
+    int count = (int)gyre_min((size_t)machine->gpu_count, GYRE_FABRIC_MEMBERS);
     for (int i = 0; i < count; i++)
-        members[i] = *gyre_machine_gpu_id(machine, i);
+        members[i] = machine->gpu[i].id;
     gyre_fabric_find(machine, members, count, NULL, fabric);
 }
 
@@ -132,6 +134,19 @@ const char *test_fabric_fault(const gyre_fabric_t *fabric)
     return fault;
 }
 
+gyre_status_t test_machine_parse(const char *name, const char *text, size_t bytes, gyre_machine_t **machine)
+{
+    *machine = calloc(1, sizeof **machine);
+    gyre_status_t status = *machine ? gyre_read_text(*machine, name, text, bytes) : GYRE_ERR_MEMORY;
+    if (status == GYRE_OK) {
+        gyre_model_finish(*machine);
+    } else {
+        gyre_machine_free(*machine);
+        *machine = NULL;
+    }
+    return status;
+}
+
 gyre_machine_t *test_replay(const gyre_machine_t *machine)
 {
     char *text;
@@ -140,7 +155,7 @@ gyre_machine_t *test_replay(const gyre_machine_t *machine)
     gyre_model_write(machine, stream);
     fclose(stream);
     gyre_machine_t *replayed;
-    gyre_machine_parse("the dump", text, bytes, &replayed);
+    test_machine_parse("the dump", text, bytes, &replayed);
     free(text);
     return replayed;
 }

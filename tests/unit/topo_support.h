@@ -13,6 +13,9 @@ extern const char test_hwloc_xml[];
 /* Of a file in tests/machines, without its suffix. Valid until the next call. */
 const char *test_machine_path(const char *name);
 
+/* As gyre_machine_read, from a file's contents. `name` is for messages. */
+gyre_status_t test_machine_parse(const char *name, const char *text, size_t bytes, gyre_machine_t **machine);
+
 /* Among all of a machine's GPUs, or the first that a fabric has room for. */
 void test_whole_fabric(const gyre_machine_t *machine, gyre_fabric_t *fabric);
 

@@ -24,18 +24,18 @@ static bool need_no_router(const gyre_verbs_address_t *a, const gyre_verbs_addre
     return a->subnet_bits > 0 && share_prefix(a, b, a->subnet_bits);
 }
 
-/* The best of an address list's rails for this address, or -1. Some sites have an IP subnet for each rail and no routes
+/* The best of a rank's rails for this address, or -1. Some sites have an IP subnet for each rail and no routes
  * between them. So a spare goes for its own subnet above all, while a rail in use does so only among those near the
  * peer's GPU.
  */
-static int find_partner(const gyre_verbs_address_t *address, bool is_spare, const gyre_verbs_addresses_t *local,
+static int find_partner(const gyre_verbs_address_t *address, bool is_spare, const gyre_verbs_addresses_t *rails,
                         const bool *taken)
 {
     int best = -1, best_merit = -1;
-    for (int i = 0; i < local->count; i++) {
-        bool is_direct = (is_spare || i < local->width) && need_no_router(address, &local->addresses[i]);
+    for (int i = 0; i < rails->count; i++) {
+        bool is_direct = (is_spare || i < rails->width) && need_no_router(address, &rails->addresses[i]);
         int merit = 2 * is_direct + !taken[i];
-        if (can_talk(address, &local->addresses[i]) && merit > best_merit) {
+        if (can_talk(address, &rails->addresses[i]) && merit > best_merit) {
             best = i;
             best_merit = merit;
         }

@@ -1,9 +1,9 @@
 /* How a message crosses a bundle.
  *
  *     receiver                                  sender
- *        │ ── CTS: address, paths, keys ───────▶ │     by OOB
+ *        │ ── CTS: address, paths, keys ──────────▶ │     by OOB
  *        │ ◀═════════ one RDMA write on each path ═ │     by verbs
- *        │ ◀───────────────────────────── FIN ─ │     by OOB, once every write is acknowledged or lost
+ *        │ ◀───────────────────────────────── FIN ─ │     by OOB, once every write is acknowledged or lost
  *
  * Each CTS gets exactly one FIN, and the receive lasts until then. So a rail cannot lose either, a sender that
  * is unsure whether its write landed always has a receiver to tell, and no notice is ever left unread.
@@ -41,19 +41,19 @@ typedef struct {
 } gyre_notice_t;
 
 typedef enum {
-    GYRE_STAGE_UNMATCHED, /* a send, before its first CTS */
-    GYRE_STAGE_LISTENING, /* for a FIN, or a later CTS */
-    GYRE_STAGE_ANSWERED,  /* `heard` is to be acted on */
-    GYRE_STAGE_WRITING,
-    GYRE_STAGE_DETOUR,
-    GYRE_STAGE_DONE, /* but for the request that says so */
+    GYRE_MESSAGE_UNMATCHED, /* a send, before its first CTS */
+    GYRE_MESSAGE_LISTENING, /* for a FIN, or a later CTS */
+    GYRE_MESSAGE_ANSWERED,  /* `heard` is to be acted on */
+    GYRE_MESSAGE_WRITING,
+    GYRE_MESSAGE_DETOUR,
+    GYRE_MESSAGE_DONE, /* but for the request that says so */
 } gyre_message_state_t;
 
 /* A transfer's state. A CTS that comes before its send waits in one of these that has no transfer. */
 typedef struct gyre_message {
     struct gyre_verbs_connection *connection;
     gyre_transfer_t *transfer;
-    gyre_message_state_t stage;
+    gyre_message_state_t state;
     gyre_notice_t heard, told;
     gyre_oob_request_t *request; /* of `told` */
     gyre_registration_t *registrations[GYRE_VERBS_RAILS];
@@ -61,7 +61,7 @@ typedef struct gyre_message {
     TAILQ_ENTRY(gyre_message) siblings;
 } gyre_message_t;
 
-typedef TAILQ_HEAD(gyre_messages, gyre_message) gyre_messages_t;
+typedef TAILQ_HEAD(, gyre_message) gyre_messages_t;
 
 typedef struct gyre_verbs_connection {
     gyre_bundle_t bundle;
@@ -74,18 +74,10 @@ typedef struct gyre_verbs_connection {
     bool broken;                 /* a message was given up, so the two ends no longer count alike */
 } gyre_verbs_connection_t;
 
-/* The receiver's side, in receive.c. */
-gyre_status_t gyre_message_offer(gyre_message_t *message, gyre_notice_kind_t kind);
-gyre_status_t gyre_message_land(gyre_message_t *message);
+gyre_status_t gyre_message_send_cts(gyre_message_t *message, gyre_notice_kind_t kind);
 
-/* The sender's side, in send.c. */
-gyre_status_t gyre_message_write(gyre_message_t *message);
-gyre_status_t gyre_message_judge(gyre_message_t *message);
-
-/* For both, in notices.c. */
-
-/* Send `told` as this kind of notice, and move on to this stage. The message's last request must be complete. */
-gyre_status_t gyre_message_tell(gyre_message_t *message, gyre_notice_kind_t kind, gyre_message_state_t next);
+/* GYRE_OK if the message moved on. */
+gyre_status_t gyre_message_step(gyre_message_t *message);
 
 /* Give a new send its CTS, or let it wait for one. */
 void gyre_message_match(gyre_message_t *message);

@@ -13,7 +13,7 @@
 
 enum {
     DEFAULT_ACK_TIMEOUT = 18, /* 1.07 s for each of 7 tries: congestion must not be taken for a dead rail */
-    REQUEST_BYTES = 1024,     /* up to here, one request with the data costs less than the two that a write needs */
+    OOB_BYTES = 1024,         /* up to here, one OOB message with the data costs less than the two that a write needs */
     IPV4_IN_GID = 12,
     UNLISTED = INT_MAX,
 };
@@ -177,7 +177,7 @@ static void adopt(const gyre_net_settings_t *settings, const ranking_t *ranking,
     };
     gyre_verbs_addresses_t *local = &rails->local;
     local->count = (uint16_t)ranking->count;
-    local->smallest = rails->insisted ? 0 : REQUEST_BYTES + 1;
+    local->smallest = rails->insisted ? 0 : OOB_BYTES + 1;
     local->largest = UINT32_MAX;
     for (int i = 0; i < ranking->count; i++) {
         const gyre_verbs_rail_t *rail = &ranking->best[i].rail;

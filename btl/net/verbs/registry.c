@@ -81,7 +81,8 @@ static bool overlaps(const gyre_registration_t *entry, const gyre_region_t *regi
 
 static gyre_registration_t *find(const gyre_verbs_device_t *device, const gyre_region_t *region, bool writable)
 {
-    for (gyre_registration_t *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, recency)) {
+    gyre_registration_t *entry;
+    TAILQ_FOREACH (entry, &entries, recency) {
         bool serves = entry->writable == writable || (entry->writable && entry->keys);
         if (serves && !entry->stale && entry->device == device && entry->id == region->id &&
             entry->base == (uintptr_t)region->base && entry->bytes == region->bytes)
@@ -94,10 +95,11 @@ static gyre_registration_t *add(const gyre_verbs_device_t *device, const gyre_re
                                 bool insisted)
 {
     /* Another id at these addresses is memory that has been freed. */
-    for (gyre_registration_t *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, recency))
+    gyre_registration_t *entry;
+    TAILQ_FOREACH (entry, &entries, recency)
         entry->stale |= entry->id != region->id && overlaps(entry, region);
     sweep();
-    gyre_registration_t *entry = malloc(sizeof *entry);
+    entry = malloc(sizeof *entry);
     if (entry)
         *entry = (gyre_registration_t){.keys = register_region(device, region, writable, insisted),
                                        .device = device,
@@ -134,14 +136,16 @@ void gyre_registry_release(gyre_registration_t **registration)
 
 void gyre_registry_forget(const gyre_region_t *region)
 {
-    for (gyre_registration_t *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, recency))
+    gyre_registration_t *entry;
+    TAILQ_FOREACH (entry, &entries, recency)
         entry->stale |= overlaps(entry, region);
     sweep();
 }
 
 void gyre_registry_clear(void)
 {
-    for (gyre_registration_t *entry = TAILQ_FIRST(&entries); entry; entry = TAILQ_NEXT(entry, recency))
+    gyre_registration_t *entry;
+    TAILQ_FOREACH (entry, &entries, recency)
         entry->stale = true;
     sweep();
 }

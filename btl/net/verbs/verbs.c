@@ -1,13 +1,12 @@
 /* The verbs transport: its endpoints, its connections, and the life of a message. protocol.h has the protocol. */
 #include "base/numbers.h"
 #include "btl/net/device_list.h"
-#include "btl/net/dropped.h"
 #include "btl/net/verbs/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(sizeof(gyre_verbs_addresses_t) <= sizeof(gyre_net_address_t), "the card must fit");
+_Static_assert(sizeof(gyre_verbs_addresses_t) <= sizeof(gyre_net_address_t), "the addresses must fit");
 
 static void *open_endpoint(const gyre_net_settings_t *settings, gyre_net_address_t *local)
 {
@@ -51,12 +50,12 @@ static void finalize(void)
     gyre_verbs_devices_close();
 }
 
-static gyre_status_t connect_peer(void *endpoint, gyre_oob_t *oob, int peer, const gyre_net_address_t *local,
+static gyre_status_t connect_peer(void *endpoint, gyre_oob_t *oob, int peer, const gyre_net_address_t *remote,
                                   void **result)
 {
     const gyre_verbs_rails_t *rails = endpoint;
     gyre_verbs_addresses_t theirs;
-    memcpy(&theirs, local, sizeof theirs);
+    memcpy(&theirs, remote, sizeof theirs);
     if (peer == oob->rank)
         return GYRE_OK;
     gyre_verbs_connection_t *connection = calloc(1, sizeof *connection);
@@ -126,23 +125,7 @@ static gyre_status_t start(void *state, gyre_transfer_t *transfer)
         return GYRE_OK;
     }
     message->told.id = ++connection->last_id;
-    return gyre_message_offer(message, GYRE_CTS_FIRST);
-}
-
-/* GYRE_OK if the message moved on. */
-static gyre_status_t step(gyre_message_t *message)
-{
-    gyre_transfer_t *transfer = message->transfer;
-    if (message->stage == GYRE_STAGE_ANSWERED)
-        return transfer->sending ? gyre_message_write(message) : gyre_message_land(message);
-    if (message->stage == GYRE_STAGE_WRITING)
-        return gyre_message_judge(message);
-    if (message->stage != GYRE_STAGE_DETOUR)
-        return GYRE_PENDING;
-    gyre_status_t status = gyre_pml_test(&message->by_pml, transfer);
-    if (status == GYRE_OK)
-        message->stage = GYRE_STAGE_DONE;
-    return status;
+    return gyre_message_send_cts(message, GYRE_CTS_FIRST);
 }
 
 static gyre_status_t advance(gyre_transfer_t *transfer)
@@ -151,10 +134,10 @@ static gyre_status_t advance(gyre_transfer_t *transfer)
     gyre_status_t status = message->connection->broken ? GYRE_ERR_NETWORK : GYRE_OK;
     while (status == GYRE_OK) {
         status = transfer->oob->test(&message->request);
-        if (status == GYRE_OK && message->stage == GYRE_STAGE_DONE)
+        if (status == GYRE_OK && message->state == GYRE_MESSAGE_DONE)
             return message->told.kind == GYRE_FIN_REFUSED ? GYRE_ERR_MISMATCH : GYRE_OK;
         if (status == GYRE_OK)
-            status = step(message);
+            status = gyre_message_step(message);
     }
     return status;
 }
@@ -165,7 +148,7 @@ static void release(gyre_transfer_t *transfer)
     gyre_message_t *message = transfer->state;
     if (!message)
         return;
-    if (message->stage != GYRE_STAGE_DONE) {
+    if (message->state != GYRE_MESSAGE_DONE) {
         message->connection->broken = true;
         gyre_bundle_close(&message->connection->bundle);
     }

@@ -16,6 +16,21 @@ typedef struct {
     ompi_datatype_t *const *types;
 } gyre_side_t;
 
+static inline size_t gyre_side_count(const gyre_side_t *side, int block)
+{
+    return side->counts ? gyre_count_at(side->counts, block) : (size_t)side->count;
+}
+
+static inline ompi_datatype_t *gyre_side_type(const gyre_side_t *side, int block)
+{
+    return side->types ? side->types[block] : side->type;
+}
+
+static inline size_t gyre_side_bytes(const gyre_side_t *side, int block)
+{
+    return gyre_side_count(side, block) * gyre_side_type(side, block)->super.size;
+}
+
 typedef struct {
     gyre_collective_t collective;
     int root;

@@ -52,11 +52,6 @@ typedef struct {
     bool failed;
 } context_t;
 
-static ptrdiff_t extent_of(const ompi_datatype_t *type)
-{
-    return type->super.ub - type->super.lb;
-}
-
 static gyre_block_t block_of(context_t *context, uint64_t address, size_t count, ompi_datatype_t *type)
 {
     if (count == 0 || type->super.size == 0)
@@ -65,7 +60,7 @@ static gyre_block_t block_of(context_t *context, uint64_t address, size_t count,
         return (gyre_block_t){address, count * context->padded->size, context->padded};
     gyre_block_t block = {.address = address, .bytes = count * type->super.size};
     bool dense = type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS &&
-                 (count == 1 || extent_of(type) == (ptrdiff_t)type->super.size);
+                 (count == 1 || gyre_extent_of(type) == (ptrdiff_t)type->super.size);
     context->displaced |= type->super.true_lb != 0;
     if (dense)
         block.address += (uint64_t)type->super.true_lb;
@@ -80,13 +75,13 @@ static void fill_list(context_t *context, const gyre_side_t *side, gyre_buffer_t
     ptrdiff_t next = 0;
     for (int i = 0; i < buffer->count; i++) {
         size_t count = gyre_count_at(side->counts, i);
-        ompi_datatype_t *type = side->types ? side->types[i] : side->type;
+        ompi_datatype_t *type = gyre_side_type(side, i);
         ptrdiff_t displacement = side->wide_displacements ? side->wide_displacements[i]
                                  : side->displacements    ? gyre_displacement_at(side->displacements, i)
                                                           : next;
         next += (ptrdiff_t)count;
         if (!side->types)
-            displacement *= extent_of(type);
+            displacement *= gyre_extent_of(type);
         buffer->blocks[i] = block_of(context, (uintptr_t)side->buffer + (uint64_t)displacement, count, type);
     }
 }
@@ -98,7 +93,7 @@ static void fill(context_t *context, const gyre_side_t *side, int count, gyre_bu
     if (!side->counts) {
         buffer->count = count;
         buffer->first = block_of(context, (uintptr_t)side->buffer, (size_t)side->count, side->type);
-        buffer->stride = side->count * extent_of(side->type);
+        buffer->stride = side->count * gyre_extent_of(side->type);
     } else if ((buffer->blocks = malloc((size_t)count * sizeof *buffer->blocks))) {
         buffer->count = count;
         fill_list(context, side, buffer);
@@ -198,7 +193,7 @@ bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes)
     *bytes = bytes_of(&arguments->receive);
     /* A pair's padding counts towards its length, so those take the long way. */
     return arguments->collective == GYRE_BARRIER ||
-           (*bytes && extent_of(arguments->receive.type) == (ptrdiff_t)arguments->receive.type->super.size);
+           (*bytes && gyre_extent_of(arguments->receive.type) == (ptrdiff_t)arguments->receive.type->super.size);
 }
 
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)

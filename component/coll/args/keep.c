@@ -39,7 +39,7 @@ static void hold_all(const gyre_kept_t *kept, bool retain)
     for (int slot = 0; slot < 2; slot++) {
         const gyre_side_t *side = slot == GYRE_INPUT ? &arguments->send : &arguments->receive;
         for (int i = 0; i < (side->types ? kept->blocks[slot] : kept->blocks[slot] > 0); i++) {
-            ompi_datatype_t *type = side->types ? side->types[i] : side->type;
+            ompi_datatype_t *type = gyre_side_type(side, i);
             if (type && !ompi_datatype_is_predefined(type))
                 hold(&type->super.super, retain);
         }

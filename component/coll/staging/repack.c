@@ -21,27 +21,12 @@ struct gyre_repack {
     packing_t send, receive;
 };
 
-static size_t count_of(const gyre_side_t *side, int block)
-{
-    return side->counts ? gyre_count_at(side->counts, block) : (size_t)side->count;
-}
-
-static ompi_datatype_t *type_of(const gyre_side_t *side, int block)
-{
-    return side->types ? side->types[block] : side->type;
-}
-
-static size_t bytes_of(const gyre_side_t *side, int block)
-{
-    return count_of(side, block) * type_of(side, block)->super.size;
-}
-
 static void *address_of(const gyre_side_t *side, int block)
 {
     ptrdiff_t place = side->wide_displacements ? side->wide_displacements[block]
                       : side->displacements    ? gyre_displacement_at(side->displacements, block)
                                                : (ptrdiff_t)block * side->count;
-    ptrdiff_t unit = side->types ? 1 : side->type->super.ub - side->type->super.lb;
+    ptrdiff_t unit = side->types ? 1 : gyre_extent_of(side->type);
     return (void *)((uintptr_t)side->buffer + (uintptr_t)(place * unit));
 }
 
@@ -49,7 +34,7 @@ static size_t total_of(const packing_t *packing)
 {
     size_t bytes = 0;
     for (int block = 0; block < packing->blocks; block++)
-        bytes += bytes_of(&packing->from, block);
+        bytes += gyre_side_bytes(&packing->from, block);
     return bytes;
 }
 
@@ -64,12 +49,13 @@ static bool place_blocks(packing_t *packing, bool keeps_type)
     const gyre_side_t *from = &packing->from;
     size_t next = 0;
     for (int block = 0; block < packing->blocks; block++) {
-        size_t bytes = bytes_of(from, block), beyond = from->types && next > INT_MAX ? next : 0;
+        size_t bytes = gyre_side_bytes(from, block), beyond = from->types && next > INT_MAX ? next : 0;
         packing->wide_places[block] = packing->places[block] = bytes ? (int)(next - beyond) : 0;
-        next += from->types || bytes == 0 ? bytes : count_of(from, block);
+        next += from->types || bytes == 0 ? bytes : gyre_side_count(from, block);
         if (keeps_type || (block && !from->types))
             continue;
-        if (!(packing->types[block] = gyre_datatype_of_bytes(type_of(from, block)->super.size, (ptrdiff_t)beyond)))
+        if (!(packing->types[block] =
+                  gyre_datatype_of_bytes(gyre_side_type(from, block)->super.size, (ptrdiff_t)beyond)))
             return false;
         packing->type_count++;
     }
@@ -81,7 +67,7 @@ static bool lay_out(packing_t *packing, void *lent, bool plain, gyre_side_t *sid
     const gyre_side_t *from = &packing->from;
     if (packing->blocks == 0 || (plain && !lent))
         return true;
-    bool keeps_type = plain && from->type->super.ub - from->type->super.lb == (ptrdiff_t)from->type->super.size;
+    bool keeps_type = plain && gyre_extent_of(from->type) == (ptrdiff_t)from->type->super.size;
     packing->lent = lent != NULL;
     packing->packed = lent ? lent : malloc(total_of(packing) + 1);
     packing->places = calloc((size_t)packing->blocks, sizeof *packing->places);
@@ -124,7 +110,7 @@ static bool displacements_fit(const packing_t *packing)
 {
     size_t elements = 0;
     for (int block = 0; packing->from.counts && !packing->from.types && block + 1 < packing->blocks; block++)
-        elements += count_of(&packing->from, block);
+        elements += gyre_side_count(&packing->from, block);
     return elements <= INT_MAX;
 }
 
@@ -159,9 +145,9 @@ static void convert_block(const gyre_side_t *side, int block, struct iovec packe
 {
     opal_convertor_t convertor;
     OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    (packs ? opal_convertor_copy_and_prepare_for_send
-           : opal_convertor_copy_and_prepare_for_recv)(ompi_mpi_local_convertor, &type_of(side, block)->super,
-                                                       count_of(side, block), address_of(side, block), 0, &convertor);
+    (packs ? opal_convertor_copy_and_prepare_for_send : opal_convertor_copy_and_prepare_for_recv)(
+        ompi_mpi_local_convertor, &gyre_side_type(side, block)->super, gyre_side_count(side, block),
+        address_of(side, block), 0, &convertor);
     (packs ? opal_convertor_pack : opal_convertor_unpack)(&convertor, &packed, &(uint32_t){1},
                                                           &(size_t){packed.iov_len});
     OBJ_DESTRUCT(&convertor);
@@ -171,7 +157,7 @@ static void convert(const packing_t *packing, bool packs)
 {
     char *packed = packing->lent ? NULL : packing->packed;
     for (int block = 0; packed && block < packing->blocks; block++) {
-        size_t bytes = bytes_of(&packing->from, block);
+        size_t bytes = gyre_side_bytes(&packing->from, block);
         if (bytes)
             convert_block(&packing->from, block, (struct iovec){packed, bytes}, packs);
         packed += bytes;

@@ -67,8 +67,7 @@ static void point_at(gyre_side_t *side, const gyre_staging_buffer_t *staging)
 }
 
 /* Which buffers get staging buffers, and which of those are packed. */
-static void choose_stagings(gyre_stage_t *stage, const gyre_call_t *call, const gyre_buffer_t *buffers[2],
-                            bool packs[2])
+static void choose_buffers(gyre_stage_t *stage, const gyre_call_t *call, const gyre_buffer_t *buffers[2], bool packs[2])
 {
     const gyre_arguments_t *arguments = &stage->arguments;
     bool reduces = gyre_traits[arguments->collective].reduces;
@@ -82,7 +81,7 @@ static void choose_stagings(gyre_stage_t *stage, const gyre_call_t *call, const 
     if (gyre_reads_receive_buffer(arguments, call) &&
         !(packs[GYRE_INPUT] && gyre_repack_unfolds(arguments, call->sig.form))) {
         int larger = buffers[GYRE_INPUT]->bytes > buffers[GYRE_OUTPUT]->bytes ? GYRE_INPUT : GYRE_OUTPUT;
-        stage->staging_of[GYRE_INPUT] = GYRE_OUTPUT;
+        stage->host_of[GYRE_INPUT] = GYRE_OUTPUT;
         buffers[GYRE_OUTPUT] = buffers[larger];
         packs[GYRE_OUTPUT] = packs[larger];
         buffers[GYRE_INPUT] = NULL;
@@ -101,13 +100,13 @@ static void choose_stagings(gyre_stage_t *stage, const gyre_call_t *call, const 
 gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *arguments, const gyre_call_t *call,
                               bool lasting)
 {
-    *stage = (gyre_stage_t){.staging_of = {GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
+    *stage = (gyre_stage_t){.host_of = {GYRE_INPUT, GYRE_OUTPUT}, .arguments = *arguments};
     const gyre_buffer_t *buffers[2];
     bool packs[2];
     void *packed[2] = {0};
-    choose_stagings(stage, call, buffers, packs);
+    choose_buffers(stage, call, buffers, packs);
     for (int slot = 0; slot < 2; slot++) {
-        gyre_staging_buffer_t *staging = &stage->stagings[slot];
+        gyre_staging_buffer_t *staging = &stage->host[slot];
         const gyre_buffer_t *buffer = buffers[slot];
         bool pins = !lasting && buffer && buffer->context && (packs[slot] || is_dense(buffer, call->sig.form));
         if (buffer && open_staging(staging, buffer, packs[slot], pins) != GYRE_OK)
@@ -130,8 +129,8 @@ gyre_status_t gyre_stage_open(gyre_stage_t *stage, const gyre_arguments_t *argum
 static char *packed_start(const gyre_stage_t *stage, const gyre_call_t *call, int slot)
 {
     const gyre_traits_t *traits = &gyre_traits[call->sig.collective];
-    char *start = stage->stagings[stage->staging_of[slot]].memory;
-    if (stage->staging_of[slot] != slot && traits->many_outputs && !traits->many_inputs)
+    char *start = stage->host[stage->host_of[slot]].memory;
+    if (stage->host_of[slot] != slot && traits->many_outputs && !traits->many_inputs)
         for (int i = 0; i < ompi_comm_rank(stage->arguments.comm); i++)
             start += gyre_buffer_block(&call->buffer[GYRE_OUTPUT], i).bytes;
     return start;
@@ -153,7 +152,7 @@ static void copy_packed(gyre_copier_t *copier, const gyre_buffer_t *buffer, char
 static gyre_status_t try_to_copy(const gyre_stage_t *stage, const gyre_call_t *call, int slot, bool to_host)
 {
     const gyre_buffer_t *buffer = &call->buffer[slot];
-    const gyre_staging_buffer_t *staging = &stage->stagings[stage->staging_of[slot]];
+    const gyre_staging_buffer_t *staging = &stage->host[stage->host_of[slot]];
     if (!staging->memory || buffer->bytes == 0)
         return GYRE_OK;
     CUcontext context = buffer->context ? buffer->context : call->buffer[1 - slot].context;
@@ -207,7 +206,7 @@ void gyre_stage_close(gyre_stage_t *stage)
     gyre_spread_free(stage->spread);
     stage->repack = NULL;
     stage->spread = NULL;
-    for (gyre_staging_buffer_t *staging = stage->stagings; staging < stage->stagings + 2; staging++) {
+    for (gyre_staging_buffer_t *staging = stage->host; staging < stage->host + 2; staging++) {
         if (staging->slab)
             gyre_pinned_give_back(staging->slab, staging->memory);
         else if (staging->bytes < MAPPED_BYTES)

@@ -11,13 +11,13 @@ typedef struct {
     size_t bytes;
     gyre_slab_t *slab; /* if it is pinned */
     bool packed;
-    int64_t shift; /* from a byte of the program's to its twin, unless packed */
+    int64_t shift; /* from a byte of the program's to its copy, unless packed */
 } gyre_staging_buffer_t;
 
 /* Zeroed, it holds nothing. */
 typedef struct {
-    gyre_staging_buffer_t stagings[2];
-    int staging_of[2];          /* by slot */
+    gyre_staging_buffer_t host[2];
+    int host_of[2];             /* by slot */
     gyre_repack_t *repack;      /* between the staging buffers and the previous module, for some calls */
     gyre_spread_t *spread;      /* for a reduction on packed staging buffers */
     gyre_arguments_t arguments; /* for the previous module */

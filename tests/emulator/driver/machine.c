@@ -2,6 +2,7 @@
 #include "tests/emulator/driver/machine.h"
 
 #include "topo/ids.h"
+#include "topo/model.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -63,9 +64,9 @@ static CUresult read_topology(gyre_emu_machine_t *machine, const char *file)
         gyre_emu_say("GYRE_EMULATOR_TOPOLOGY=%s: cannot use this file", file);
         return CUDA_ERROR_INVALID_VALUE;
     }
-    machine->gpu_count = gyre_machine_gpu_count(model);
+    machine->gpu_count = model->gpu_count;
     for (int gpu = 0; gpu < machine->gpu_count; gpu++) {
-        describe(&machine->gpus[gpu], gyre_machine_gpu_id(model, gpu), machine->host);
+        describe(&machine->gpus[gpu], &model->gpu[gpu].id, machine->host);
         for (int peer = 0; peer < machine->gpu_count; peer++)
             machine->gpus[gpu].refuses[peer] = peer != gpu && !gyre_machine_can_map(model, gpu, peer);
     }

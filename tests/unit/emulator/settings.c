@@ -144,8 +144,8 @@ static void expect_function(const char *name, int version, uint64_t flags, const
 
 static void exports_every_function(void)
 {
-#define EXPECT(name, symbol, parameters) expect_function(#name, 11030, 0, #symbol);
-    GYRE_CUDA_FUNCTIONS(EXPECT)
+#define EXPECT(name, suffix, parameters) expect_function(#name, 11030, 0, #name #suffix);
+    GYRE_EMULATED_FUNCTIONS(EXPECT)
 #undef EXPECT
     expect_function("cuCtxCreate", 13000, 0, "cuCtxCreate_v4");
     expect_function("cuMemcpyDtoH", 12000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, "cuMemcpyDtoH_v2_ptds");

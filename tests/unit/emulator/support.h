@@ -16,8 +16,8 @@
 #include <cmocka.h>
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define DECLARE(name, symbol, parameters) CUresult name parameters;
-GYRE_CUDA_FUNCTIONS(DECLARE)
+#define DECLARE(name, suffix, parameters) CUresult name parameters;
+GYRE_EMULATED_FUNCTIONS(DECLARE)
 #undef DECLARE
 
 #define OK(call) assert_int_equal(call, CUDA_SUCCESS)

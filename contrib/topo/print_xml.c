@@ -1,12 +1,24 @@
 /* Write a machine in NCCL's topology format, with gyre's additions. */
+#include "contrib/topo/print_xml.h"
+
 #include "topo/ids.h"
-#include "topo/model.h"
 #include "topo/rates.h"
 
 enum { INDENT = 2 };
 
 #define CLASS_GPU "0x030200"
 #define NOWHERE "ffff:ff:ff.0"
+
+bool gyre_model_is_used(const gyre_machine_t *machine, int part)
+{
+    for (int i = 0; i < machine->gpu_count + machine->nic_count; i++) {
+        int at = i < machine->gpu_count ? machine->gpu[i].part : machine->nic[i - machine->gpu_count].part;
+        for (; at != GYRE_NONE; at = machine->part[at].parent)
+            if (at == part)
+                return true;
+    }
+    return false;
+}
 
 static void write_links(FILE *stream, int indent, const char *target, int count, const char *class)
 {

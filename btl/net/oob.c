@@ -1,5 +1,5 @@
-/* Requests whose memory comes from malloc. Only a failed call drops requests, so little memory is ever kept. */
-#include "btl/net/dropped.h"
+/* Drop OOB requests and free their buffers. Only a failed call drops requests, so little memory is ever kept. */
+#include "btl/net/oob.h"
 
 #include <stdlib.h>
 
