@@ -80,12 +80,12 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     gyre_module_t *module = (gyre_module_t *)base;
     if (!module->disabled && comm == module->mpi.comm) {
         module->disabled = true;
+        gyre_previous_disable(module);
         OBJ_RETAIN(base);
         if (gyre_worker_is_held()) /* the OOB has let go of the communicator's last reference */
             gyre_worker_defer(close_engine, module);
         else
             close_engine(module);
-        gyre_previous_disable(module);
     }
     return OMPI_SUCCESS;
 }

@@ -25,15 +25,17 @@ static gyre_summary_t summary, received;
 static ompi_hook_base_component_t hook;
 static bool armed;
 
-static const mca_base_component_t key = {.mca_type_name = "coll", .mca_component_name = "gyre_summary", MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE)};
+static const mca_base_component_t key = {.mca_type_name = "coll",
+                                         .mca_component_name = "gyre_summary",
+                                         MCA_BASE_MAKE_VERSION(component, GYRE_MAJOR, GYRE_MINOR, GYRE_RELEASE)};
 
 static bool takes_part(int rank)
 {
     void *theirs = NULL;
     size_t bytes = 0;
     opal_process_name_t name = ompi_group_get_proc_name(MPI_COMM_WORLD->c_local_group, rank);
-    bool alike = gyre_ompi_fetch(&key, name, false, &theirs, &bytes) == OPAL_SUCCESS && theirs && bytes == sizeof layout &&
-                 memcmp(theirs, layout, bytes) == 0;
+    bool alike = gyre_ompi_fetch(&key, name, false, &theirs, &bytes) == OPAL_SUCCESS && theirs &&
+                 bytes == sizeof layout && memcmp(theirs, layout, bytes) == 0;
     free(theirs);
     return alike;
 }
