@@ -2,6 +2,7 @@
 #include "kernels/device.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -126,12 +127,9 @@ gyre_device_t *gyre_device_find(CUcontext context, const gyre_memory_t *memory)
     gyre_device_t *device = look_up(context, memory);
     if (device || !context)
         return device;
-    pthread_mutex_lock(&making);
+    GYRE_LOCK(&making);
     device = look_up(context, memory);
-    if (!device)
-        device = make(context);
-    pthread_mutex_unlock(&making);
-    return device;
+    return device ? device : make(context);
 }
 
 /* Asking for a function's occupancy loads it now. Left to the first launch, that would synchronise the context while a
@@ -192,8 +190,11 @@ void gyre_device_make_copy_stream(gyre_device_t *device)
         gyre_cuda.cuStreamDestroy(stream);
 }
 
-static gyre_status_t arm(gyre_device_t *device)
+gyre_status_t gyre_device_arm(gyre_device_t *device)
 {
+    if (atomic_load_explicit(&device->armed, memory_order_acquire))
+        return GYRE_OK;
+    GYRE_LOCK(&device->lock);
     if (device->armed || device->unarmable)
         return device->armed ? GYRE_OK : GYRE_ERR_UNSUPPORTED;
     gyre_visit_t visit;
@@ -215,16 +216,6 @@ static gyre_status_t arm(gyre_device_t *device)
     gyre_device_make_copy_stream(device);
     gyre_context_leave(&visit);
     device->armed = status == GYRE_OK;
-    return status;
-}
-
-gyre_status_t gyre_device_arm(gyre_device_t *device)
-{
-    if (atomic_load_explicit(&device->armed, memory_order_acquire))
-        return GYRE_OK;
-    pthread_mutex_lock(&device->lock);
-    gyre_status_t status = arm(device);
-    pthread_mutex_unlock(&device->lock);
     return status;
 }
 

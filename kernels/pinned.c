@@ -1,6 +1,7 @@
 /* A cache of pinned memory. Pinning costs about a millisecond a megabyte and unpinning waits for running kernels, so
  * slabs are kept, in sizes that are powers of two. A slab in use is cut into pieces of one size: many small ones, or
  * one large. Taking and giving back walk no list of slabs. */
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "kernels/copy.h"
@@ -92,7 +93,7 @@ void *gyre_pinned_take(gyre_device_t *device, size_t bytes, gyre_slab_t **from)
         return NULL;
     int order = ORDERS - __builtin_clzll(gyre_max(bytes, 1 << PIECE_ORDER) - 1);
     void *memory = NULL;
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     pool_t *pool = pool_of(device);
     gyre_slab_t *slab = *from = pool ? find_room(pool, order) : NULL;
     if (slab) {
@@ -103,13 +104,12 @@ void *gyre_pinned_take(gyre_device_t *device, size_t bytes, gyre_slab_t **from)
         if (!is_full(slab))
             LIST_INSERT_HEAD(&pool->open[order], slab, link);
     }
-    pthread_mutex_unlock(&lock);
     return memory;
 }
 
 void gyre_pinned_give_back(gyre_slab_t *slab, void *memory)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     if (!is_full(slab))
         LIST_REMOVE(slab, link);
     if (--slab->taken) {
@@ -119,7 +119,6 @@ void gyre_pinned_give_back(gyre_slab_t *slab, void *memory)
         slab->returned = 0;
         LIST_INSERT_HEAD(&slab->pool->idle[slab->order], slab, link);
     }
-    pthread_mutex_unlock(&lock);
 }
 
 /* Takes an idle slab out of its pool. Pools go once they are empty, since their devices do not last for ever. */

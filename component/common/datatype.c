@@ -1,6 +1,7 @@
 /* Keep a layout with each datatype, and work out its parts when they are first wanted. */
 #include "component/common/datatype.h"
 
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "component/common/typemap.h"
 
@@ -41,9 +42,8 @@ static bool list_runs(const gyre_layout_t *layout)
 {
     record_t *record = (record_t *)layout;
     if (!record->has_runs) {
-        pthread_mutex_lock(&lock);
+        GYRE_LOCK(&lock);
         record->has_runs = record->has_runs || gyre_typemap_runs(record->type, &record->layout);
-        pthread_mutex_unlock(&lock);
     }
     return record->has_runs;
 }
@@ -52,9 +52,8 @@ static const gyre_windows_t *find_windows(const gyre_layout_t *layout)
 {
     record_t *record = (record_t *)layout;
     if (!record->has_windows) {
-        pthread_mutex_lock(&lock);
+        GYRE_LOCK(&lock);
         record->has_windows = record->has_windows || gyre_typemap_windows(record->type, &record->windows);
-        pthread_mutex_unlock(&lock);
     }
     return record->has_windows ? &record->windows : NULL;
 }
@@ -105,9 +104,8 @@ static record_t *find(ompi_datatype_t *type)
 
 const gyre_layout_t *gyre_layout_of(ompi_datatype_t *type)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     const record_t *record = find(type);
-    pthread_mutex_unlock(&lock);
     return record ? &record->layout : NULL;
 }
 

@@ -3,10 +3,10 @@
  * records, and a difference ends the job. */
 #include "component/common/modex.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 enum { SMALL_COMMUNICATOR = 64, REMEMBERED = 256, DIFFERENCE_BYTES = 88, TRIES = 5, PAUSE_MICROSECONDS = 50000 };
@@ -157,10 +157,9 @@ static int meet(gyre_mpi_comm_t *mpi)
 bool gyre_modex_matches(gyre_mpi_comm_t *mpi)
 {
     if (mpi->ranks == GYRE_RANKS_NOT_MET) {
-        pthread_mutex_lock(&lock);
+        GYRE_LOCK(&lock);
         if (mpi->ranks == GYRE_RANKS_NOT_MET)
             mpi->ranks = meet(mpi);
-        pthread_mutex_unlock(&lock);
     }
     return mpi->ranks == GYRE_RANKS_ALIKE;
 }
@@ -169,9 +168,8 @@ bool gyre_modex_matches(gyre_mpi_comm_t *mpi)
 bool gyre_modex_will_match(ompi_communicator_t *comm)
 {
     bool alike = !OMPI_COMM_IS_INTER(comm);
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     for (int rank = 0; alike && ompi_comm_size(comm) <= SMALL_COMMUNICATOR && rank < ompi_comm_size(comm); rank++)
         alike = !difference_of(comm, rank);
-    pthread_mutex_unlock(&lock);
     return alike;
 }

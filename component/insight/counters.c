@@ -1,7 +1,7 @@
 /* Count calls by collective, way and size. */
 #include "component/insight/counters.h"
 
-#include <pthread.h>
+#include "base/lock.h"
 
 const char *const gyre_path_names[GYRE_PATHS] = {"native", "staged", "passed"};
 
@@ -73,49 +73,40 @@ void gyre_counters_count(const gyre_event_t *event)
     const gyre_call_t *call = event->call;
     size_t size = size_of(event);
     gyre_sums_t sums = {1, event->bytes, event->ended - event->began, (double)size * bus_factor(event)};
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     gyre_sums_add(&own.sums[call->sig.collective][way_of(event)][size_class_of(size)], &sums);
     own.waited_ns += call->waited_ns;
     if (gyre_event_fell_back(event))
         add_fallbacks(&own.fallbacks[call->reason][call->sig.collective], &(gyre_fallbacks_t){1, culprit_of(event)});
     if (event->path == GYRE_PATH_NATIVE && call->detour)
         add_fallbacks(&own.detours[call->detour][call->sig.collective], &(gyre_fallbacks_t){1, 0});
-    pthread_mutex_unlock(&lock);
 }
 
 gyre_sums_t gyre_counters_sums(gyre_collective_t collective, int way)
 {
     gyre_sums_t sums = {0};
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     for (int size_class = 0; size_class < GYRE_SIZE_CLASSES; size_class++)
         gyre_sums_add(&sums, &own.sums[collective][way][size_class]);
-    pthread_mutex_unlock(&lock);
     return sums;
-}
-
-static uint64_t read_locked(const uint64_t *counter)
-{
-    pthread_mutex_lock(&lock);
-    uint64_t value = *counter;
-    pthread_mutex_unlock(&lock);
-    return value;
 }
 
 uint64_t gyre_counters_fallbacks(gyre_reason_t reason, gyre_collective_t collective)
 {
-    return read_locked(&own.fallbacks[reason][collective].calls);
+    GYRE_LOCK(&lock);
+    return own.fallbacks[reason][collective].calls;
 }
 
 uint64_t gyre_counters_waited_ns(void)
 {
-    return read_locked(&own.waited_ns);
+    GYRE_LOCK(&lock);
+    return own.waited_ns;
 }
 
 void gyre_counters_copy(gyre_counters_t *copy)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     *copy = own;
-    pthread_mutex_unlock(&lock);
 }
 
 void gyre_counters_merge(gyre_counters_t *counters, const gyre_counters_t *other)

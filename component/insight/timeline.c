@@ -6,6 +6,7 @@
 #include "component/insight/formats.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -13,7 +14,6 @@
 #include "component/insight/output.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -140,7 +140,7 @@ static void put_event(const gyre_event_t *event)
 
 void gyre_timeline_add(const gyre_event_t *event)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     if (descriptor >= 0 && written >= LONGEST_MIB * GYRE_MIB) {
         gyre_warn("the timeline has reached %d MiB, and ends here", LONGEST_MIB);
         gyre_timeline_close();
@@ -152,5 +152,4 @@ void gyre_timeline_add(const gyre_event_t *event)
             flush();
         }
     }
-    pthread_mutex_unlock(&lock);
 }

@@ -2,9 +2,8 @@
 #include "component/insight/waits.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/numbers.h"
-
-#include <pthread.h>
 
 enum { OWN_ACCOUNTS = 256 };
 
@@ -24,13 +23,12 @@ static own_account_t *find_account(gyre_oob_t *oob)
         uint64_t process = oob->process(oob, rank), hash = gyre_hash(GYRE_HASH_SEED, &process, sizeof process);
         key += gyre_hash(hash, &hash, sizeof hash); /* sums of single hashes of neighbouring numbers collide */
     }
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     size_t index = 0;
     while (index < own_count && own[index].key != key)
         index++;
     if (index == own_count && own_count < OWN_ACCOUNTS)
         own[own_count++].key = key;
-    pthread_mutex_unlock(&lock);
     return &own[index];
 }
 
@@ -57,11 +55,10 @@ void gyre_waits_count(const gyre_event_t *event)
 
 void gyre_waits_copy(gyre_waits_t *copy, int world_rank)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     copy->count = own_count;
     for (size_t i = 0; i < own_count; i++)
         copy->accounts[i] = (gyre_account_t){own[i].key, (double)own[i].ns, own[i].ns, world_rank, 1};
-    pthread_mutex_unlock(&lock);
 }
 
 static int by_key(const void *a, const void *b)
