@@ -13,7 +13,7 @@ BUILT_SOURCES =
 CLEANFILES =
 TESTS =
 EXTRA_DIST = CHANGELOG.md LICENSE autogen.sh docs
-EXTRA_DIST += $(shell find $(addprefix $(srcdir)/,topo kernels btl/net coll/algorithms component) -name '*.h')
+EXTRA_DIST += $(shell find $(addprefix $(srcdir)/,topo kernels btl/net coll p2p component) -name '*.h')
 
 include base/Makefile.inc
 
@@ -28,6 +28,8 @@ include btl/net/Makefile.inc
 include coll/algorithms/Makefile.inc
 
 include coll/Makefile.inc
+
+include p2p/Makefile.inc
 
 include component/Makefile.inc
 

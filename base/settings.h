@@ -14,6 +14,7 @@ enum { GYRE_MAP_SMALL_AUTO, GYRE_MAP_SMALL_NEVER, GYRE_MAP_SMALL_ALWAYS };
 typedef struct {
     int priority;
     bool native;
+    bool messages;
     bool share_launch;
     bool stream_order;
     bool copy_engines;

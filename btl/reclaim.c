@@ -13,6 +13,7 @@
 #include "kernels/activity.h"
 #include "kernels/copy.h"
 #include "kernels/hooks.h"
+#include "kernels/memcpy.h"
 
 #include <unistd.h>
 
@@ -72,8 +73,10 @@ static void make_way(void)
 
 void gyre_reclaim_start(void)
 {
-    static const gyre_hooks_t hooks = {.will_free = gyre_exports_withdraw_at,
+    static const gyre_hooks_t hooks = {.has_allocated = gyre_device_prepare_for_copies,
+                                       .will_free = gyre_exports_withdraw_at,
                                        .has_waited = gyre_reclaim_attend,
+                                       .has_copied = gyre_memcpy_note,
                                        .will_ask_for_free_memory = recall_from_idle_peers,
                                        .is_out_of_memory = recall_from_all_peers,
                                        .is_already_mapped = make_way};

@@ -14,6 +14,7 @@
 #include "component/common/repairs.h"
 #include "component/insight/record.h"
 #include "component/parameters.h"
+#include "component/pml/layer.h"
 
 #include <sys/stat.h>
 
@@ -46,7 +47,7 @@ static int open_component(void)
         .node = node_key(), .node_ranks = (int)opal_process_info.num_local_peers + 1, .hwloc_topology = hwloc_topology};
     gyre_selection_rule = gyre_rules_apply;
     gyre_core_open();
-    gyre_modex_publish(&mca_coll_gyre_component.collm_version, gyre_parameters_fingerprint());
+    gyre_modex_publish(&mca_coll_gyre_component.collm_version, gyre_parameters_fingerprint(), gyre_layer_open());
     gyre_record_open((int)OPAL_PROC_MY_NAME.vpid);
     return OMPI_SUCCESS;
 }
@@ -55,6 +56,7 @@ static int close_component(void)
 {
     if (!in_a_job)
         return OMPI_SUCCESS;
+    gyre_layer_close();
     gyre_requests_stop();
     gyre_overtaking_allow();
     gyre_progress_stop();
@@ -99,6 +101,7 @@ static int init_query(bool progress_threads, bool mpi_threads)
     gyre_arithmetic_repair();
     gyre_tags_divide();
     gyre_overtaking_forbid();
+    gyre_layer_install();
     return OMPI_SUCCESS;
 }
 

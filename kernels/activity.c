@@ -106,3 +106,15 @@ CUstream gyre_device_copy_stream(gyre_device_t *device)
         gyre_device_make_copy_stream(device);
     return device->copy_stream ? device->copy_stream : CU_STREAM_LEGACY;
 }
+
+void gyre_device_prepare_for_copies(void)
+{
+    enum { TRIES = 4 };
+    gyre_device_t *device = gyre_device_find(gyre_pointer_current_context(), NULL);
+    gyre_visit_t visit;
+    if (device && !device->copy_stream && device->stream_tries++ < TRIES && gyre_device_is_idle(device) &&
+        gyre_context_enter(device->context, &visit) == GYRE_OK) {
+        gyre_device_make_copy_stream(device);
+        gyre_context_leave(&visit);
+    }
+}

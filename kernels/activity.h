@@ -21,3 +21,6 @@ void gyre_devices_arm_postponed(void);
 
 /* A stream for copies that wait for no kernel. The context is current. */
 CUstream gyre_device_copy_stream(gyre_device_t *device);
+
+/* Make that stream early, in the current context: by the first message, the program's kernels may never stop. */
+void gyre_device_prepare_for_copies(void);

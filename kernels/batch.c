@@ -222,6 +222,27 @@ void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t 
     pack->piece[pack->count++] = piece;
 }
 
+static uint64_t bits_of(const gyre_strides_t *strides)
+{
+    uint64_t bits = strides->address | strides->first;
+    for (int i = 0; i < GYRE_STRIDE_LEVELS; i++)
+        bits |= strides->level[i].size | (uint64_t)strides->level[i].stride;
+    return bits;
+}
+
+void gyre_batch_strided(gyre_batch_t *batch, gyre_long_strided_t *copies)
+{
+    work_t work = {0};
+    gyre_strided_copy_t *end = copies->copy + copies->count;
+    for (gyre_strided_copy_t *next = copies->copy; next < end; next++) {
+        uint64_t bits = bits_of(&next->from) | bits_of(&next->to) | next->bytes | VECTOR_BYTES;
+        next->grain = bits % sizeof(uint32_t) ? 1 : bits & -bits;
+        add_job(&work, next->bytes, next->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
+    }
+    launch(batch, GYRE_KERNEL_STRIDED + (copies->count > GYRE_SHORT_STRIDED), size_grid(batch, work), &copies->finish,
+           end);
+}
+
 void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table)
 {
     copy(batch, table, (uintptr_t)layout->runs, gyre_layout_table_bytes(layout));

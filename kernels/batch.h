@@ -29,6 +29,9 @@ void gyre_batch_init(gyre_batch_t *batch, gyre_device_t *device, gyre_reduction_
 void gyre_batch_move(gyre_batch_t *batch, size_t bytes, int sources, int targets, const uint64_t *addresses);
 void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table, bool unpack, gyre_piece_t piece);
 
+/* At most GYRE_LONG_STRIDED, which are launched at once. Their grains are filled in here. */
+void gyre_batch_strided(gyre_batch_t *batch, gyre_long_strided_t *copies);
+
 /* Copy a layout's runs to device memory, for later packing. */
 void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table);
 

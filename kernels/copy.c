@@ -67,13 +67,13 @@ static void copy_rows(void *context, const gyre_rows_t *found)
 
 void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout)
 {
-    gyre_copier_add_packed(copier, address, bytes, layout, NULL);
+    gyre_copier_add_packed(copier, address, 0, bytes, layout, NULL);
 }
 
-void gyre_copier_add_packed(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout,
-                            void *packed)
+void gyre_copier_add_packed(gyre_copier_t *copier, uint64_t address, size_t first, size_t bytes,
+                            const gyre_layout_t *layout, void *packed)
 {
-    gyre_layout_walk(layout, address, bytes, copy_rows, &(request_t){copier, packed});
+    gyre_layout_walk_range(layout, address, first, bytes, copy_rows, &(request_t){copier, packed});
 }
 
 gyre_status_t gyre_copier_finish(gyre_copier_t *copier)

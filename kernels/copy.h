@@ -21,9 +21,9 @@ gyre_status_t gyre_copier_start(gyre_copier_t *copier, CUcontext context, bool t
 /* `bytes` packed bytes of the elements at `address`. A NULL layout is contiguous. Gaps are not touched. */
 void gyre_copier_add(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout);
 
-/* The same, but the host has the bytes side by side at `packed`. */
-void gyre_copier_add_packed(gyre_copier_t *copier, uint64_t address, size_t bytes, const gyre_layout_t *layout,
-                            void *packed);
+/* The same, from packed byte `first` on, and the host has them side by side at `packed`. */
+void gyre_copier_add_packed(gyre_copier_t *copier, uint64_t address, size_t first, size_t bytes,
+                            const gyre_layout_t *layout, void *packed);
 
 /* Waits for the copies, and for no other work. */
 gyre_status_t gyre_copier_finish(gyre_copier_t *copier);

@@ -50,6 +50,9 @@ static void release(gyre_device_t *device)
         gyre_cuda.cuModuleUnload(device->module);
     if (device->flags)
         gyre_cuda.cuMemFreeHost(device->flags);
+    for (int i = 0; i < GYRE_COPY_EVENTS; i++)
+        if (device->copied[i])
+            gyre_cuda.cuEventDestroy(device->copied[i]);
     if (device->all_work)
         gyre_cuda.cuEventDestroy(device->all_work);
     if (device->copy_stream)
@@ -91,6 +94,7 @@ static gyre_device_t *make(CUcontext context)
     }
     device->context = context;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->memcpy_lock, NULL);
     pthread_mutex_init(&device->launch_lock, NULL);
     if (gyre_cuda_check(fill(device), GYRE_LOG_PATHS, "making gyre's flags") == GYRE_OK) {
         gyre_log(GYRE_LOG_SETUP, "using GPU %s, %s MPS", device->bus_id, device->mps ? "with" : "without");

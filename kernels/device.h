@@ -23,6 +23,7 @@
     GYRE_KERNEL_TWINS(X, SHIFTED_FEW, "gyre_shifted_few") \
     GYRE_KERNEL_TWINS(X, SHIFTED_MANY, "gyre_shifted_many") \
     GYRE_KERNEL_TWINS(X, MOVE, "gyre_move") \
+    GYRE_KERNEL_TWINS(X, STRIDED, "gyre_strided") \
     X(PACK, "gyre_pack") \
     X(TRAILER, "gyre_trailer") \
     GYRE_KERNEL_TWINS(X, FUSED, "gyre_fused") \
@@ -50,6 +51,8 @@ typedef struct {
     _Alignas(128) uint64_t inboxes[GYRE_INBOXES][GYRE_INBOX_WORDS]; /* copies, for the host to read */
 } gyre_device_flags_t;
 
+enum { GYRE_COPY_EVENTS = 31 };
+
 typedef TAILQ_HEAD(gyre_graphs, gyre_graph) gyre_graphs_t;
 
 typedef struct gyre_device {
@@ -63,6 +66,7 @@ typedef struct gyre_device {
     int multiprocessors;
     bool mps;
     CUstream _Atomic copy_stream; /* for staging, once it is made */
+    _Atomic uint64_t stream_tries;
     gyre_device_flags_t *flags;
     uint64_t flags_address; /* as kernels see them */
     uint64_t flags_id;
@@ -72,6 +76,10 @@ typedef struct gyre_device {
     bool was_busy;
     int refills;
     atomic_bool awaits_arming;
+
+    pthread_mutex_t memcpy_lock; /* these are memcpy.c's */
+    CUevent copied[GYRE_COPY_EVENTS];
+    atomic_uint copying; /* a bit for each of those that may be incomplete */
 
     atomic_bool armed, unarmable;
     CUstream stream; /* kernels, in the order of their sequence numbers */

@@ -29,6 +29,15 @@
     X(cuStreamBeginCapture_v2, begin_capture) X(cuStreamBeginCapture_v2_ptsz, begin_capture) \
     X(cuStreamBeginCaptureToGraph, begin_capture) X(cuStreamBeginCaptureToGraph_ptsz, begin_capture) \
     X(cuStreamEndCapture, end_capture) X(cuStreamEndCapture_ptsz, end_capture)
+
+/* Copies and memsets that return before they have written, in the legacy and in the per-thread default stream. */
+#define COPY_HOOK(X, symbol) X(symbol, copy) X(symbol##_ptds, copy_per_thread)
+#define COPY_HOOKS(X) \
+    COPY_HOOK(X, cuMemcpy) COPY_HOOK(X, cuMemcpyHtoD_v2) COPY_HOOK(X, cuMemcpyDtoD_v2) COPY_HOOK(X, cuMemcpyAtoD_v2) \
+    COPY_HOOK(X, cuMemcpyPeer) COPY_HOOK(X, cuMemcpy2D_v2) COPY_HOOK(X, cuMemcpy2DUnaligned_v2) \
+    COPY_HOOK(X, cuMemcpy3D_v2) COPY_HOOK(X, cuMemcpy3DPeer) \
+    COPY_HOOK(X, cuMemsetD8_v2) COPY_HOOK(X, cuMemsetD16_v2) COPY_HOOK(X, cuMemsetD32_v2) \
+    COPY_HOOK(X, cuMemsetD2D8_v2) COPY_HOOK(X, cuMemsetD2D16_v2) COPY_HOOK(X, cuMemsetD2D32_v2)
 /* clang-format on */
 
 /* All of those take at most six integers, which travel in registers. */
@@ -59,6 +68,8 @@ static int captures;
 static CUresult allocate(function_t *driver, PARAMETERS)
 {
     CUresult result = driver(ARGUMENTS);
+    if (result == CUDA_SUCCESS)
+        TELL(has_allocated());
     if (result != CUDA_ERROR_OUT_OF_MEMORY || gyre_hooks_bypass)
         return result;
     TELL(is_out_of_memory());
@@ -97,6 +108,17 @@ static CUresult free_now(function_t *driver, PARAMETERS)
     return wait_for_all(driver, ARGUMENTS);
 }
 
+static CUresult copy_in(bool per_thread, function_t *driver, PARAMETERS)
+{
+    CUresult result = driver(ARGUMENTS);
+    if (result == CUDA_SUCCESS)
+        TELL(has_copied(per_thread));
+    return result;
+}
+
+#define copy(...) copy_in(false, __VA_ARGS__)
+#define copy_per_thread(...) copy_in(true, __VA_ARGS__)
+
 static void count_captures(int change)
 {
     pthread_mutex_lock(&capture_lock);
@@ -129,6 +151,7 @@ static CUresult end_capture(function_t *driver, PARAMETERS)
         return handler(driver_##symbol, ARGUMENTS);                                                                    \
     }
 HOOKS(DEFINE)
+COPY_HOOKS(DEFINE)
 
 static CUresult (*_Atomic driver_open)(CUdeviceptr *, CUipcMemHandle, unsigned);
 
@@ -195,7 +218,8 @@ static void fill_table(void)
     struct {
         const char *symbol;
         void *hook, *_Atomic *driver, *_Atomic *slot;
-    } rows[] = {HOOKS(ROW){"cuIpcOpenMemHandle_v2", (void *)hook_open, (void *_Atomic *)&driver_open, NULL}};
+    } rows[] = {HOOKS(ROW)
+                    COPY_HOOKS(ROW){"cuIpcOpenMemHandle_v2", (void *)hook_open, (void *_Atomic *)&driver_open, NULL}};
     const size_t count = sizeof rows / sizeof *rows;
     for (size_t i = 0; i < count; i++) {
         const unsigned char *entry = gyre_driver_symbol(rows[i].symbol);

@@ -7,8 +7,10 @@
 /* Each runs on the thread that called the driver, which holds none of the driver's locks but may hold any of Open MPI's
  * or UCX's. */
 typedef struct {
+    void (*has_allocated)(void);
     void (*will_free)(uint64_t address);
     void (*has_waited)(bool for_everything); /* for a stream or an event, or for the whole context */
+    void (*has_copied)(bool per_thread);     /* in that default stream, by cudaMemcpy or cudaMemset */
     void (*will_ask_for_free_memory)(void);
     void (*is_out_of_memory)(void);  /* the allocation is then tried once more */
     void (*is_already_mapped)(void); /* likewise cuIpcOpenMemHandle */

@@ -1,6 +1,8 @@
 /* Walk over the pieces of a layout on the host. */
 #include "kernels/layout.h"
 
+#include "base/numbers.h"
+
 #include <string.h>
 
 typedef struct {
@@ -42,6 +44,69 @@ void gyre_layout_walk(const gyre_layout_t *layout, uint64_t address, size_t byte
 }
 
 typedef struct {
+    uint64_t first, end;
+    gyre_rows_visitor_t *visit;
+    void *context;
+} range_t;
+
+/* Whole rows go on together, and one that the range cuts goes by itself. */
+static void clip_rows(void *context, const gyre_rows_t *rows)
+{
+    const range_t *range = context;
+    uint64_t pitch = rows->count > 1 ? (uint64_t)rows->packed_pitch : rows->width;
+    for (size_t row = range->first > rows->packed ? (range->first - rows->packed) / pitch : 0; row < rows->count;) {
+        uint64_t start = rows->packed + row * pitch;
+        uint64_t low = gyre_max(start, range->first), high = gyre_min(start + rows->width, range->end);
+        if (start >= range->end)
+            return;
+        gyre_rows_t part = *rows;
+        part.address += row * (uint64_t)rows->pitch + (low - start);
+        part.packed = low - range->first;
+        part.width = high - low;
+        part.count = part.width == rows->width ? gyre_min(rows->count - row, (range->end - high) / pitch + 1) : 1;
+        if (low < high)
+            range->visit(range->context, &part);
+        row += part.count;
+    }
+}
+
+void gyre_layout_walk_range(const gyre_layout_t *layout, uint64_t address, size_t first, size_t bytes,
+                            gyre_rows_visitor_t *visit, void *context)
+{
+    if (!layout) {
+        gyre_layout_walk(NULL, address + first, bytes, visit, context);
+        return;
+    }
+    range_t range = {first % layout->size, first % layout->size + bytes, visit, context};
+    gyre_layout_walk(layout, address + first / layout->size * (uint64_t)layout->extent,
+                     gyre_divide_up(range.end, layout->size) * layout->size, clip_rows, &range);
+}
+
+bool gyre_layout_strides(const gyre_layout_t *layout, uint64_t address, size_t bytes, gyre_strides_t *strides)
+{
+    *strides = (gyre_strides_t){.address = address};
+    if (!layout)
+        return true;
+    gyre_run_t elements = {.stride = layout->extent, .bytes = layout->size, .count = 1 + (bytes > layout->size)};
+    const gyre_run_t *run = &elements, *within = layout->runs;
+    int levels = 0;
+    for (size_t children = layout->run_count; children <= 1; children = run->children) {
+        strides->address += (uint64_t)run->offset;
+        if (run->count > 1 && levels == GYRE_STRIDE_LEVELS)
+            return false;
+        if (run->count > 1) {
+            strides->level[levels].size = run->bytes;
+            strides->level[levels++].stride = run->stride;
+        }
+        if (children == 0)
+            return true;
+        run = within;
+        within = layout->runs + layout->run_count + run->child;
+    }
+    return false;
+}
+
+typedef struct {
     char *packed;
     bool packs;
 } conversion_t;
@@ -56,7 +121,8 @@ static void convert_rows(void *context, const gyre_rows_t *rows)
     }
 }
 
-void gyre_layout_convert(const gyre_layout_t *layout, uint64_t address, size_t bytes, void *packed, bool packs)
+void gyre_layout_convert(const gyre_layout_t *layout, uint64_t address, size_t first, size_t bytes, void *packed,
+                         bool packs)
 {
-    gyre_layout_walk(layout, address, bytes, convert_rows, &(conversion_t){packed, packs});
+    gyre_layout_walk_range(layout, address, first, bytes, convert_rows, &(conversion_t){packed, packs});
 }

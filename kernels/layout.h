@@ -65,5 +65,13 @@ typedef void gyre_rows_visitor_t(void *context, const gyre_rows_t *rows);
 void gyre_layout_walk(const gyre_layout_t *layout, uint64_t address, size_t bytes, gyre_rows_visitor_t *visit,
                       void *context);
 
+/* The same for any range of the packed form, from which the rows' packed places then count. */
+void gyre_layout_walk_range(const gyre_layout_t *layout, uint64_t address, size_t first, size_t bytes,
+                            gyre_rows_visitor_t *visit, void *context);
+
+/* Of the first `bytes` packed bytes of the elements at `address`. False if they are not that regular. */
+bool gyre_layout_strides(const gyre_layout_t *layout, uint64_t address, size_t bytes, gyre_strides_t *strides);
+
 /* Packs or unpacks, all in host memory. */
-void gyre_layout_convert(const gyre_layout_t *layout, uint64_t address, size_t bytes, void *packed, bool packs);
+void gyre_layout_convert(const gyre_layout_t *layout, uint64_t address, size_t first, size_t bytes, void *packed,
+                         bool packs);

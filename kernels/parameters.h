@@ -96,6 +96,36 @@ typedef struct {
     gyre_piece_t piece[GYRE_PACK_PIECES];
 } gyre_pack_t;
 
+/* Regular memory, such as a face of an array. Each level, outermost first, takes `size` packed bytes in a step of
+ * `stride`; a size of 0 ends them, and what is left is contiguous. A copy starts at packed byte `first`. */
+enum { GYRE_STRIDE_LEVELS = 3, GYRE_SHORT_STRIDED = 7, GYRE_LONG_STRIDED = 28 };
+
+typedef struct {
+    uint64_t address, first;
+    struct {
+        uint64_t size;
+        int64_t stride;
+    } level[GYRE_STRIDE_LEVELS];
+} gyre_strides_t;
+
+typedef struct {
+    gyre_strides_t from, to;
+    uint64_t bytes;
+    uint64_t grain; /* a power of two, at most 16, that divides every address and length */
+} gyre_strided_copy_t;
+
+typedef struct {
+    gyre_finish_t finish;
+    uint64_t count;
+    gyre_strided_copy_t copy[GYRE_SHORT_STRIDED];
+} gyre_short_strided_t;
+
+typedef struct {
+    gyre_finish_t finish;
+    uint64_t count;
+    gyre_strided_copy_t copy[GYRE_LONG_STRIDED];
+} gyre_long_strided_t;
+
 /* A fused program is, for each channel, a list of instructions. Each is followed by the words of its operands: places
  * for a move, and for a signal or wait the address of a row of flags, one for each block of the channel. */
 enum { GYRE_FUSED_MOVE, GYRE_FUSED_SIGNAL, GYRE_FUSED_WAIT };

@@ -42,6 +42,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/datatypes.c \
     tests/mpi/scenario/eager.c \
     tests/mpi/scenario/forcing.c \
+    tests/mpi/scenario/halo.c \
     tests/mpi/scenario/held_thread.c \
     tests/mpi/scenario/housekeeping.c \
     tests/mpi/scenario/host.c \

@@ -3,7 +3,7 @@
 
 #define EXCHANGE .many_inputs = true, .many_outputs = true
 
-const gyre_traits_t gyre_traits[GYRE_COLLECTIVES] = {
+const gyre_traits_t gyre_traits[GYRE_CALL_KINDS] = {
     [GYRE_ALLGATHER] = {"allgather", .many_outputs = true, .meets = true},
     [GYRE_ALLGATHERV] = {"allgatherv", .varies = true, .many_outputs = true, .meets = true},
     [GYRE_ALLREDUCE] = {"allreduce", .reduces = true, .meets = true},
@@ -27,6 +27,18 @@ const gyre_traits_t gyre_traits[GYRE_COLLECTIVES] = {
     [GYRE_NEIGHBOR_ALLTOALLV] = {"neighbor_alltoallv", .varies = true, EXCHANGE, .neighbours = true},
     [GYRE_NEIGHBOR_ALLTOALLW] = {"neighbor_alltoallw", .varies = true, EXCHANGE, .neighbours = true},
     [GYRE_REDUCE_LOCAL] = {"reduce_local", .reduces = true},
+    [GYRE_SEND] = {"send"},
+    [GYRE_RECV] = {"recv"},
+    [GYRE_PUT] = {"put"},
+    [GYRE_GET] = {"get"},
+    [GYRE_ACCUMULATE] = {"accumulate"},
+    [GYRE_GET_ACCUMULATE] = {"get_accumulate"},
+    [GYRE_FETCH_AND_OP] = {"fetch_and_op"},
+    [GYRE_COMPARE_AND_SWAP] = {"compare_and_swap"},
+    [GYRE_PACK] = {"pack"},
+    [GYRE_UNPACK] = {"unpack"},
+    [GYRE_FILE_READ] = {"file_read"},
+    [GYRE_FILE_WRITE] = {"file_write"},
 };
 
 double gyre_bus_factor(int collective, int ranks)

@@ -43,7 +43,22 @@ typedef enum {
     GYRE_NEIGHBOR_ALLTOALLV,
     GYRE_NEIGHBOR_ALLTOALLW,
     GYRE_REDUCE_LOCAL,
-    GYRE_COLLECTIVES
+    GYRE_COLLECTIVES,
+
+    /* The other calls on device memory, which are described and counted in the same way. */
+    GYRE_SEND = GYRE_COLLECTIVES,
+    GYRE_RECV,
+    GYRE_PUT,
+    GYRE_GET,
+    GYRE_ACCUMULATE,
+    GYRE_GET_ACCUMULATE,
+    GYRE_FETCH_AND_OP,
+    GYRE_COMPARE_AND_SWAP,
+    GYRE_PACK,
+    GYRE_UNPACK,
+    GYRE_FILE_READ,
+    GYRE_FILE_WRITE,
+    GYRE_CALL_KINDS
 } gyre_collective_t;
 
 typedef struct {
@@ -57,7 +72,7 @@ typedef struct {
     bool neighbours;
 } gyre_traits_t;
 
-extern const gyre_traits_t gyre_traits[GYRE_COLLECTIVES];
+extern const gyre_traits_t gyre_traits[GYRE_CALL_KINDS];
 
 static inline bool gyre_is_scan(int collective)
 {

@@ -158,8 +158,8 @@ void gyre_call_complain(const gyre_call_t *call, const char *communicator, const
 /* Once the blocks are filled in: sum them up. */
 void gyre_buffer_measure(gyre_buffer_t *buffer);
 
-/* Once the buffers are measured: find out what memory they are, and mark the program's earlier work on it. What keeps
- * the call from being native, or from being made at all, is added to its obstacle. */
+/* Once the buffers are measured: find out what memory they are, and for a collective mark the program's earlier work on
+ * it. What keeps the call from being native, or from being made at all, is added to its obstacle. */
 void gyre_call_locate(gyre_call_t *call);
 
 /* GYRE_PENDING until that earlier work is done. An error is added to the obstacle. */

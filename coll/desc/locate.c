@@ -236,7 +236,8 @@ void gyre_call_locate(gyre_call_t *call)
     if (input->mixed || output->mixed || (input->context && output->context && input->context != output->context))
         gyre_call_obstruct(call, GYRE_REASON_MIXED);
 
-    for (int slot = 0; slot < 2 && gyre_settings.stream_order && !call->opens; slot++) {
+    bool orders = gyre_settings.stream_order && !call->opens && call->sig.collective < GYRE_COLLECTIVES;
+    for (int slot = 0; slot < 2 && orders; slot++) {
         CUcontext context = call->buffer[slot].context;
         if (context && (slot == 0 || context != input->context) && gyre_order_mark(context, &call->order[slot]))
             gyre_call_obstruct(call, GYRE_REASON_CUDA_ERROR);

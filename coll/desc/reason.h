@@ -16,6 +16,10 @@
     X(INTERCOMMUNICATOR, "intercommunicators do not vote", "") \
     X(SMALL_REMOTE, "small calls between nodes are quicker through host memory", "see coll_gyre_network_threshold") \
     X(LATE, "a rank was late, or passed host memory, and a small rooted call does not wait", "see coll_gyre_eager_wait") \
+    X(SHORT_MESSAGE, "a message under 61 bytes, or a buffered one, is copied at once", "") \
+    X(EARLY_MESSAGE, "a small send does not wait for its receive", "post receives before the sends") \
+    X(STAGED_MESSAGE, "the sender passed host memory, or staged the message", "") \
+    X(OTHER_NODE, "the other rank is on another node", "") \
     X(GPU_BUSY, "the kernels were not loaded yet, and loading them would have waited for the program's", \
       "make one early call while the GPU is idle") \
     X(DISABLED, "coll_gyre_native is 0", "set coll_gyre_native=1") \

@@ -2,9 +2,8 @@
 #include "coll/reserve/offer.h"
 
 #include "base/patience.h"
-#include "base/settings.h"
+#include "coll/desc/export.h"
 #include "kernels/activity.h"
-#include "kernels/hooks.h"
 
 /* A rank with nothing to move takes part from wherever it was last, or from its current context. */
 static gyre_reason_t find_device(gyre_offer_t *offer, const gyre_scope_t *scope)
@@ -65,37 +64,6 @@ static bool share_layout(const gyre_scope_t *scope, int slot)
     return true;
 }
 
-/* Small allocations share CUDA's blocks. While a peer still maps one that was freed, it cannot map another that took
- * its place, and UCX then ends the job, unless a hook closes the old mapping for it. */
-static bool maps_small_allocations(void)
-{
-    return gyre_settings.map_small == GYRE_MAP_SMALL_AUTO ? !gyre_process.cuda_aware_mpi || gyre_hooks_are_placed()
-                                                          : gyre_settings.map_small == GYRE_MAP_SMALL_ALWAYS;
-}
-
-/* Returns why there is no export, if so. */
-static gyre_detour_t export_buffer(gyre_use_t use, const gyre_buffer_t *buffer, gyre_export_t *export, uint16_t *says)
-{
-    static const gyre_detour_t detours[] = {[GYRE_EXPORT_TOO_EARLY] = GYRE_DETOUR_FIRST_USE,
-                                            [GYRE_EXPORT_OVER_BUDGET] = GYRE_DETOUR_BUDGET,
-                                            [GYRE_EXPORT_FAILED] = GYRE_DETOUR_NOT_MAPPED};
-    const size_t block_bytes = 2 * GYRE_MIB;
-    if (!gyre_settings.p2p)
-        return GYRE_DETOUR_NO_PEER_ACCESS;
-    if (buffer->memory.kind != GYRE_MEMORY_PLAIN)
-        return GYRE_DETOUR_MEMORY_KIND;
-    if (buffer->scattered)
-        return GYRE_DETOUR_SCATTERED;
-    if (buffer->memory.bytes < block_bytes && !maps_small_allocations())
-        return GYRE_DETOUR_SMALL;
-    use.memory = &buffer->memory;
-    use.bytes = buffer->bytes;
-    gyre_export_status_t status = gyre_export_acquire(&use, export);
-    if (status == GYRE_EXPORT_FRESH)
-        *says |= GYRE_SAYS_FRESH;
-    return detours[status];
-}
-
 static gyre_view_t show(gyre_offer_t *offer, const gyre_scope_t *scope, const gyre_use_t *use, int slot, uint16_t *says)
 {
     const gyre_buffer_t *buffer = &scope->call->buffer[slot];
@@ -104,11 +72,12 @@ static gyre_view_t show(gyre_offer_t *offer, const gyre_scope_t *scope, const gy
     gyre_listed_block_t *table = gyre_scope_listed(scope, scope->team->local, slot);
     for (int i = 0; buffer->blocks && i < buffer->count; i++)
         table[i] = (gyre_listed_block_t){(int64_t)(buffer->blocks[i].address - buffer->low), buffer->blocks[i].bytes};
-    bool alone = scope->team->local_size == 1, packed = buffer->derived || overlaps(scope->call, slot);
+    bool fresh = false, alone = scope->team->local_size == 1, packed = buffer->derived || overlaps(scope->call, slot);
     if (packed)
         offer->detour = gyre_max(offer->detour, buffer->derived ? GYRE_DETOUR_DATATYPE : GYRE_DETOUR_IN_PLACE);
     if (!alone && (!packed || share_layout(scope, slot)))
-        offer->detour = gyre_max(offer->detour, export_buffer(*use, buffer, &offer->exports[slot], says));
+        offer->detour = gyre_max(offer->detour, gyre_buffer_export(buffer, *use, &offer->exports[slot], &fresh));
+    *says |= fresh ? GYRE_SAYS_FRESH : 0;
     bool mapped = !packed && (alone || offer->exports[slot].serial);
     if (!mapped)
         *says |= (packed ? GYRE_SAYS_PACKED : GYRE_SAYS_HIDDEN) << slot;
@@ -126,7 +95,6 @@ static gyre_view_t show(gyre_offer_t *offer, const gyre_scope_t *scope, const gy
 
 gyre_status_t gyre_offer_prepare(gyre_offer_t *offer, const gyre_scope_t *scope, gyre_vote_t *vote)
 {
-    static _Atomic uint64_t calls;
     const gyre_call_t *call = scope->call;
     const gyre_buffer_t *input = &call->buffer[GYRE_INPUT], *output = &call->buffer[GYRE_OUTPUT];
     gyre_reason_t reason = call->sig.collective == GYRE_BARRIER ? GYRE_REASON_EMPTY : call->obstacle;
@@ -136,7 +104,7 @@ gyre_status_t gyre_offer_prepare(gyre_offer_t *offer, const gyre_scope_t *scope,
     if (reason)
         return GYRE_OK;
     gyre_use_t use = {.device = offer->device,
-                      .call = ++calls,
+                      .call = gyre_use_number(),
                       .peers = scope->topology ? scope->topology->id : 0,
                       .only_mapped = offer->only_mapped};
     for (int slot = 0; slot < 2; slot++)

@@ -3,9 +3,6 @@
 
 #include "component/coll/module.h"
 
-/* Each communicator's tags: the OOB's, and behind them the chains'. */
-enum { GYRE_CHAIN_TAGS = 1 << 18, GYRE_RESERVED_TAGS = GYRE_OOB_TAGS + GYRE_CHAIN_TAGS };
-
 /* Once the process has its PML. */
 void gyre_tags_divide(void);
 

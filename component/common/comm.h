@@ -17,6 +17,10 @@ typedef struct {
 /* gyre's own tags count down from here. They may be used where the ranks are alike. */
 extern int gyre_first_tag;
 
+/* They are the OOB's, then the chains', then those of messages that go through host memory. */
+enum { GYRE_CHAIN_TAGS = 1 << 18, GYRE_MESSAGE_TAGS = 1 << 15 };
+enum { GYRE_RESERVED_TAGS = GYRE_OOB_TAGS + GYRE_CHAIN_TAGS + GYRE_MESSAGE_TAGS };
+
 void gyre_mpi_comm_init(gyre_mpi_comm_t *mpi, ompi_communicator_t *comm);
 
 /* For a message. Lasts until this thread asks again. */

@@ -32,6 +32,9 @@
 #if OMPI_MAJOR_VERSION >= 5
 #pragma weak opal_accelerator_base_selected_component
 #pragma weak opal_get_proc_hostname
+#if OPAL_ENABLE_FT_MPI
+#pragma weak ompi_ftmpi_enabled
+#endif
 #else
 #pragma weak opal_pmix
 #pragma weak opal_value_t_class
@@ -133,7 +136,7 @@ static inline int gyre_ompi_fetch(const mca_base_component_t *key, opal_process_
 /* The same number for one process on every communicator. */
 static inline uint64_t gyre_ompi_process(ompi_communicator_t *comm, int rank)
 {
-    opal_process_name_t name = ompi_group_get_proc_name(comm->c_local_group, rank);
+    opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, rank);
     return (uint64_t)name.jobid << 32 | name.vpid;
 }
 
@@ -177,6 +180,16 @@ static inline opal_key_interest_callback_t **gyre_ompi_subscriber(ompi_communica
     opal_list_t *items = NULL;
     opal_hash_table_get_value_ptr(&comm->super.s_subscriber_table, hint, strlen(hint), (void **)&items);
     return items ? &((item_t *)opal_list_get_first(items))->callback : NULL;
+}
+
+/* A build for one PML never reads the table, and fault tolerance takes every request for that PML's own. */
+static inline bool gyre_ompi_pml_can_be_wrapped(void)
+{
+#if OMPI_MAJOR_VERSION >= 5 && OPAL_ENABLE_FT_MPI
+    return !MCA_ompi_pml_DIRECT_CALL && !ompi_ftmpi_enabled;
+#else
+    return !MCA_ompi_pml_DIRECT_CALL;
+#endif
 }
 
 /* Can the modules below move contiguous device data themselves? */

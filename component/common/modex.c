@@ -14,6 +14,7 @@ enum { SMALL_COMMUNICATOR = 64, REMEMBERED = 256, DIFFERENCE_BYTES = 88, TRIES =
 typedef struct {
     char version[16];
     uint16_t settings[GYRE_SHARED_PARAMETERS];
+    gyre_contact_t contact;
 } record_t;
 
 static record_t own;
@@ -30,8 +31,10 @@ static struct {
     char difference[DIFFERENCE_BYTES];
 } known[REMEMBERED];
 
-void gyre_modex_publish(const mca_base_component_t *component, const gyre_fingerprint_t *settings)
+void gyre_modex_publish(const mca_base_component_t *component, const gyre_fingerprint_t *settings,
+                        const gyre_contact_t *contact)
 {
+    own.contact = contact ? *contact : (gyre_contact_t){0};
     fingerprint = settings;
     snprintf(own.version, sizeof own.version, "%d.%d.%d", component->mca_component_major_version,
              component->mca_component_minor_version, component->mca_component_release_version);
@@ -60,7 +63,7 @@ static int await_data(opal_process_name_t name)
  * guess is safe, and the job ends. */
 static record_t *read_record(ompi_communicator_t *comm, int rank, size_t *bytes)
 {
-    opal_process_name_t name = ompi_group_get_proc_name(comm->c_local_group, rank);
+    opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, rank);
     int result = OPAL_SUCCESS;
     for (int tries = 0; tries < TRIES; usleep(PAUSE_MICROSECONDS << tries++)) {
         void *record = NULL;
@@ -75,6 +78,21 @@ static record_t *read_record(ompi_communicator_t *comm, int rank, size_t *bytes)
               rank, (unsigned)name.vpid, opal_strerror(result));
     ompi_mpi_abort(comm, MPI_ERR_OTHER);
     return NULL;
+}
+
+gyre_contact_t gyre_modex_contact(ompi_communicator_t *comm, int rank)
+{
+    opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, rank);
+    if (name.jobid != OPAL_PROC_MY_NAME.jobid)
+        return (gyre_contact_t){0};
+    if (name.vpid == OPAL_PROC_MY_NAME.vpid)
+        return own.contact;
+    size_t bytes = 0;
+    record_t *record = read_record(comm, rank, &bytes);
+    bool alike = record && bytes == sizeof own && memcmp(record->version, own.version, sizeof own.version) == 0;
+    gyre_contact_t contact = alike ? record->contact : (gyre_contact_t){0};
+    free(record);
+    return contact;
 }
 
 static void compare(ompi_communicator_t *comm, int rank, char difference[DIFFERENCE_BYTES])

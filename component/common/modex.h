@@ -10,8 +10,18 @@ typedef struct {
     const char *names[GYRE_SHARED_PARAMETERS];
 } gyre_fingerprint_t;
 
-/* Before MPI_Init's fence. */
-void gyre_modex_publish(const mca_base_component_t *component, const gyre_fingerprint_t *settings);
+/* What it takes to send a process tokens. Zeroed, it knows none. */
+typedef struct {
+    uint64_t secret, node;
+    bool cuda_aware;
+} gyre_contact_t;
+
+/* Before MPI_Init's fence. `contact` may be NULL. */
+void gyre_modex_publish(const mca_base_component_t *component, const gyre_fingerprint_t *settings,
+                        const gyre_contact_t *contact);
+
+/* Of a rank that point-to-point calls on the communicator can name. Zeroed for another version, or another job. */
+gyre_contact_t gyre_modex_contact(ompi_communicator_t *comm, int rank);
 
 /* Do all ranks run this gyre, with these settings? Asked before a communicator's first vote and before its first
  * nonblocking call. */

@@ -42,7 +42,7 @@ static double bus_factor(const gyre_event_t *event)
 {
     const gyre_traits_t *traits = &gyre_traits[event->call->sig.collective];
     int ranks = event->mpi->oob.size;
-    if (traits->neighbours || OMPI_COMM_IS_INTER(event->mpi->comm))
+    if (traits->neighbours || event->call->sig.collective >= GYRE_COLLECTIVES || OMPI_COMM_IS_INTER(event->mpi->comm))
         return 1;
     return ranks == 1 ? 0 : gyre_bus_factor(event->call->sig.collective, ranks);
 }
@@ -111,7 +111,7 @@ void gyre_counters_copy(gyre_counters_t *copy)
 
 void gyre_counters_merge(gyre_counters_t *counters, const gyre_counters_t *other)
 {
-    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+    for (int collective = 0; collective < GYRE_CALL_KINDS; collective++) {
         for (int way = 0; way < GYRE_WAYS; way++)
             for (int size_class = 0; size_class < GYRE_SIZE_CLASSES; size_class++)
                 gyre_sums_add(&counters->sums[collective][way][size_class], &other->sums[collective][way][size_class]);

@@ -35,10 +35,10 @@ typedef struct {
 } gyre_fallbacks_t;
 
 typedef struct {
-    gyre_sums_t sums[GYRE_COLLECTIVES][GYRE_WAYS][GYRE_SIZE_CLASSES];
-    gyre_fallbacks_t fallbacks[GYRE_REASON_COUNT][GYRE_COLLECTIVES];
-    gyre_fallbacks_t detours[GYRE_DETOUR_COUNT][GYRE_COLLECTIVES]; /* native calls through scratch */
-    uint64_t waited_ns;                                            /* in votes */
+    gyre_sums_t sums[GYRE_CALL_KINDS][GYRE_WAYS][GYRE_SIZE_CLASSES];
+    gyre_fallbacks_t fallbacks[GYRE_REASON_COUNT][GYRE_CALL_KINDS];
+    gyre_fallbacks_t detours[GYRE_DETOUR_COUNT][GYRE_CALL_KINDS]; /* native calls through scratch */
+    uint64_t waited_ns;                                           /* in votes */
 } gyre_counters_t;
 
 void gyre_counters_count(const gyre_event_t *event);

@@ -62,7 +62,7 @@ typedef enum { CALLS, BYTES, SECONDS } measure_t;
 static void print_sums(FILE *file, measure_t measure, const char *name, const char *help)
 {
     print_head(file, name, help);
-    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+    for (int collective = 0; collective < GYRE_CALL_KINDS; collective++) {
         for (int way = 0; way < GYRE_WAYS; way++) {
             gyre_sums_t sums = gyre_counters_sums(collective, way);
             if (sums.calls == 0)
@@ -83,7 +83,7 @@ static void print_fallbacks(FILE *file)
     static const char *const reasons[] = {GYRE_REASONS(NAME)};
     print_head(file, "fallbacks", "Calls on device memory that did not run natively.");
     for (int reason = 0; reason < GYRE_REASON_COUNT; reason++) {
-        for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+        for (int collective = 0; collective < GYRE_CALL_KINDS; collective++) {
             uint64_t calls = gyre_counters_fallbacks(reason, collective);
             if (calls)
                 fprintf(file, "gyre_fallbacks_total{%s,collective=\"%s\",reason=\"%s\"} %" PRIu64 "\n", labels,

@@ -104,14 +104,29 @@ void gyre_record_call(gyre_mpi_comm_t *mpi, const gyre_call_t *call, gyre_path_t
         tell(mpi, call, path, event.bytes);
 }
 
+void gyre_record_single(ompi_communicator_t *comm, const gyre_call_t *call, gyre_path_t path, uint64_t began)
+{
+    if (!gyre_recording)
+        return;
+    gyre_mpi_comm_t mpi = {0};
+    gyre_mpi_comm_init(&mpi, comm);
+    gyre_record_call(&mpi, call, path, began);
+}
+
+/* Any thread may end a message, even a blocking one. */
+static bool ends_on_its_thread(const gyre_call_t *call)
+{
+    return call->sig.form == GYRE_BLOCKING && call->sig.collective != GYRE_SEND && call->sig.collective != GYRE_RECV;
+}
+
 uint64_t gyre_record_enter(gyre_mpi_comm_t *mpi, const gyre_call_t *call)
 {
     char name[GYRE_CALL_NAME_BYTES], label[LABEL_BYTES];
     snprintf(label, sizeof label, "%s on %s", gyre_call_name(&call->sig, name), gyre_mpi_name(mpi));
-    return gyre_nvtx_start(label, gyre_call_bytes(call), call->sig.form == GYRE_BLOCKING);
+    return gyre_nvtx_start(label, gyre_call_bytes(call), ends_on_its_thread(call));
 }
 
 void gyre_record_leave(const gyre_call_t *call, uint64_t range)
 {
-    gyre_nvtx_end(range, call->sig.form == GYRE_BLOCKING);
+    gyre_nvtx_end(range, ends_on_its_thread(call));
 }

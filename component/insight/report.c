@@ -12,7 +12,7 @@ static int own_rank;
 static void print_calls(FILE *file)
 {
     const char *separator = "";
-    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+    for (int collective = 0; collective < GYRE_CALL_KINDS; collective++) {
         for (int way = 0; way < GYRE_WAYS; way++) {
             gyre_sums_t sums = gyre_counters_sums(collective, way);
             if (sums.calls == 0)

@@ -39,7 +39,7 @@ static void print_row(FILE *out, int collective, int size_class, int way, const 
 static void print_calls(FILE *out, const gyre_counters_t *counters)
 {
     int rows = 0;
-    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+    for (int collective = 0; collective < GYRE_CALL_KINDS; collective++) {
         for (int size_class = 0; size_class < GYRE_SIZE_CLASSES; size_class++) {
             for (int way = 0; way < GYRE_WAYS; way++) {
                 const gyre_sums_t *sums = &counters->sums[collective][way][size_class];
@@ -73,7 +73,7 @@ static void print_finding(FILE *out, ompi_communicator_t *world, finding_t findi
 {
     uint32_t culprit = 0;
     int listed = 0;
-    for (int collective = 0; collective < GYRE_COLLECTIVES; collective++) {
+    for (int collective = 0; collective < GYRE_CALL_KINDS; collective++) {
         if (fallbacks[collective].calls == 0)
             continue;
         fprintf(out, "%s%" PRIu64 " %s", listed++ ? ", " : finding.title, fallbacks[collective].calls,

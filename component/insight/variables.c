@@ -48,7 +48,7 @@ static uint64_t of_path(gyre_path_t path, measure_t measure)
 {
     gyre_sums_t total = {0};
     for (int way = 0; way < GYRE_WAYS; way++) {
-        for (int collective = 0; gyre_way_path(way) == path && collective < GYRE_COLLECTIVES; collective++) {
+        for (int collective = 0; gyre_way_path(way) == path && collective < GYRE_CALL_KINDS; collective++) {
             gyre_sums_t sums = gyre_counters_sums(collective, way);
             gyre_sums_add(&total, &sums);
         }
@@ -62,7 +62,7 @@ static uint64_t value_of(const variable_t *variable)
     switch (variable->measure) {
     case FALLBACKS:
         for (int reason = 0; reason < GYRE_REASON_COUNT; reason++)
-            for (int collective = 0; collective < GYRE_COLLECTIVES; collective++)
+            for (int collective = 0; collective < GYRE_CALL_KINDS; collective++)
                 value += gyre_counters_fallbacks(reason, collective);
         return value;
     case WAITED:

@@ -3,6 +3,7 @@
 #include "kernels/device/pack.cuh"
 #include "kernels/device/polled.cuh"
 #include "kernels/device/shifted.cuh"
+#include "kernels/device/strided.cuh"
 #include "kernels/device/tiny.cuh"
 
 namespace gyre
@@ -69,6 +70,16 @@ GYRE_KERNEL(gyre_pack, gyre_pack_t, GYRE_THREADS, 4)
     for (unsigned i = gyre_block_y(); i < launch.count; i += gyre_grid_y())
         gyre::pack_piece(launch, launch.piece[i]);
     gyre::finish(launch.finish);
+}
+
+GYRE_KERNEL(gyre_strided_short, gyre_short_strided_t, GYRE_THREADS, 4)
+{
+    gyre::run_strided(launch);
+}
+
+GYRE_KERNEL(gyre_strided_long, gyre_long_strided_t, GYRE_THREADS, 4)
+{
+    gyre::run_strided(launch);
 }
 
 GYRE_KERNEL(gyre_trailer, gyre_finish_t, GYRE_THREADS, 1)

@@ -132,10 +132,10 @@ static void reduce_packed(void *source, void *target, int *count, MPI_Datatype *
     for (size_t done = 0; done < (size_t)*count; done += spread->batch) {
         size_t now = gyre_min(spread->batch, (size_t)*count - done), bytes = now * layout->size;
         char *result = (char *)target + done * layout->size;
-        gyre_layout_convert(layout, from, bytes, (char *)source + done * layout->size, false);
-        gyre_layout_convert(layout, to, bytes, result, false);
+        gyre_layout_convert(layout, from, 0, bytes, (char *)source + done * layout->size, false);
+        gyre_layout_convert(layout, to, 0, bytes, result, false);
         ompi_op_reduce(spread->op, (void *)(uintptr_t)from, (void *)(uintptr_t)to, (int)now, spread->type);
-        gyre_layout_convert(layout, to, bytes, result, true);
+        gyre_layout_convert(layout, to, 0, bytes, result, true);
     }
 }
 

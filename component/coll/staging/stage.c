@@ -141,9 +141,9 @@ static void copy_packed(gyre_copier_t *copier, const gyre_buffer_t *buffer, char
     for (int i = 0; i < buffer->count; i++) {
         gyre_block_t block = gyre_buffer_block(buffer, i);
         if (gyre_buffer_on_device(buffer))
-            gyre_copier_add_packed(copier, block.address, block.bytes, block.layout, packed);
+            gyre_copier_add_packed(copier, block.address, 0, block.bytes, block.layout, packed);
         else
-            gyre_layout_convert(block.layout, block.address, block.bytes, packed, copier->to_host);
+            gyre_layout_convert(block.layout, block.address, 0, block.bytes, packed, copier->to_host);
         packed += block.bytes;
     }
 }

@@ -23,6 +23,24 @@
 #define cuStreamBeginCapture_v2_ptsz cuStreamBeginCapture_v2_ptsz_body
 #define cuStreamEndCapture cuStreamEndCapture_body
 #define cuStreamEndCapture_ptsz cuStreamEndCapture_ptsz_body
+#define cuMemcpy cuMemcpy_body
+#define cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_body
+#define cuMemcpyDtoD_v2 cuMemcpyDtoD_v2_body
+#define cuMemcpyPeer cuMemcpyPeer_body
+#define cuMemcpy2D_v2 cuMemcpy2D_v2_body
+#define cuMemcpy2DUnaligned_v2 cuMemcpy2DUnaligned_v2_body
+#define cuMemsetD8_v2 cuMemsetD8_v2_body
+#define cuMemsetD16_v2 cuMemsetD16_v2_body
+#define cuMemsetD32_v2 cuMemsetD32_v2_body
+#define cuMemcpy_ptds cuMemcpy_ptds_body
+#define cuMemcpyHtoD_v2_ptds cuMemcpyHtoD_v2_ptds_body
+#define cuMemcpyDtoD_v2_ptds cuMemcpyDtoD_v2_ptds_body
+#define cuMemcpyPeer_ptds cuMemcpyPeer_ptds_body
+#define cuMemcpy2D_v2_ptds cuMemcpy2D_v2_ptds_body
+#define cuMemcpy2DUnaligned_v2_ptds cuMemcpy2DUnaligned_v2_ptds_body
+#define cuMemsetD8_v2_ptds cuMemsetD8_v2_ptds_body
+#define cuMemsetD16_v2_ptds cuMemsetD16_v2_ptds_body
+#define cuMemsetD32_v2_ptds cuMemsetD32_v2_ptds_body
 #endif
 
 /* Who called the entry point that this thread last took, since a hook stands between that and the function. */

@@ -1,0 +1,77 @@
+/* A large landing is pinned only while data keeps coming. Otherwise it is pages that nobody has touched. */
+#include "component/pml/landing.h"
+
+#include "kernels/copy.h"
+
+#include <sys/mman.h>
+
+enum { SMALL_BYTES = 512 << 10, SPARES = 64 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gyre_host_buffer_t spares[SPARES]; /* mapping and unmapping take longer than a message */
+static int spare_count;
+static atomic_bool expects_data;
+
+static bool take_spare(gyre_host_buffer_t *landing, size_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    int index = spare_count - 1;
+    while (index >= 0 && spares[index].bytes < bytes)
+        index--;
+    if (index >= 0) {
+        *landing = spares[index];
+        spares[index] = spares[--spare_count];
+    }
+    pthread_mutex_unlock(&lock);
+    return index >= 0;
+}
+
+bool gyre_landing_take(gyre_host_buffer_t *landing, gyre_device_t *device, size_t bytes)
+{
+    if (bytes <= SMALL_BYTES)
+        return gyre_host_buffer_take(landing, device, bytes);
+    *landing = (gyre_host_buffer_t){.bytes = bytes};
+    if ((expects_data && (landing->memory = gyre_pinned_take(device, bytes, &landing->slab))) ||
+        take_spare(landing, bytes))
+        return true;
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    landing->memory = pages == MAP_FAILED ? NULL : pages;
+    return landing->memory != NULL;
+}
+
+/* It takes the place of an older one, so that the spares follow what the program asks for. */
+static void keep_spare(gyre_host_buffer_t *landing)
+{
+    static unsigned turn;
+    gyre_host_buffer_t ousted = {0};
+    pthread_mutex_lock(&lock);
+    int index = spare_count < SPARES ? spare_count : (int)(turn++ % SPARES);
+    if (index < spare_count)
+        ousted = spares[index];
+    else
+        spare_count++;
+    spares[index] = *landing;
+    pthread_mutex_unlock(&lock);
+    *landing = ousted;
+}
+
+void gyre_landing_give_back(gyre_host_buffer_t *landing, bool got_data)
+{
+    if (landing->bytes > SMALL_BYTES)
+        expects_data = got_data;
+    if (landing->bytes <= SMALL_BYTES || landing->slab) {
+        gyre_host_buffer_give_back(landing);
+        return;
+    }
+    if (!got_data && landing->memory)
+        keep_spare(landing);
+    if (landing->memory)
+        munmap(landing->memory, landing->bytes);
+    *landing = (gyre_host_buffer_t){0};
+}
+
+void gyre_landings_close(void)
+{
+    for (; spare_count > 0; spare_count--)
+        munmap(spares[spare_count - 1].memory, spares[spare_count - 1].bytes);
+}

@@ -1,0 +1,85 @@
+/* gyre's request for a send from device memory, and for any receive that could get a token. */
+#pragma once
+
+#include "component/common/buffer.h"
+#include "component/pml/chunks.h"
+
+typedef struct {
+    void *buffer;
+    size_t count;
+    ompi_datatype_t *type;
+    int peer, tag;
+    ompi_communicator_t *comm;
+    mca_pml_base_send_mode_t mode;
+    gyre_form_t form;
+    bool sends;
+} gyre_envelope_t;
+
+typedef enum {
+    GYRE_TRANSIT_IN_PML, /* all of it, or nothing yet */
+    GYRE_TRANSIT_LANDED, /* in host memory, from where it is copied */
+    GYRE_TRANSIT_COPYING,
+    GYRE_TRANSIT_RENDEZVOUS,
+    GYRE_TRANSIT_CHUNKS,
+} gyre_transit_state_t;
+
+/* What a message needs beyond the PML's request. Messages between host buffers have none. */
+typedef struct {
+    gyre_call_t call;
+    gyre_device_t *device;
+    gyre_transit_state_t state;
+    bool in_place; /* the PML has the program's device buffer */
+    bool ordered;  /* after the program's own copies */
+    int error;
+    size_t landed; /* bytes of data that came in place of a token */
+    uint64_t began, range, probed_at;
+    gyre_endpoint_t *endpoint;
+    gyre_cell_t *cell;
+    gyre_host_buffer_t host;
+    union {
+        gyre_copy_t copy;
+        gyre_sender_t sender;
+        gyre_receiver_t receiver;
+        gyre_chunks_t chunks;
+    };
+} gyre_transit_t;
+
+typedef enum { GYRE_MESSAGE_POSTED, GYRE_MESSAGE_AWAITED, GYRE_MESSAGE_MATCHED } gyre_match_t;
+
+typedef struct gyre_message {
+    ompi_request_t super;
+    gyre_envelope_t envelope;
+    atomic_int references; /* the program's, and one while it is active */
+    ompi_request_t *inner; /* the PML's */
+    gyre_transit_t *transit;
+    bool on_device;
+    void *landing; /* where the PML receives, unless that is the program's buffer */
+    gyre_token_t token;
+
+    /* The engine's. */
+    bool (*advance)(struct gyre_message *message, gyre_copy_list_t *due); /* true at the end */
+    void (*arrived)(struct gyre_message *message);
+    _Atomic gyre_match_t match;
+    TAILQ_ENTRY(gyre_message) link;
+    bool unconfirmed;
+} gyre_message_t;
+
+void gyre_messages_open(void);
+void gyre_messages_close(void);
+
+/* Inactive. NULL if out of memory. Free it as any request. */
+gyre_message_t *gyre_message_new(const gyre_envelope_t *envelope, ompi_request_start_fn_t start);
+
+/* NULL for any other request. */
+gyre_message_t *gyre_message_of(ompi_request_t *request);
+
+void gyre_message_activate(gyre_message_t *message);
+
+/* Gives it a transit, with so many elements of its buffer described. Returns an MPI error class. */
+int gyre_message_describe(gyre_message_t *message, size_t count);
+
+/* With the status filled in but for the transit's error, and with no lock held: it may free or restart the request. */
+void gyre_message_complete(gyre_message_t *message);
+
+/* Undoes the activation of a message that could not be started. Returns the error. */
+int gyre_message_abandon(gyre_message_t *message, int error);

@@ -1,0 +1,74 @@
+/* Read a peer's secret, once, and remember how that went. */
+#include "p2p/reach.h"
+
+#include "base/settings.h"
+#include "p2p/copy.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct proof {
+    SLIST_ENTRY(proof) link;
+    const gyre_imports_t *imports;
+    uint64_t secret;
+    gyre_status_t status;
+} proof_t;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static SLIST_HEAD(, proof) proofs;
+
+gyre_gpu_address_t gyre_gpu_address(gyre_device_t *device)
+{
+    bool offers = device->armed && gyre_settings.p2p;
+    return (gyre_gpu_address_t){device->uuid, offers ? gyre_export_own(device, &device->control) : (gyre_export_t){0},
+                                offers ? device->secret : 0};
+}
+
+bool gyre_gpu_is_shared(const gyre_device_t *device, const gyre_gpu_address_t *peer)
+{
+    return memcmp(&device->uuid, &peer->uuid, sizeof peer->uuid) == 0;
+}
+
+static gyre_status_t read_secret(gyre_device_t *device, gyre_imports_t *imports, const gyre_gpu_address_t *peer)
+{
+    uint64_t control = 0;
+    gyre_host_buffer_t word;
+    gyre_status_t status = gyre_import_map(imports, peer->control, true, &control);
+    if (status != GYRE_OK || !gyre_host_buffer_take(&word, device, sizeof peer->secret))
+        return status ? status : GYRE_ERR_MEMORY;
+    gyre_buffer_t secret = {.first = {control + GYRE_CONTROL_SECRET, word.bytes, NULL}};
+    gyre_copy_t copy = gyre_copy_with_host(&secret, device, 0, word.bytes, &word, 0, false);
+    if (word.slab)
+        copy.residence = GYRE_IN_DEVICE; /* so that it takes a kernel, as messages will */
+    memset(word.memory, 0, word.bytes);
+    status = gyre_copy_run(&copy);
+    if (status == GYRE_OK && memcmp(word.memory, &peer->secret, word.bytes) != 0)
+        status = GYRE_ERR_PEER;
+    gyre_host_buffer_give_back(&word);
+    return status;
+}
+
+gyre_status_t gyre_reach_prove(gyre_device_t *device, gyre_imports_t *imports, const gyre_gpu_address_t *peer)
+{
+    if (gyre_gpu_is_shared(device, peer))
+        return GYRE_OK;
+    if (!device->armed || !peer->control.serial)
+        return GYRE_PENDING;
+    proof_t *proof = NULL;
+    pthread_mutex_lock(&lock);
+    SLIST_FOREACH (proof, &proofs, link)
+        if (proof->imports == imports && proof->secret == peer->secret)
+            break;
+    if (!proof && (proof = malloc(sizeof *proof))) {
+        *proof = (proof_t){.imports = imports, .secret = peer->secret, .status = read_secret(device, imports, peer)};
+        SLIST_INSERT_HEAD(&proofs, proof, link);
+    }
+    pthread_mutex_unlock(&lock);
+    return proof ? proof->status : GYRE_ERR_MEMORY;
+}
+
+void gyre_reach_finalize(void)
+{
+    for (proof_t *proof; (proof = SLIST_FIRST(&proofs)); free(proof))
+        SLIST_REMOVE_HEAD(&proofs, link);
+}
