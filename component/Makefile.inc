@@ -6,7 +6,7 @@ mca_coll_gyre_la_SOURCES = \
     %D%/common/modex.c %D%/common/overtaking.c %D%/common/reductions.c %D%/common/text.c %D%/common/typemap.c \
     %D%/coll/blocking.c %D%/coll/chain.c %D%/coll/entry.c %D%/coll/errors.c %D%/coll/fallback.c %D%/coll/module.c \
     %D%/coll/nonblocking.c %D%/coll/persistent.c %D%/coll/previous.c %D%/coll/progress.c %D%/coll/request.c \
-    %D%/coll/rules.c %D%/coll/tags.c \
+    %D%/coll/neighbours.c %D%/coll/rules.c %D%/coll/tags.c \
     %D%/coll/args/describe.c %D%/coll/args/keep.c \
     %D%/coll/staging/repack.c %D%/coll/staging/spread.c %D%/coll/staging/stage.c \
     %D%/pml/chunks.c %D%/pml/engine.c %D%/pml/landing.c %D%/pml/layer.c %D%/pml/message.c %D%/pml/receive.c \

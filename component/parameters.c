@@ -52,7 +52,7 @@ static const parameter_t parameters[] = {
      "A folder in which each rank keeps its counters as a Prometheus text file, for node_exporter to collect"},
     {"native", FLAG, SHARED, S(native), "1", .help =
      "Run collectives on gyre's own kernels; with 0, every call on device memory is staged through the host"},
-    {"messages", FLAG, 0, S(messages), "1", .help =
+    {"messages", FLAG, SHARED, S(messages), "1", .help =
      "Take over point-to-point calls on device memory; with 0 they go to the PML as they are"},
     {"algorithm", CHOICE, SHARED | SETTABLE, S(algorithm), "auto", CHOICES("auto", "direct", "ring", "tree", "halving"), .help =
      "Force an algorithm wherever it applies"},

@@ -49,6 +49,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/huge.c \
     tests/mpi/scenario/integers.c \
     tests/mpi/scenario/memory.c \
+    tests/mpi/scenario/neighbours.c \
     tests/mpi/scenario/outstanding.c \
     tests/mpi/scenario/point_to_point.c \
     tests/mpi/scenario/requests.c \

@@ -12,7 +12,8 @@
     X(COLD, "no vote has seen device memory on this communicator yet", \
       "make one early allreduce on device memory, or set coll_gyre_check=1") \
     X(TINY, "tiny nonblocking calls do not vote", "use the blocking or the persistent form") \
-    X(NEIGHBOURS, "neighbourhood collectives do not vote", "") \
+    X(NEIGHBOURS, "neighbourhood collectives need gyre's messages on every rank", \
+      "start all ranks alike, with coll_gyre_messages=1 and coll_gyre_native=1") \
     X(INTERCOMMUNICATOR, "intercommunicators do not vote", "") \
     X(SMALL_REMOTE, "small calls between nodes are quicker through host memory", "see coll_gyre_network_threshold") \
     X(LATE, "a rank was late, or passed host memory, and a small rooted call does not wait", "see coll_gyre_eager_wait") \

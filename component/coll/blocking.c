@@ -3,6 +3,7 @@
 #include "component/coll/chain.h"
 #include "component/coll/entry.h"
 #include "component/coll/errors.h"
+#include "component/coll/neighbours.h"
 #include "component/coll/previous.h"
 #include "component/coll/progress.h"
 #include "component/coll/staging/stage.h"
@@ -46,12 +47,30 @@ static int run_staged(gyre_module_t *module, const gyre_arguments_t *arguments, 
     return status == GYRE_OK ? result : gyre_error_of(module, call, status);
 }
 
-static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
+/* The program's nonblocking calls must have taken their tags first. */
+static void await_earlier_work(const gyre_module_t *module, gyre_call_t *call)
 {
-    /* The previous module may make nonblocking calls of its own, which must come after the program's. */
     gyre_wait_t wait = {0};
     while (gyre_call_poll_order(call) == GYRE_PENDING || (module->deferred && gyre_previous_depth == 0))
         gyre_progress_wait(&wait);
+}
+
+static int exchange_with_neighbours(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call,
+                                    uint64_t began)
+{
+    gyre_neighbours_t exchange = {.module = module, .arguments = arguments, .call = call};
+    await_earlier_work(module, call);
+    gyre_neighbours_start(&exchange);
+    for (gyre_wait_t wait = {0}; !gyre_neighbours_test(&exchange);)
+        gyre_progress_wait(&wait);
+    if (exchange.result == MPI_SUCCESS)
+        gyre_record_end(&module->mpi, call, exchange.path, began);
+    return exchange.result;
+}
+
+static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
+{
+    await_earlier_work(module, call);
     if (call->obstacle >= GYRE_FIRST_FAULT)
         return gyre_error_unshared(module, call, gyre_fault_status(call->obstacle));
     bool passes = gyre_stage_is_needless(call, module->needs_one_kind);
@@ -62,6 +81,8 @@ static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, g
 
 static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
 {
+    if (gyre_neighbours_apply(module, arguments->collective))
+        return exchange_with_neighbours(module, arguments, call, began);
     if (!gyre_comm_admit(&module->engine, call))
         return fall_back(module, arguments, call, began);
 

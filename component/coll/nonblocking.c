@@ -27,7 +27,7 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
     gyre_call_locate(&call);
     bool admitted = gyre_comm_admit(&module->engine, &call);
     if (!admitted && !module->deferred && !gyre_call_on_device(&call) && call.obstacle < GYRE_FIRST_FAULT &&
-        !gyre_chain_applies(module, &call)) {
+        !gyre_chain_applies(module, &call) && !gyre_neighbours_apply(module, arguments->collective)) {
         gyre_arguments_t copy;
         int result = gyre_previous_nonblocking(module, gyre_previous_hide_unused(arguments, &call, &copy), handle);
         gyre_record_end(&module->mpi, &call, GYRE_PATH_PASSED, began);

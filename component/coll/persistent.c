@@ -6,6 +6,7 @@
 #include "component/coll/previous.h"
 #include "component/coll/progress.h"
 #include "component/coll/request.h"
+#include "component/coll/tags.h"
 #include "component/common/modex.h"
 
 static int vote(gyre_module_t *module, gyre_call_t *call)
@@ -26,6 +27,18 @@ static bool needs_no_request(gyre_module_t *module, const gyre_call_t *call)
            !gyre_chain_applies(module, call);
 }
 
+/* It only draws a tag, and waits for no rank. */
+static int make_for_neighbours(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call,
+                               ompi_request_t **handle)
+{
+    gyre_request_t *request = gyre_request_new(module, arguments, call);
+    if (!request)
+        return MPI_ERR_NO_MEM;
+    request->neighbours.tag = gyre_tags_draw_persistent(module);
+    *handle = &request->super.super;
+    return MPI_SUCCESS;
+}
+
 /* The previous module's tag is taken before the vote. The vote runs Open MPI's progress, in which an MPI_Comm_idup
  * would take a different number of tags on each rank. */
 int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_info_t *info,
@@ -39,6 +52,8 @@ int gyre_call_persistent(gyre_module_t *module, const gyre_arguments_t *argument
         gyre_describe_forget(call);
         return gyre_error_unshared(module, call, GYRE_ERR_MEMORY);
     }
+    if (gyre_neighbours_apply(module, arguments->collective))
+        return make_for_neighbours(module, arguments, call, handle);
     gyre_reason_t lasting_obstacle = call->obstacle;
     call->opens = true;
     gyre_call_locate(call);

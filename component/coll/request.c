@@ -103,7 +103,14 @@ static gyre_request_state_t step(gyre_request_t *request)
         request->path = GYRE_PATH_NATIVE;
         return GYRE_REQUEST_OVER;
     case GYRE_REQUEST_HANDED_BACK:
-        if (gyre_call_poll_order(call) == GYRE_PENDING || !enter_window(request))
+        if (gyre_call_poll_order(call) == GYRE_PENDING)
+            break;
+        if (gyre_neighbours_apply(request->module, call->sig.collective)) {
+            gyre_neighbours_start(&request->neighbours);
+            leave_backlog(request);
+            return GYRE_REQUEST_EXCHANGING;
+        }
+        if (!enter_window(request))
             break;
         request->result = gyre_fallback_start(&request->fallback);
         request->path = request->fallback.staged ? GYRE_PATH_STAGED : GYRE_PATH_PASSED;
@@ -113,6 +120,12 @@ static gyre_request_state_t step(gyre_request_t *request)
         if (request->result == MPI_SUCCESS && !gyre_fallback_test(&request->fallback, &request->result))
             break;
         request->module->in_window -= is_ordered(request);
+        return GYRE_REQUEST_OVER;
+    case GYRE_REQUEST_EXCHANGING:
+        if (!gyre_neighbours_test(&request->neighbours))
+            break;
+        request->result = request->neighbours.result;
+        request->path = request->neighbours.path;
         return GYRE_REQUEST_OVER;
     case GYRE_REQUEST_NEW:
     case GYRE_REQUEST_QUEUED:
@@ -316,6 +329,8 @@ gyre_request_t *gyre_request_new(gyre_module_t *module, const gyre_arguments_t *
     request->call = *call;
     request->fallback =
         (gyre_fallback_t){.module = module, .arguments = &request->kept.arguments, .call = &request->call};
+    request->neighbours =
+        (gyre_neighbours_t){.module = module, .arguments = &request->kept.arguments, .call = &request->call};
     gyre_progress_start(); /* first, so that a call completes in the round in which the engine ends it */
     if (!atomic_load_explicit(&registered, memory_order_relaxed) && !atomic_exchange(&registered, true))
         opal_progress_register(progress);

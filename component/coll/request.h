@@ -2,6 +2,7 @@
  *
  *     NEW ─▶ (QUEUED) ─▶ DECIDING ─▶ NATIVE ─────────────────▶ OVER
  *                                 └▶ HANDED_BACK ─▶ ON_HOST ─▶
+ *                                                └▶ EXCHANGING ▶
  *
  * The previous module must get a communicator's nonblocking calls in call order. So they form a backlog, which a call
  * leaves when it runs natively or on the host, and only the first in it is looked at. Nothing here waits for a rank.
@@ -10,7 +11,7 @@
 
 #include "component/coll/args/keep.h"
 #include "component/coll/fallback.h"
-#include "component/insight/event.h"
+#include "component/coll/neighbours.h"
 
 typedef enum {
     GYRE_REQUEST_NEW,         /* started, and not yet seen by the thread that advances requests */
@@ -19,6 +20,7 @@ typedef enum {
     GYRE_REQUEST_NATIVE,      /* the engine runs it */
     GYRE_REQUEST_HANDED_BACK, /* it waits for the program's earlier work on its buffers, and for room on the host */
     GYRE_REQUEST_ON_HOST,
+    GYRE_REQUEST_EXCHANGING, /* messages with its neighbours */
     GYRE_REQUEST_OVER,
 } gyre_request_state_t;
 
@@ -28,6 +30,7 @@ typedef struct gyre_request {
     gyre_kept_t kept;
     gyre_call_t call;
     gyre_fallback_t fallback;
+    gyre_neighbours_t neighbours;
     gyre_reason_t lasting_obstacle; /* of a persistent one: what does not depend on the memory */
     gyre_queue_t *queue;            /* of a persistent one that may run natively */
 

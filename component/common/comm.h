@@ -19,7 +19,8 @@ extern int gyre_first_tag;
 
 /* They are the OOB's, then the chains', then those of messages that go through host memory. */
 enum { GYRE_CHAIN_TAGS = 1 << 18, GYRE_MESSAGE_TAGS = 1 << 15 };
-enum { GYRE_RESERVED_TAGS = GYRE_OOB_TAGS + GYRE_CHAIN_TAGS + GYRE_MESSAGE_TAGS };
+enum { GYRE_NEIGHBOUR_TAG = GYRE_OOB_TAGS + GYRE_CHAIN_TAGS + GYRE_MESSAGE_TAGS }; /* and one after those */
+enum { GYRE_RESERVED_TAGS = GYRE_NEIGHBOUR_TAG + 1 };
 
 void gyre_mpi_comm_init(gyre_mpi_comm_t *mpi, ompi_communicator_t *comm);
 

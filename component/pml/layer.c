@@ -54,6 +54,20 @@ static inline bool is_plain_send(const void *buffer, size_t count, const ompi_da
     return tag < 0 || (gyre_is_surely_on_host(buffer, count, type) && !gyre_send_looks_like_token(count, type, mode));
 }
 
+int gyre_layer_post(const gyre_envelope_t *envelope, ompi_request_t **request)
+{
+    if (envelope->sends && (!installed || gyre_is_surely_on_host(envelope->buffer, envelope->count, envelope->type)))
+        return MCA_PML_CALL(isend(envelope->buffer, envelope->count, envelope->type, envelope->peer, envelope->tag,
+                                  envelope->mode, envelope->comm, request));
+    if (!installed)
+        return MCA_PML_CALL(irecv(envelope->buffer, envelope->count, envelope->type, envelope->peer, envelope->tag,
+                                  envelope->comm, request));
+    int error = make_request(envelope, NULL, request);
+    if (!error && gyre_message_of(*request)->on_device)
+        gyre_engine_hold_for(gyre_message_of(*request));
+    return error;
+}
+
 #define SEND_PARAMETERS                                                                                                \
     const void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag, mca_pml_base_send_mode_t mode,         \
         ompi_communicator_t *comm
@@ -199,9 +213,9 @@ static int start_any(size_t count, ompi_request_t **requests)
 /* X(entry of the PML's table, function) */
 #define ENTRIES(X)                                                                                                     \
     X(send, send_now)                                                                                                  \
-    X(isend, isend) X(isend_init, isend_init) X(recv, receive_now) X(irecv, irecv) X(irecv_init, irecv_init)           \
-        X(mrecv, mrecv) X(imrecv, imrecv) X(probe, probe) X(iprobe, iprobe) X(mprobe, mprobe) X(improbe, improbe)      \
-            X(start, start_any)
+    X(isend, isend)                                                                                                    \
+    X(isend_init, isend_init) X(recv, receive_now) X(irecv, irecv) X(irecv_init, irecv_init) X(mrecv, mrecv)           \
+        X(imrecv, imrecv) X(probe, probe) X(iprobe, iprobe) X(mprobe, mprobe) X(improbe, improbe) X(start, start_any)
 
 const gyre_contact_t *gyre_layer_open(void)
 {

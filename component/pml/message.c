@@ -102,7 +102,7 @@ int gyre_message_describe(gyre_message_t *message, size_t count)
     int error =
         gyre_describe_buffer(&transit->call, &transit->device, envelope->sends ? GYRE_SEND : GYRE_RECV, envelope->form,
                              envelope->sends ? GYRE_INPUT : GYRE_OUTPUT, envelope->buffer, count, envelope->type);
-    if (gyre_profiled && transit->device) {
+    if (gyre_profiled && transit->device && !gyre_is_part_of_collective(envelope)) {
         gyre_mpi_comm_t mpi = {.comm = envelope->comm};
         transit->range = gyre_record_enter(&mpi, &transit->call);
     }
@@ -113,13 +113,13 @@ static void end_transit(gyre_message_t *message, bool succeeded)
 {
     gyre_transit_t *transit = message->transit;
     const gyre_call_t *call = &transit->call;
-    if (transit->device && succeeded)
-        gyre_record_single(message->envelope.comm, call,
-                           transit->in_place ? GYRE_PATH_PASSED
-                           : call->reason    ? GYRE_PATH_STAGED
-                                             : GYRE_PATH_NATIVE,
-                           transit->began);
-    if (transit->device && gyre_profiled)
+    bool recorded = transit->device && !gyre_is_part_of_collective(&message->envelope);
+    message->path = transit->in_place ? GYRE_PATH_PASSED : call->reason ? GYRE_PATH_STAGED : GYRE_PATH_NATIVE;
+    message->reason = call->reason;
+    message->detour = call->detour;
+    if (recorded && succeeded)
+        gyre_record_single(message->envelope.comm, call, message->path, transit->began);
+    if (recorded && gyre_profiled)
         gyre_record_leave(call, transit->range);
     if (message->envelope.sends)
         gyre_host_buffer_give_back(&transit->host);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "component/common/buffer.h"
+#include "component/insight/event.h"
 #include "component/pml/chunks.h"
 
 typedef struct {
@@ -14,6 +15,12 @@ typedef struct {
     gyre_form_t form;
     bool sends;
 } gyre_envelope_t;
+
+/* Such a message is recorded by its collective, and always has room for a token at its receiver. */
+static inline bool gyre_is_part_of_collective(const gyre_envelope_t *envelope)
+{
+    return envelope->tag < MPI_ANY_TAG;
+}
 
 typedef enum {
     GYRE_TRANSIT_IN_PML, /* all of it, or nothing yet */
@@ -55,6 +62,10 @@ typedef struct gyre_message {
     bool on_device;
     void *landing; /* where the PML receives, unless that is the program's buffer */
     gyre_token_t token;
+
+    gyre_path_t path; /* these three once it is complete, if it is on a device */
+    gyre_reason_t reason;
+    gyre_detour_t detour;
 
     /* The engine's. */
     bool (*advance)(struct gyre_message *message, gyre_copy_list_t *due); /* true at the end */

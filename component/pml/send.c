@@ -135,7 +135,8 @@ static gyre_reason_t find_obstacle(const gyre_message_t *message)
         return GYRE_REASON_DISABLED;
     if (!endpoint->same_node)
         return endpoint->has_gyre ? GYRE_REASON_OTHER_NODE : GYRE_REASON_STRANGER;
-    if (transit->call.sig.bytes < GYRE_TOKEN_BYTES || message->envelope.mode == MCA_PML_BASE_SEND_BUFFERED)
+    if ((transit->call.sig.bytes < GYRE_TOKEN_BYTES && !gyre_is_part_of_collective(&message->envelope)) ||
+        message->envelope.mode == MCA_PML_BASE_SEND_BUFFERED)
         return GYRE_REASON_SHORT_MESSAGE;
     if (!endpoint->shares_memory)
         return gyre_settings.btl == GYRE_BTL_AUTO ? GYRE_REASON_NO_SHARED_MEMORY : GYRE_REASON_OTHER_NODE;

@@ -6,7 +6,7 @@
 
 _Thread_local int gyre_previous_depth;
 
-static void count_neighbours(ompi_communicator_t *comm, int *sources, int *destinations)
+void gyre_count_neighbours(ompi_communicator_t *comm, int *sources, int *destinations)
 {
     int weighted = 0;
     if (OMPI_COMM_IS_DIST_GRAPH(comm)) {
@@ -28,7 +28,7 @@ gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments)
     int sources = inter ? ompi_comm_remote_size(comm) : ompi_comm_size(comm);
     int destinations = traits->reduces ? ompi_comm_size(comm) : sources;
     if (traits->neighbours)
-        count_neighbours(comm, &sources, &destinations);
+        gyre_count_neighbours(comm, &sources, &destinations);
     gyre_roles_t roles = {traits->many_inputs ? destinations : destinations > 0, traits->many_outputs ? sources : 1,
                           false};
     if (traits->rooted) {

@@ -14,6 +14,9 @@ typedef struct {
 
 gyre_roles_t gyre_roles_of(const gyre_arguments_t *arguments);
 
+/* On a communicator with a topology. */
+void gyre_count_neighbours(ompi_communicator_t *comm, int *sources, int *destinations);
+
 /* Fills the whole call but for what gyre_call_locate adds. False if out of memory. Either way, forget it afterwards. */
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
 
