@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += libbench.la
 libbench_la_SOURCES = coll/algorithms/collective.c \
     contrib/bench/cell.c contrib/bench/cell.h \
     contrib/bench/contender.c contrib/bench/contender.h \
+    contrib/bench/exchange.c contrib/bench/exchange.h \
     contrib/bench/gpu.c contrib/bench/gpu.h \
     contrib/bench/group.c contrib/bench/group.h \
     contrib/bench/kernels.h \

@@ -2,6 +2,7 @@
 #include "contrib/bench/cell.h"
 
 #include "base/numbers.h"
+#include "contrib/bench/exchange.h"
 
 #define STRIDE 2
 #define VECTOR_BYTES 16
@@ -13,8 +14,21 @@ static bool flows_from_root(gyre_collective_t collective)
     return collective == GYRE_BCAST || (gyre_traits[collective].rooted && gyre_traits[collective].many_inputs);
 }
 
+static int messages_of(const gyre_bench_cell_t *cell, int rank)
+{
+    return (int)cell->collective == GYRE_BENCH_PINGPONG && rank > 1 ? 0 : gyre_bench_messages(cell->collective);
+}
+
+static size_t blocks_of(gyre_collective_t collective, int ranks)
+{
+    return gyre_bench_messages(collective) ? (size_t)gyre_bench_messages(collective)
+                                           : gyre_blocks_of(collective, ranks);
+}
+
 int gyre_bench_cell_inputs(const gyre_bench_cell_t *cell, int rank)
 {
+    if (gyre_bench_messages(cell->collective))
+        return messages_of(cell, rank);
     if (flows_from_root(cell->collective) && rank != cell->root)
         return 0;
     return gyre_traits[cell->collective].many_inputs ? cell->group->size : 1;
@@ -22,6 +36,8 @@ int gyre_bench_cell_inputs(const gyre_bench_cell_t *cell, int rank)
 
 int gyre_bench_cell_outputs(const gyre_bench_cell_t *cell, int rank)
 {
+    if (gyre_bench_messages(cell->collective))
+        return messages_of(cell, rank);
     if (cell->collective == GYRE_BCAST)
         return rank != cell->root;
     if (cell->collective == GYRE_EXSCAN)
@@ -42,9 +58,9 @@ gyre_bench_cell_t gyre_bench_cell(const gyre_bench_group_t *group, const gyre_be
                               .root = root,
                               .size = size,
                               .comm = group->comm};
-    size_t blocks = gyre_blocks_of(collective, group->size);
+    size_t blocks = blocks_of(collective, group->size);
     size_t element = gyre_bench_element_size(contender->type);
-    cell.count = gyre_max(size / blocks / element, 1);
+    cell.count = gyre_max(size / (gyre_bench_messages(collective) ? 1 : blocks) / element, 1);
     cell.block_bytes = cell.count * element;
     cell.span = cell.block_bytes * (contender->strided ? STRIDE : 1);
     cell.bytes = cell.block_bytes * blocks;
@@ -91,7 +107,7 @@ bool gyre_bench_cell_allocate(gyre_bench_cell_t *cell)
     bool (*obtain)(gyre_bench_memory_t *, gyre_bench_kind_t, size_t) =
         contender->fresh ? gyre_bench_memory_renew : gyre_bench_memory_reserve;
     size_t offset = offset_of(cell);
-    size_t bytes = offset + cell->span * gyre_blocks_of(cell->collective, cell->group->size);
+    size_t bytes = offset + cell->span * blocks_of(cell->collective, cell->group->size);
     release_from(contender->sets);
     for (int set = 0; set < contender->sets; set++) {
         if (!obtain(&inputs[set], contender->kind, bytes) || !obtain(&outputs[set], contender->kind, bytes))
@@ -121,6 +137,10 @@ static gyre_bench_pattern_t expected(const gyre_bench_cell_t *cell, int block)
     const gyre_traits_t *traits = &gyre_traits[cell->collective];
     int rank = cell->group->rank;
     int source_block = traits->many_inputs ? rank : 0;
+    if (gyre_bench_messages(cell->collective)) {
+        int source = gyre_bench_source(cell, block, &source_block);
+        return sent(cell, source, source_block);
+    }
     if (!traits->reduces)
         return sent(cell, traits->many_outputs ? block : cell->root, source_block);
     gyre_bench_pattern_t sum = sent(cell, 0, source_block);

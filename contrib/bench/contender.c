@@ -2,6 +2,7 @@
 #include "contrib/bench/contender.h"
 
 #include "base/numbers.h"
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/method.h"
 #include "contrib/bench/trouble.h"
 
@@ -24,8 +25,9 @@ static const char *const alignments[] = {"aligned", "misaligned", "skewed", NULL
 
 gyre_collective_t gyre_bench_collective_named(const char *name)
 {
-    for (gyre_collective_t collective = 0; collective <= GYRE_SCATTERV; collective++)
-        if (collective != GYRE_BARRIER && strcmp(name, gyre_traits[collective].name) == 0)
+    for (gyre_collective_t collective = 0; collective < GYRE_CALL_KINDS; collective++)
+        if (((collective <= GYRE_SCATTERV && collective != GYRE_BARRIER) || gyre_bench_messages(collective)) &&
+            strcmp(name, gyre_bench_name(collective)) == 0)
             return collective;
     return GYRE_COLLECTIVES;
 }

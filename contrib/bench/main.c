@@ -40,7 +40,7 @@ static void run_size(const gyre_bench_table_t *table, const gyre_bench_group_t *
 static void run_collective(const gyre_bench_table_t *table, const gyre_bench_group_t *group,
                            gyre_collective_t collective)
 {
-    size_t blocks = gyre_blocks_of(collective, group->size);
+    size_t blocks = gyre_traits[collective].neighbours ? 1 : gyre_blocks_of(collective, group->size);
     size_t step = blocks * gyre_bench_element_size(table->contenders[0].type);
     size_t latest = 0;
     if (printer && printer->heading)

@@ -3,6 +3,7 @@
 #include "contrib/bench/measure.h"
 
 #include "base/numbers.h"
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/gpu.h"
 #include "contrib/bench/method.h"
 #include "contrib/bench/samples.h"
@@ -56,6 +57,7 @@ static double take_sample(run_t *run)
     const gyre_bench_contender_t *contender = cell->contender;
     if (needs_preparing(contender) && !prepare(cell))
         return 0;
+    size_t trips = (int)cell->collective == GYRE_BENCH_PINGPONG ? 2 : 1;
     cell->worked_ns = 0;
     uint64_t start = gyre_clock_ns();
     for (size_t i = 0; i < run->batch; i++) {
@@ -65,7 +67,7 @@ static double take_sample(run_t *run)
         if (contender->method->call)
             contender->method->call(cell, set);
     }
-    return (double)(gyre_clock_ns() - start - cell->worked_ns) / GYRE_BENCH_NS_PER_US / (double)run->batch;
+    return (double)(gyre_clock_ns() - start - cell->worked_ns) / GYRE_BENCH_NS_PER_US / (double)(run->batch * trips);
 }
 
 /* Takes `least` samples, and more for as long as the time lasts. */
@@ -206,11 +208,11 @@ gyre_bench_result_t gyre_bench_measure(gyre_bench_cell_t *cell, const gyre_bench
     const gyre_bench_method_t *method = contender->method;
     gyre_bench_result_t result = {0};
     char title[sizeof contender->label + GYRE_BENCH_WORD];
-    snprintf(title, sizeof title, "%s of %zu bytes by %s", gyre_traits[cell->collective].name, cell->bytes,
+    snprintf(title, sizeof title, "%s of %zu bytes by %s", gyre_bench_name(cell->collective), cell->bytes,
              contender->label);
     gyre_bench_watch(effort->timeout * SET_UP_TIMEOUTS, title);
 
-    if ((!gyre_bench_contender_needs_gpu(contender) || gyre_bench_gpu_require()) &&
+    if ((!gyre_bench_contender_needs_gpu(contender) || gyre_bench_gpu_require()) && gyre_bench_exchange_applies(cell) &&
         (!method->applies || method->applies(cell)))
         gyre_bench_settings_apply(contender);
     if (gyre_bench_agree(cell->group->control)) {

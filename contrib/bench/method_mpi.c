@@ -2,6 +2,7 @@
 #include "contrib/bench/method.h"
 
 #include "base/clock.h"
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/gpu.h"
 
 #include <ctype.h>
@@ -39,7 +40,7 @@ static MPI_Datatype element_type(gyre_bench_type_t type)
 
 static void *find_init(gyre_collective_t collective)
 {
-    const char *name = gyre_traits[collective].name;
+    const char *name = gyre_bench_name(collective);
     void *function = NULL;
     for (int extension = 0; extension <= 1 && !function; extension++) {
         char symbol[GYRE_BENCH_WORD];
@@ -96,8 +97,11 @@ static int invoke(const gyre_bench_cell_t *cell, void *in, void *out, MPI_Comm c
         return IN_FORM(Scatter, Iscatter, in, count, type, out, count, type, root);
     case GYRE_SCATTERV:
         return IN_FORM(Scatterv, Iscatterv, in, counts, places, type, out, count, type, root);
+    case GYRE_NEIGHBOR_ALLTOALL:
+        comm = gyre_bench_ring;
+        return IN_FORM(Neighbor_alltoall, Ineighbor_alltoall, in, count, type, out, count, type);
     default:
-        return MPI_ERR_ARG;
+        return gyre_bench_exchange(cell, in, out, count, type, comm);
     }
 }
 
@@ -108,8 +112,7 @@ static bool invoke_on_set(const gyre_bench_cell_t *cell, int set)
         out = MPI_IN_PLACE;
     else if (cell->in_place)
         in = MPI_IN_PLACE;
-    return gyre_bench_mpi_ok(invoke(cell, in, out, cell->comm, &call.requests[set]),
-                             gyre_traits[cell->collective].name);
+    return gyre_bench_mpi_ok(invoke(cell, in, out, cell->comm, &call.requests[set]), gyre_bench_name(cell->collective));
 }
 
 /* In the unit that the collective's displacements have. */
@@ -165,6 +168,7 @@ static void describe_blocks(const gyre_bench_cell_t *cell)
 static void mpi_open(gyre_bench_cell_t *cell)
 {
     describe_blocks(cell);
+    gyre_bench_exchange_open(cell);
     if (cell->contender->form != GYRE_BENCH_PERSISTENT)
         return;
     call.init = find_init(cell->collective);
@@ -200,6 +204,7 @@ static void mpi_close(gyre_bench_cell_t *cell)
             MPI_Request_free(&call.requests[set]);
     if (cell->contender->strided)
         MPI_Type_free(&call.type);
+    gyre_bench_exchange_close();
     free(call.counts);
     free(call.displacements);
     free((void *)call.types);
@@ -209,6 +214,8 @@ const gyre_bench_method_t gyre_bench_mpi = {"mpi", mpi_applies, mpi_open, mpi_ca
 
 static bool copies_apply(const gyre_bench_cell_t *cell)
 {
+    if (cell->collective == GYRE_PUT)
+        return gyre_bench_skip("a put has no receiver to make the copy");
     return gyre_bench_on_host(cell->contender->kind) ? gyre_bench_skip("the data is on the host already")
                                                      : counts_fit(cell);
 }
@@ -216,6 +223,7 @@ static bool copies_apply(const gyre_bench_cell_t *cell)
 static void copies_open(gyre_bench_cell_t *cell)
 {
     describe_blocks(cell);
+    gyre_bench_exchange_open(cell);
     if (gyre_bench_memory_renew(&call.host_input, GYRE_BENCH_PINNED, cell->bytes))
         gyre_bench_memory_renew(&call.host_output, GYRE_BENCH_PINNED, cell->bytes);
 }

@@ -1,6 +1,7 @@
 /* The method that calls NCCL, opened at run time, and then waits for its stream as an MPI call would. */
 #include "contrib/bench/method.h"
 
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/gpu.h"
 
 #include <dlfcn.h>
@@ -100,8 +101,8 @@ static bool load(void)
 static bool applies(const gyre_bench_cell_t *cell)
 {
     const gyre_traits_t *traits = &gyre_traits[cell->collective];
-    if (gyre_is_scan(cell->collective))
-        return gyre_bench_skip("NCCL has no scan");
+    if (gyre_is_scan(cell->collective) || cell->collective == GYRE_PUT)
+        return gyre_bench_skip("NCCL has no %s", gyre_is_scan(cell->collective) ? "scan" : "fence");
     if (cell->contender->in_place && traits->many_inputs && !traits->rooted)
         return gyre_bench_skip("NCCL does not do this in place the way MPI does");
     if (cell->contender->kind == GYRE_BENCH_HOST)
@@ -163,6 +164,25 @@ static bool exchange(const gyre_bench_cell_t *cell, const gyre_bench_buffers_t *
     return succeeded(nccl.ncclGroupEnd(), "ncclGroupEnd");
 }
 
+/* NCCL matches a pair's messages in order, so they are received in the order of their sending. */
+static bool send_messages(const gyre_bench_cell_t *cell, const gyre_bench_buffers_t *buffers)
+{
+    CUstream stream = gyre_bench_gpu.stream;
+    bool in_turns = (int)cell->collective == GYRE_BENCH_PINGPONG;
+    if (!in_turns && !succeeded(nccl.ncclGroupStart(), "ncclGroupStart"))
+        return false;
+    for (int step = 0; step < 2 * cell->input_blocks; step++) {
+        int sent = step / 2, received = cell->input_blocks > 1 ? sent ^ 1 : 0, unused = 0;
+        if (step % 2 == cell->group->rank % 2)
+            NCCL(ncclSend, buffers->input + sent * cell->span, cell->block_bytes, NCCL_INT8,
+                 gyre_bench_destination(cell, sent), comm, stream);
+        else
+            NCCL(ncclRecv, buffers->output + received * cell->span, cell->block_bytes, NCCL_INT8,
+                 gyre_bench_source(cell, received, &unused), comm, stream);
+    }
+    return in_turns || succeeded(nccl.ncclGroupEnd(), "ncclGroupEnd");
+}
+
 static bool enqueue(const gyre_bench_cell_t *cell, const gyre_bench_buffers_t *buffers)
 {
     static const int types[] = {[GYRE_BENCH_FLOAT] = NCCL_FLOAT,
@@ -188,7 +208,7 @@ static bool enqueue(const gyre_bench_cell_t *cell, const gyre_bench_buffers_t *b
     case GYRE_REDUCE_SCATTER_BLOCK:
         return NCCL(ncclReduceScatter, in, out, count, type, NCCL_SUM, comm, stream);
     default:
-        return exchange(cell, buffers);
+        return gyre_bench_messages(cell->collective) ? send_messages(cell, buffers) : exchange(cell, buffers);
     }
 }
 

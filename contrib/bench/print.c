@@ -2,6 +2,7 @@
 #include "contrib/bench/print.h"
 
 #include "base/numbers.h"
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/gpu.h"
 #include "contrib/bench/method.h"
 
@@ -29,6 +30,8 @@ static double algorithm_bandwidth(const gyre_bench_row_t *row)
 
 static double bus_bandwidth(const gyre_bench_row_t *row)
 {
+    if (gyre_bench_messages(row->cell->collective))
+        return algorithm_bandwidth(row);
     return algorithm_bandwidth(row) * gyre_bus_factor(row->cell->collective, row->cell->group->size);
 }
 
@@ -42,7 +45,7 @@ static void text_begin(const gyre_bench_startup_t *startup)
 
 static void text_heading(const char *table, gyre_collective_t collective, const gyre_bench_group_t *group)
 {
-    printf("#\n# %s%s%s on %d rank%s", table, *table ? ": " : "", gyre_traits[collective].name, group->size,
+    printf("#\n# %s%s%s on %d rank%s", table, *table ? ": " : "", gyre_bench_name(collective), group->size,
            group->size > 1 ? "s" : "");
     if (group->most_sharers > 1)
         printf(", up to %d on one GPU", group->most_sharers);
@@ -126,7 +129,7 @@ static void json_row(const gyre_bench_row_t *row)
     printf("%c{", separator);
     separator = ',';
     json_string("table", row->table);
-    json_string("collective", gyre_traits[cell->collective].name);
+    json_string("collective", gyre_bench_name(cell->collective));
     json_string("contender", cell->contender->label);
     json_string("status", state_names[row->result->trouble.state]);
     if (row->result->trouble.state == GYRE_BENCH_FINE)

@@ -1,6 +1,7 @@
 /* Time each algorithm in turn by forcing it through coll_gyre_algorithm. */
 #include "contrib/bench/tune.h"
 
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/gpu.h"
 #include "contrib/bench/rules.h"
 #include "contrib/bench/settings.h"
@@ -23,6 +24,8 @@ static bool applies(gyre_bench_algorithm_t algorithm, gyre_collective_t collecti
     bool tree = collective == GYRE_ALLREDUCE || collective == GYRE_BCAST || collective == GYRE_REDUCE;
     bool halving = collective == GYRE_ALLREDUCE || (!traits->rooted && traits->many_inputs != traits->many_outputs);
     bool ring = tree || halving || (gyre_is_scan(collective) && !one_node);
+    if (gyre_bench_messages(collective))
+        return false;
     switch (algorithm) {
     case GYRE_BENCH_RING:
         return ring;

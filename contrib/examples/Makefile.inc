@@ -1,11 +1,13 @@
 # The examples are installed as source. `make examples` builds them as a user would, and so without Automake's help.
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/allreduce.c contrib/examples/allreduce.f90 contrib/examples/allreduce.py \
-    contrib/examples/conjugate_gradient.cu
+    contrib/examples/conjugate_gradient.cu contrib/examples/stencil.cu contrib/examples/transpose.c
 
-EXAMPLES = contrib/examples/allreduce_c-emulated contrib/examples/conjugate_gradient-emulated
+EXAMPLES = contrib/examples/allreduce_c-emulated contrib/examples/conjugate_gradient-emulated \
+    contrib/examples/stencil-emulated contrib/examples/transpose-emulated
 if HAVE_NVCC
-EXAMPLES += contrib/examples/allreduce_c contrib/examples/conjugate_gradient
+EXAMPLES += contrib/examples/allreduce_c contrib/examples/conjugate_gradient contrib/examples/stencil \
+    contrib/examples/transpose
 endif
 if HAVE_MPIFORT
 EXAMPLES += contrib/examples/allreduce
@@ -31,6 +33,18 @@ contrib/examples/conjugate_gradient: contrib/examples/conjugate_gradient.cu
 	$(AM_V_GEN)$(BUILD_GPU_PROGRAM)
 
 contrib/examples/conjugate_gradient-emulated: contrib/examples/conjugate_gradient.cu $(CPU_PROGRAM_TOOLS)
+	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)
+
+contrib/examples/stencil: contrib/examples/stencil.cu
+	$(AM_V_GEN)$(BUILD_GPU_PROGRAM)
+
+contrib/examples/stencil-emulated: contrib/examples/stencil.cu $(CPU_PROGRAM_TOOLS)
+	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)
+
+contrib/examples/transpose: contrib/examples/transpose.c
+	$(AM_V_GEN)$(BUILD_GPU_PROGRAM)
+
+contrib/examples/transpose-emulated: contrib/examples/transpose.c $(CPU_PROGRAM_TOOLS)
 	$(AM_V_GEN)$(BUILD_CPU_PROGRAM)
 
 # It is linked against the emulator, and runs on whichever libcuda.so.1 the loader finds.

@@ -57,6 +57,13 @@ CASES = [
         expect=[all_right(16 * len(FORMS))],
     ),
     Case(
+        "bench/exchanges",
+        f"{BENCH} --json -C halo,pingpong,neighbor_alltoall -s 4100 -n 2 -x mpi,mpi:strided,mpi:host,copies",
+        ranks=3,
+        expect=[all_right(12), native("send", "recv")],
+        modes=EVERYWHERE,
+    ),
+    Case(
         "bench/copies",
         f"{BENCH} --json -C {ALL} -s 4100 -n 1 -x copies + -s 3M -n 1 -w 1 -x {contenders('copies', HABITS[:4])}",
         ranks=3,

@@ -8,11 +8,19 @@ SMALL_SOLVER = f"{SOLVER}-emulated 10000"
 RIGHT = prints("the answer is right", times=1)
 SUMMED = [RIGHT, native("allreduce")]
 SOLVED = [RIGHT, native("allgather", "allreduce"), never(path="staged")]
+STENCIL = "contrib/examples/stencil"
+RELAXED = [RIGHT, native("send", "recv")]
+TRANSPOSED = [RIGHT, native("alltoallw")]
 
 CASES = [
     Case("example/solver", SOLVER, expect=SOLVED, modes=ANY_GPU),
     Case("example/solver-emulated", SMALL_SOLVER, ranks=3, env={"GYRE_EMULATOR_DELAY": 200}, expect=SOLVED),
     Case("example/solver-usage", f"{SOLVER}-emulated many", ranks=1, fails=True, expect=[prints("^usage: ")]),
+    Case("example/stencil", f"{STENCIL} 32 20", expect=RELAXED, modes=ANY_GPU),
+    Case("example/stencil-emulated", f"{STENCIL}-emulated 12 4", expect=RELAXED),
+    Case("example/stencil-packed-emulated", f"{STENCIL}-emulated 12 4 packed", ranks=3, expect=RELAXED),
+    Case("example/transpose", "contrib/examples/transpose", expect=TRANSPOSED, modes=ANY_GPU),
+    Case("example/transpose-emulated", "contrib/examples/transpose-emulated", ranks=3, expect=TRANSPOSED),
     Case("example/c", "contrib/examples/allreduce_c", expect=SUMMED, modes=GPU),
     Case("example/c-emulated", "contrib/examples/allreduce_c-emulated", ranks=3, expect=SUMMED),
     Case("example/fortran", "contrib/examples/allreduce", expect=SUMMED, modes=EMULATOR | GPU),

@@ -78,7 +78,10 @@ static long there_and_back(MPI_Comm comm, memory_t kind, int count, MPI_Datatype
     for (int root = 0; root < 2; root++) {
         MPI_Bcast(typed ? spread.at : packed.at, typed ? count : size * count, typed ? type : MPI_BYTE, root, comm);
         buffer_read(typed ? &spread : &packed, found);
-        CHECK(!memcmp(found, typed ? start : data, typed ? spread.bytes : packed.bytes), "wrong bytes from %d", root);
+        const char *wanted = typed ? start : data;
+        for (size_t at = memcmp(found, wanted, (typed ? spread : packed).bytes) ? 0 : SIZE_MAX; at != SIZE_MAX; at++)
+            CHECK(found[at] == wanted[at], "byte %zu of %d from rank %d is %d, not %d", at, size, root, found[at],
+                  wanted[at]);
         random_fill(&(random_t){2}, data, packed.bytes);
         buffer_write(&packed, data);
         MPI_Unpack(data, size * count, &(int){0}, start, count, type, comm);
