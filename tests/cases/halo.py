@@ -17,7 +17,13 @@ THROUGH_HOST = dict.fromkeys(PATHS, "staged")
 CASES = [
     Case("halo/native", ALL, ranks=3, expect=[native("send", "recv")], modes=EVERYWHERE),
     Case("halo/shared-gpu", ALL, ranks=2, env=SHARED_GPU, expect=[native("send", "recv")], quick_twin=False),
-    Case("halo/beside-a-kernel", f"{SCENARIOS} messages_beside_a_kernel", ranks=2, modes=EVERYWHERE),
+    Case(
+        "halo/beside-a-kernel",
+        f"{SCENARIOS} messages_beside_a_kernel",
+        ranks=2,
+        expect=[native("recv")],
+        modes=EVERYWHERE,
+    ),
     Case(
         "halo/no-peer-access",
         f"{SCENARIOS} messages_between_all_kinds",
