@@ -50,7 +50,7 @@ int gyre_bench_cell_outputs(const gyre_bench_cell_t *cell, int rank)
 gyre_bench_cell_t gyre_bench_cell(const gyre_bench_group_t *group, const gyre_bench_contender_t *contender,
                                   gyre_collective_t collective, int root, size_t size)
 {
-    if (contender->collective != GYRE_COLLECTIVES)
+    if (contender->collective != GYRE_CALL_KINDS)
         collective = contender->collective;
     gyre_bench_cell_t cell = {.group = group,
                               .contender = contender,

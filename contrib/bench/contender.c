@@ -29,7 +29,7 @@ gyre_collective_t gyre_bench_collective_named(const char *name)
         if (((collective <= GYRE_SCATTERV && collective != GYRE_BARRIER) || gyre_bench_messages(collective)) &&
             strcmp(name, gyre_bench_name(collective)) == 0)
             return collective;
-    return GYRE_COLLECTIVES;
+    return GYRE_CALL_KINDS;
 }
 
 static bool choose(const char *word, const char *const *names, unsigned *choice)
@@ -74,7 +74,7 @@ static bool add_setting(gyre_bench_contender_t *contender, const char *name, con
 
 static bool read_plain_word(const char *word, gyre_bench_contender_t *contender)
 {
-    if (gyre_bench_collective_named(word) != GYRE_COLLECTIVES) {
+    if (gyre_bench_collective_named(word) != GYRE_CALL_KINDS) {
         contender->collective = gyre_bench_collective_named(word);
         return true;
     }
@@ -118,7 +118,7 @@ static bool check_combination(gyre_bench_contender_t *contender)
 
 bool gyre_bench_contender_parse(const char *text, const char *shared, gyre_bench_contender_t *contender)
 {
-    *contender = (gyre_bench_contender_t){.collective = GYRE_COLLECTIVES, .sets = 1};
+    *contender = (gyre_bench_contender_t){.collective = GYRE_CALL_KINDS, .sets = 1};
     int name_length = (int)strcspn(text, ":");
     char *label = contender->label;
     if (snprintf(label, sizeof contender->label, "%.*s%s%s", name_length, text, shared, text + name_length) >=

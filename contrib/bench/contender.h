@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     char label[4 * GYRE_BENCH_WORD];
     const struct gyre_bench_method *method;
-    gyre_collective_t collective; /* in place of the table's; GYRE_COLLECTIVES for none */
+    gyre_collective_t collective; /* in place of the table's; GYRE_CALL_KINDS for none */
     gyre_bench_form_t form;
     gyre_bench_type_t type;
     gyre_bench_kind_t kind;
@@ -39,7 +39,7 @@ bool gyre_bench_contender_parse(const char *text, const char *shared, gyre_bench
 
 bool gyre_bench_contender_needs_gpu(const gyre_bench_contender_t *contender);
 
-/* GYRE_COLLECTIVES if the benchmark has none of that name. */
+/* GYRE_CALL_KINDS if the benchmark has none of that name. */
 gyre_collective_t gyre_bench_collective_named(const char *name);
 
 /* Bytes of one of the scalars that an element consists of. */

@@ -79,7 +79,7 @@ static bool read_ranks(const char *text, gyre_bench_table_t *table)
 static bool read_collective(const char *text, gyre_bench_table_t *table)
 {
     gyre_collective_t collective = gyre_bench_collective_named(text);
-    if (collective == GYRE_COLLECTIVES)
+    if (collective == GYRE_CALL_KINDS)
         return gyre_bench_fail("there is no collective '%s'; --help lists them", text);
     return append(&table->collectives, collective);
 }
