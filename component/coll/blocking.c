@@ -100,7 +100,7 @@ static __attribute__((noinline)) int describe_and_run(gyre_module_t *module, con
 {
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
-    bool described = gyre_describe(arguments, GYRE_BLOCKING, &call);
+    bool described = gyre_neighbours_describe(module, arguments, GYRE_BLOCKING, &call);
     bool profiled = gyre_profiled && !gyre_previous_depth;
     if (profiled)
         gyre_record_enter(&module->mpi, &call);

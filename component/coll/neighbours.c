@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "component/coll/args/describe.h"
 #include "component/coll/errors.h"
+#include "component/insight/record.h"
 #include "component/pml/layer.h"
 
 #include "ompi/mca/topo/topo.h"
@@ -20,6 +21,15 @@ bool gyre_neighbours_apply(gyre_module_t *module, gyre_collective_t collective)
 {
     return gyre_traits[collective].neighbours && gyre_settings.native && gyre_settings.messages &&
            gyre_ompi_pml_can_be_wrapped() && gyre_modex_matches(&module->mpi);
+}
+
+bool gyre_neighbours_describe(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_form_t form,
+                              gyre_call_t *call)
+{
+    if (!gyre_neighbours_apply(module, arguments->collective) || gyre_recording || gyre_pointer_cuda_is_up())
+        return gyre_describe(arguments, form, call);
+    gyre_describe_signature(arguments, form, call);
+    return true;
 }
 
 static int neighbour(ompi_communicator_t *comm, int index, bool sends)

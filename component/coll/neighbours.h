@@ -27,6 +27,10 @@ typedef struct {
 /* Does the call go this way? All ranks get the same answer. */
 bool gyre_neighbours_apply(gyre_module_t *module, gyre_collective_t collective);
 
+/* gyre_describe for a single call of any kind. It spares a host-only program's neighbourhood calls their buffers. */
+bool gyre_neighbours_describe(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_form_t form,
+                              gyre_call_t *call);
+
 /* For a located call, once the program's earlier work on its buffers is done. */
 void gyre_neighbours_start(gyre_neighbours_t *exchange);
 

@@ -20,7 +20,7 @@ int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *argumen
         return gyre_previous_nonblocking(module, arguments, handle);
     uint64_t began = gyre_record_begin();
     gyre_call_t call;
-    if (!gyre_describe(arguments, GYRE_NONBLOCKING, &call)) {
+    if (!gyre_neighbours_describe(module, arguments, GYRE_NONBLOCKING, &call)) {
         gyre_describe_forget(&call);
         return gyre_error_unshared(module, &call, GYRE_ERR_MEMORY);
     }

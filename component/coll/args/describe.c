@@ -196,6 +196,11 @@ bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes)
            (*bytes && gyre_extent_of(arguments->receive.type) == (ptrdiff_t)arguments->receive.type->super.size);
 }
 
+void gyre_describe_signature(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
+{
+    describe_signature(arguments, form, call);
+}
+
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call)
 {
     const gyre_traits_t *traits = &gyre_traits[arguments->collective];

@@ -20,6 +20,9 @@ void gyre_count_neighbours(ompi_communicator_t *comm, int *sources, int *destina
 /* Fills the whole call but for what gyre_call_locate adds. False if out of memory. Either way, forget it afterwards. */
 bool gyre_describe(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
 
+/* A call without its buffers, which count as host memory. */
+void gyre_describe_signature(const gyre_arguments_t *arguments, gyre_form_t form, gyre_call_t *call);
+
 /* The short way: only the bytes of a block, if CUDA is not initialised and the call is one that may vote. */
 bool gyre_describe_length(const gyre_arguments_t *arguments, size_t *bytes);
 
