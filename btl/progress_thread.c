@@ -22,11 +22,12 @@ enum {
     LOOK_NS = 2000,           /* between polls on a spare core */
     LINGER_NS = 1000000,      /* awake after the last call, since waking a thread costs its caller 5 us */
     EAGER_NS = 20000000,
+    DOZE_NS = 250000, /* between looks at work that it has not been woken for */
 };
 
 static sem_t *bell; /* in the segment, where peers can ring it too */
 static pthread_t thread;
-static atomic_bool started, stopping, called, polling, ticking, in_use;
+static atomic_bool started, stopping, called, polling, ticking, in_use, dozing, asked_to_look;
 static _Atomic unsigned wakings;
 
 /* Ranks that are not bound each see all cores, and must share them. */
@@ -78,21 +79,35 @@ static bool poll_for_a_while(bool spare_core, uint64_t *woken_at)
     return true;
 }
 
+/* Returns whether work has been left alone since the last look. The thread dozes for as long as there may be any. */
+static bool look_in(void)
+{
+    dozing = false;
+    bool asked = atomic_exchange(&asked_to_look, false), has_work = gyre_progress_has_work();
+    bool left_alone = has_work && !gyre_progress_was_attended();
+    if (!left_alone && (asked || has_work))
+        dozing = true;
+    return left_alone;
+}
+
 /* Returns false when it is time to stop. Sets *advance if someone has called. */
 static bool rest(bool *advance)
 {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
-    uint64_t nanoseconds = (uint64_t)until.tv_nsec + (uint64_t)(TICK_SECONDS * GYRE_NS_PER_SECOND);
+    bool dozes = dozing;
+    uint64_t nanoseconds = (uint64_t)until.tv_nsec + (dozes ? DOZE_NS : (uint64_t)(TICK_SECONDS * GYRE_NS_PER_SECOND));
     until.tv_sec += (time_t)(nanoseconds / GYRE_NS_PER_SECOND);
     until.tv_nsec = (long)(nanoseconds % GYRE_NS_PER_SECOND);
-    if (!*advance && !called && !stopping && (ticking ? sem_timedwait(bell, &until) : sem_wait(bell)) == 0) {
+    if (!*advance && !called && !stopping && (ticking || dozes ? sem_timedwait(bell, &until) : sem_wait(bell)) == 0) {
         while (sem_trywait(bell) == 0) {
         }
         if (!called && !stopping)
             gyre_reclaim_attend(true);
     }
     *advance |= atomic_exchange(&called, false);
+    if (dozes && !*advance && (*advance = look_in()))
+        wakings++;
     return !stopping;
 }
 
@@ -156,6 +171,14 @@ void gyre_progress_thread_wake(bool advance)
     sem_post(bell);
 }
 
+void gyre_progress_thread_look_in(void)
+{
+    gyre_progress_thread_wake(false);
+    asked_to_look = true;
+    if (started && !dozing && !atomic_exchange(&dozing, true))
+        sem_post(bell);
+}
+
 void gyre_progress_thread_stop(void)
 {
     if (!started)
@@ -163,5 +186,5 @@ void gyre_progress_thread_stop(void)
     stopping = true;
     sem_post(bell);
     pthread_join(thread, NULL);
-    started = stopping = called = ticking = false;
+    started = stopping = called = ticking = dozing = false;
 }

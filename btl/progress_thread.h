@@ -10,4 +10,7 @@
 /* Device memory is in use. With `advance`, there is also a listed worker that needs no MPI. */
 void gyre_progress_thread_wake(bool advance);
 
+/* Such a worker will most likely be served inside MPI. If not, the thread takes over within 2 ms. */
+void gyre_progress_thread_look_in(void);
+
 void gyre_progress_thread_stop(void);

@@ -15,8 +15,8 @@ void gyre_comm_close(gyre_comm_t *comm);
 /* For each call, in call order. False if it needs no engine, and has its reason; otherwise submit it. */
 bool gyre_comm_admit(gyre_comm_t *comm, gyre_call_t *call);
 
-/* The same without a description, for a regular blocking call on host memory. Returns its number if it does not vote.
- * Otherwise returns 0 and has not counted it. */
+/* The same without a description, for a regular call on host memory that does not abstain. Returns its number if it
+ * does not vote. Otherwise returns 0 and has not counted it. */
 uint64_t gyre_comm_pass(gyre_comm_t *comm, gyre_collective_t collective, size_t block_bytes);
 
 /* `queue` is NULL, or a persistent request's. The call must stay where it is until its outcome is past GYRE_RUNNING. */

@@ -24,8 +24,9 @@ gyre_reason_t gyre_policy_abstention(const gyre_call_t *call)
         return GYRE_REASON_NONE; /* no rank knows whether the others have anything */
     if (sig->bytes == 0)
         return sig->collective == GYRE_BARRIER && sig->form == GYRE_BLOCKING ? GYRE_REASON_NONE : GYRE_REASON_EMPTY;
-    return sig->form == GYRE_NONBLOCKING && !traits->varies && sig->bytes <= GYRE_TINY_BYTES ? GYRE_REASON_TINY
-                                                                                             : GYRE_REASON_NONE;
+    return sig->form == GYRE_NONBLOCKING && gyre_policy_looks_internal(sig->collective, sig->bytes, sig->type, sig->op)
+               ? GYRE_REASON_TINY
+               : GYRE_REASON_NONE;
 }
 
 bool gyre_policy_is_small_remote(const gyre_team_t *team, size_t bytes)

@@ -7,6 +7,16 @@
 
 enum { GYRE_TINY_BYTES = 32 };
 
+/* Could Open MPI have made this nonblocking call for itself? To agree on a new communicator's id it takes the minimum
+ * or maximum of an int, and broadcasts one, at times that differ between ranks. */
+static inline bool gyre_policy_looks_internal(gyre_collective_t collective, size_t bytes, gyre_type_t type,
+                                              gyre_redop_t op)
+{
+    const gyre_traits_t *traits = &gyre_traits[collective];
+    return bytes <= GYRE_TINY_BYTES && !traits->varies &&
+           (!traits->reduces || (type == GYRE_TYPE_INT32 && (op == GYRE_REDOP_MIN || op == GYRE_REDOP_MAX)));
+}
+
 /* A communicator's. Zeroed, it has seen nothing. */
 typedef struct {
     _Atomic gyre_reason_t never; /* why no call votes any more */
@@ -15,7 +25,7 @@ typedef struct {
 } gyre_policy_t;
 
 /* Why the call may never vote, or GYRE_REASON_NONE. Open MPI's bindings skip some calls on some ranks only, and make
- * tiny nonblocking calls of their own at times that differ between ranks: such calls must not vote, nor even count. */
+ * calls of their own: such calls must not vote, nor even count. */
 gyre_reason_t gyre_policy_abstention(const gyre_call_t *call);
 
 /* Why any other call does not vote. Asked once for each, in order. */

@@ -34,6 +34,8 @@ struct gyre_comm {
     int busy_count;
     uint64_t serials, tags_in_use; /* of persistent queues; a bit for each tag */
     struct gyre_op *spare;
+    uint64_t left_at;     /* when a call was left to run in the background, or 0 */
+    unsigned quick_calls; /* of those, how many in a row the program has ended at once */
 };
 
 /* NULL if out of memory. */

@@ -11,7 +11,7 @@
     X(NESTED, "Open MPI made the call for itself", "") \
     X(COLD, "no vote has seen device memory on this communicator yet", \
       "make one early allreduce on device memory, or set coll_gyre_check=1") \
-    X(TINY, "tiny nonblocking calls do not vote", "use the blocking or the persistent form") \
+    X(TINY, "tiny nonblocking calls that could be Open MPI's own do not vote", "use the blocking or the persistent form") \
     X(NEIGHBOURS, "neighbourhood collectives need gyre's messages on every rank", \
       "start all ranks alike, with coll_gyre_messages=1 and coll_gyre_native=1") \
     X(INTERCOMMUNICATOR, "intercommunicators do not vote", "") \

@@ -4,19 +4,25 @@
 #include "component/coll/errors.h"
 #include "component/coll/previous.h"
 #include "component/coll/request.h"
+#include "component/common/datatype.h"
 #include "component/common/modex.h"
 
-/* Open MPI makes three such calls for each new communicator, and a host-only program must not feel them. */
-static bool is_tiny_and_on_host(const gyre_module_t *module, const gyre_arguments_t *arguments)
+/* Open MPI makes three calls for each new communicator, and a host-only program must feel neither those nor its own. */
+static bool needs_no_description(gyre_module_t *module, const gyre_arguments_t *arguments)
 {
     size_t bytes = 0;
-    return !gyre_wants_every_call(module) && gyre_describe_length(arguments, &bytes) && bytes <= GYRE_TINY_BYTES;
+    if (gyre_wants_every_call(module) || !gyre_describe_length(arguments, &bytes))
+        return false;
+    gyre_redop_t op = arguments->op ? gyre_redop_of(arguments->op) : GYRE_REDOP_NONE;
+    gyre_type_t type = op == GYRE_REDOP_NONE ? GYRE_TYPE_NONE : gyre_type_of(arguments->receive.type);
+    return gyre_policy_looks_internal(arguments->collective, bytes, type, op) ||
+           gyre_comm_pass(&module->engine, arguments->collective, bytes);
 }
 
 int gyre_call_nonblocking(gyre_module_t *module, const gyre_arguments_t *arguments, ompi_request_t **handle)
 {
     gyre_modex_matches(&module->mpi);
-    if (is_tiny_and_on_host(module, arguments))
+    if (needs_no_description(module, arguments))
         return gyre_previous_nonblocking(module, arguments, handle);
     uint64_t began = gyre_record_begin();
     gyre_call_t call;

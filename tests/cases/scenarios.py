@@ -33,15 +33,17 @@ PATHS = {
     "one_rank_alone": "native",
     "one_rank_without_a_gpu": "native staged passed",
     "one_rank_on_the_host": "staged passed",
-    "nonblocking_reductions": "native staged?",  # tiny nonblocking calls do not vote
+    "nonblocking_reductions": "native",
     "input_still_on_its_way": "native",
     "send_pending_across_a_call": "native",
     "beginning_never_waits": "native",
     "idup_beside_nonblocking_calls": "native",
+    "tiny_sums_beside_duplicates": "native",
+    "progress_after_quick_calls": "native",
     "opposite_orders": "native",
     "persistent_lifetimes": "native",
     "progress_outside_mpi": "native",
-    "many_outstanding": "native staged?",  # a fifth of its calls are tiny
+    "many_outstanding": "native",
     "freed_while_pending": "native staged",  # the program's own operation is staged
     "another_thread_captures": "native staged",
     "a_communicator_per_thread": "native",
@@ -81,6 +83,14 @@ CASES = [
     ),
     Case("scenario/mixed-memory", f"{SCENARIOS} {MIXED_MEMORY}", expect=[*SUMS, ran(path="staged")], modes=EVERYWHERE),
     Case("scenario/requests", f"{SCENARIOS} {REQUESTS}", expect=SUMS, modes=EVERYWHERE),
+    Case(
+        "scenario/tiny-requests",
+        f"{SCENARIOS} tiny_sums_beside_duplicates progress_after_quick_calls",
+        ranks=3,
+        env=SHARED_GPU,
+        expect=SUMS,
+        modes=EVERYWHERE,
+    ),
     Case(
         "scenario/requests-small-scratch",
         f"{SCENARIOS} opposite_orders many_outstanding persistent_lifetimes",

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { TINY = 1, SMALL = 16 }; /* floats: a nonblocking call of the first never votes */
+enum { TINY = 1, SMALL = 16 }; /* floats */
 
 /* Sums of `floats` each, side by side in one pair of buffers. */
 typedef struct {
@@ -46,13 +46,32 @@ static void batch_close(batch_t *batch)
     free(batch->requests);
 }
 
+/* A tiny nonblocking maximum of ints never votes. Positive floats compare as their bits do. */
+static call_t call_of(const sum_t *sum, form_t form)
+{
+    call_t call = sum_call(sum, form);
+    if (floats_in(&sum->input) == TINY) {
+        call.op = MPI_MAX;
+        call.receive.type = MPI_INT;
+    }
+    return call;
+}
+
+static void verify(const sum_t *sum, int floats)
+{
+    if (floats == TINY)
+        floats_expect(&sum->output, test_size, sum->salt);
+    else
+        sum_verify(sum);
+}
+
 static void batch_issue(batch_t *batch, int count)
 {
     size_t bytes = batch->floats * sizeof(float);
     for (int i = 0; i < count; i++) {
         sum_t part = {batch->comms[i], buffer_part(&batch->whole.input, i * bytes, bytes),
                       buffer_part(&batch->whole.output, i * bytes, bytes), 0};
-        call_t call = sum_call(&part, batch->form);
+        call_t call = call_of(&part, batch->form);
         batch->requests[i] = call_issue(&call);
     }
 }
@@ -116,7 +135,7 @@ static void batch_run(batch_t *batch, int count, double least[PHASES])
     lower(&least[FREE], freeing);
     lower(&least[WHOLE], make + start + wait + freeing);
     if (count == batch->count)
-        sum_verify(&batch->whole);
+        verify(&batch->whole, batch->floats);
 }
 
 /* Waiting for a rank that has lost its core costs processor time too, and many requests do not fit the caches. So the
@@ -197,7 +216,7 @@ SCENARIO(tiny_requests_are_small, NEEDS_GPU)
     if (test_rank != 0)
         batch_issue(&batch, COUNT);
     MPI_Waitall(COUNT, batch.requests, MPI_STATUSES_IGNORE);
-    sum_verify(&batch.whole);
+    verify(&batch.whole, TINY);
     batch_close(&batch);
 }
 
@@ -219,7 +238,7 @@ SCENARIO(broadcast_behind_many_requests, NEEDS_GPU)
         scenario_meet();
     MPI_Waitall(COUNT, batch.requests, MPI_STATUSES_IGNORE);
     CHECK(value == COUNT, "the broadcast gave %d", value);
-    sum_verify(&batch.whole);
+    verify(&batch.whole, TINY);
     batch_close(&batch);
 }
 
@@ -251,7 +270,7 @@ static void start_in_any_order(memory_t kind)
     drill_t drills[DRILL_COLLECTIVES];
     MPI_Request requests[DRILL_COLLECTIVES + 1];
     sum_t between = sum_create(MPI_COMM_WORLD, kind, TINY);
-    call_t call = sum_call(&between, NONBLOCKING);
+    call_t call = call_of(&between, NONBLOCKING);
     for (int i = 0; i < DRILL_COLLECTIVES; i++) {
         drills[i] = (drill_t){drill_collectives[i], PERSISTENT, MPI_COMM_WORLD, i % test_size, WORDS, .salt = i};
         drills[i].input = buffer_allocate(kind, drill_bytes(WORDS, test_size));
@@ -271,7 +290,7 @@ static void start_in_any_order(memory_t kind)
         MPI_Waitall(DRILL_COLLECTIVES + 1, requests, MPI_STATUSES_IGNORE);
         for (int i = 0; i < DRILL_COLLECTIVES; i++)
             drill_verify(&drills[i]);
-        sum_verify(&between);
+        verify(&between, TINY);
     }
     for (int i = 0; i < DRILL_COLLECTIVES; i++) {
         MPI_Request_free(&requests[i]);

@@ -269,3 +269,49 @@ SCENARIO(progress_outside_mpi, NEEDS_GPU)
     }
     MPI_Comm_free(&comm);
 }
+
+/* A pipelined solver's sums warm its communicator by themselves, while Open MPI makes tiny calls of its own on it. */
+SCENARIO(tiny_sums_beside_duplicates, NEEDS_GPU)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    sum_t sum = sum_create(comm, MEMORY_PLAIN, 2);
+    call_t call = sum_call(&sum, NONBLOCKING);
+    for (int round = 0; round < 2 * test_size; round++) {
+        MPI_Comm duplicate;
+        MPI_Request duplicating;
+        MPI_Comm_idup(comm, &duplicate, &duplicating);
+        for (int polls = 0, done; test_rank == round % test_size && polls < 100; polls++)
+            MPI_Test(&duplicating, &done, MPI_STATUS_IGNORE);
+        for (int i = 0; i < 3; i++) {
+            sum_fill(&sum);
+            call_complete(&call);
+            sum_verify(&sum);
+        }
+        MPI_Wait(&duplicating, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&duplicate);
+    }
+    sum_destroy(&sum);
+    MPI_Comm_free(&comm);
+}
+
+/* The progress thread is not woken for calls like the first hundred, but must still come for the last. */
+SCENARIO(progress_after_quick_calls, NEEDS_GPU)
+{
+    sum_t sum = sum_create(scenario_warm_world(), MEMORY_PLAIN, 1);
+    call_t call = sum_call(&sum, NONBLOCKING);
+    float before = 0, now = 0;
+    sum_fill(&sum);
+    for (int i = 0; i < 100; i++)
+        call_complete(&call);
+    buffer_read(&sum.output, &before);
+    sum_fill(&sum);
+    test_sleep(20 * test_rank);
+    MPI_Request request = call_issue(&call);
+    for (now = before; now == before; test_sleep(1))
+        buffer_read(&sum.output, &now);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    sum_verify(&sum);
+    MPI_Comm_free(&sum.comm);
+    sum_destroy(&sum);
+}

@@ -6,7 +6,7 @@
 
 enum {
     MAX_ATTEMPTS = 1000000,
-    TINY_BYTES = 32, /* nonblocking calls up to this size are staged */
+    TINY_BYTES = 32, /* some nonblocking calls up to this size are staged */
     MAX_NAMES = 1024,
 };
 
@@ -205,7 +205,10 @@ static bool is_legal(const draw_t *draw)
 static bool is_native(const draw_t *draw)
 {
     bool tiny = (size_t)draw->length * draw->reduction.element->size <= TINY_BYTES;
-    return draw->group < GROUP_NEW && !(tiny && draw->form != BLOCKING);
+    const operation_t *operation = draw->reduction.operation;
+    bool like_open_mpis = !operation || ((operation->op == MPI_MIN || operation->op == MPI_MAX) &&
+                                         draw->reduction.element->size == sizeof(int));
+    return draw->group < GROUP_NEW && !(tiny && like_open_mpis && draw->form != BLOCKING);
 }
 
 static bool passes(const draw_t *draw, const filter_t *filter)

@@ -41,6 +41,13 @@ static gyre_reason_t decide(gyre_collective_t collective, gyre_form_t form, size
     return decide_on(0, &call);
 }
 
+static gyre_reason_t decide_tiny(gyre_collective_t collective, gyre_type_t type, gyre_redop_t op)
+{
+    gyre_call_t call = {
+        .sig = {.collective = collective, .form = GYRE_NONBLOCKING, .bytes = GYRE_TINY_BYTES, .type = type, .op = op}};
+    return decide_on(0, &call);
+}
+
 static void cold_calls_vote_ever_more_rarely(void **state)
 {
     (void)state;
@@ -54,7 +61,7 @@ static void cold_calls_vote_ever_more_rarely(void **state)
         assert_int_equal(decide(GYRE_ALLREDUCE, GYRE_BLOCKING, LARGE), GYRE_REASON_NONE);
         assert_int_equal(decide(GYRE_ALLREDUCE, GYRE_PERSISTENT, SMALL), GYRE_REASON_NONE);
         assert_int_equal(decide(GYRE_ALLREDUCE, GYRE_BLOCKING, 0), GYRE_REASON_EMPTY);
-        assert_int_equal(decide(GYRE_ALLREDUCE, GYRE_NONBLOCKING, GYRE_TINY_BYTES), GYRE_REASON_TINY);
+        assert_int_equal(decide_tiny(GYRE_ALLREDUCE, GYRE_TYPE_INT32, GYRE_REDOP_MAX), GYRE_REASON_TINY);
         assert_int_equal(decide(GYRE_ALLTOALL, GYRE_BLOCKING, LARGE / RANKS), GYRE_REASON_NONE);
         assert_int_equal(decide(GYRE_GATHER, GYRE_BLOCKING, LARGE - 1), GYRE_REASON_COLD);
     }
@@ -65,6 +72,10 @@ static void warm_calls_vote_unless_small_and_remote(void **state)
     (void)state;
     start(true, false);
     assert_int_equal(decide(GYRE_BCAST, GYRE_BLOCKING, 1), GYRE_REASON_NONE);
+    assert_int_equal(decide_tiny(GYRE_ALLREDUCE, GYRE_TYPE_DOUBLE, GYRE_REDOP_MAX), GYRE_REASON_NONE);
+    assert_int_equal(decide_tiny(GYRE_ALLREDUCE, GYRE_TYPE_INT32, GYRE_REDOP_SUM), GYRE_REASON_NONE);
+    assert_int_equal(decide_tiny(GYRE_REDUCE, GYRE_TYPE_INT32, GYRE_REDOP_MIN), GYRE_REASON_TINY);
+    assert_int_equal(decide_tiny(GYRE_BCAST, GYRE_TYPE_NONE, GYRE_REDOP_NONE), GYRE_REASON_TINY);
     start(true, true);
     assert_int_equal(decide(GYRE_BCAST, GYRE_BLOCKING, THRESHOLD - 1), GYRE_REASON_SMALL_REMOTE);
     assert_int_equal(decide(GYRE_BCAST, GYRE_BLOCKING, THRESHOLD), GYRE_REASON_NONE);
