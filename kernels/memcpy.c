@@ -1,6 +1,7 @@
 /* An event behind each default stream's last copy. */
 #include "kernels/memcpy.h"
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/settings.h"
@@ -26,13 +27,21 @@ void gyre_memcpy_note(bool per_thread)
         return;
     }
     unsigned index = per_thread ? event_of_thread() : 0;
-    pthread_mutex_lock(&device->memcpy_lock);
+    GYRE_LOCK(&device->memcpy_lock);
     CUevent *event = &device->copied[index];
     if (index == NO_EVENT || (!*event && gyre_cuda.cuEventCreate(event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) ||
         gyre_cuda.cuEventRecord(*event, per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY) != CUDA_SUCCESS)
         index = NO_EVENT;
     device->copying |= 1U << index;
-    pthread_mutex_unlock(&device->memcpy_lock);
+}
+
+/* An error ends the wait for every message but fails only one, so it must be the context's and not just this call's. */
+static CUresult query(const gyre_device_t *device, int index)
+{
+    CUresult result = CUDA_ERROR_UNKNOWN;
+    for (int tries = 0; tries < 2 && result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY; tries++)
+        result = index == NO_EVENT ? gyre_legacy_stream_query() : gyre_cuda.cuEventQuery(device->copied[index]);
+    return result;
 }
 
 static gyre_status_t poll_device(gyre_device_t *device, unsigned also)
@@ -46,7 +55,7 @@ static gyre_status_t poll_device(gyre_device_t *device, unsigned also)
     CUresult result = CUDA_SUCCESS;
     for (unsigned left = device->copying | also; left && result == CUDA_SUCCESS; left &= left - 1) {
         int index = __builtin_ctz(left);
-        result = index == NO_EVENT ? gyre_legacy_stream_query() : gyre_cuda.cuEventQuery(device->copied[index]);
+        result = query(device, index);
         if (result != CUDA_ERROR_NOT_READY)
             device->copying &= ~(1U << index);
     }

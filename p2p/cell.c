@@ -1,6 +1,7 @@
 /* The pool of cells. The one that came back last serves first, while it is still in the cache. */
 #include "p2p/cell.h"
 
+#include "base/lock.h"
 #include "btl/shm.h"
 
 enum { BLOCK_CELLS = 63, LOOKS = 4 };
@@ -43,11 +44,12 @@ static gyre_cell_t *find_done(void)
 
 gyre_cell_t *gyre_cell_take(void)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     gyre_cell_t *cell = find_done();
     if (!cell && extend())
         cell = find_done();
-    pthread_mutex_unlock(&lock);
+    if (cell && cell->noted_at)
+        atomic_compare_exchange_strong(cell->noted_at, &(gyre_cell_t *){cell}, NULL);
     if (cell)
         *cell = (gyre_cell_t){.index = cell->index, .offset = cell->offset};
     return cell;
@@ -55,12 +57,11 @@ gyre_cell_t *gyre_cell_take(void)
 
 void gyre_cell_give_back(gyre_cell_t *cell)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     if (cell->done)
         STAILQ_INSERT_HEAD(&pool, cell, link);
     else
         STAILQ_INSERT_TAIL(&pool, cell, link);
-    pthread_mutex_unlock(&lock);
 }
 
 void gyre_cells_finalize(void)

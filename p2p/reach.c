@@ -1,7 +1,9 @@
 /* Read a peer's secret, once, and remember how that went. */
 #include "p2p/reach.h"
 
+#include "base/lock.h"
 #include "base/settings.h"
+#include "kernels/copy.h"
 #include "p2p/copy.h"
 
 #include <stdlib.h>
@@ -29,17 +31,17 @@ bool gyre_gpu_is_shared(const gyre_device_t *device, const gyre_gpu_address_t *p
     return memcmp(&device->uuid, &peer->uuid, sizeof peer->uuid) == 0;
 }
 
+/* It takes a kernel, as messages will, and so pinned memory: a copy to the host may work where they do not. */
 static gyre_status_t read_secret(gyre_device_t *device, gyre_imports_t *imports, const gyre_gpu_address_t *peer)
 {
     uint64_t control = 0;
-    gyre_host_buffer_t word;
+    gyre_host_buffer_t word = {.bytes = sizeof peer->secret};
     gyre_status_t status = gyre_import_map(imports, peer->control, true, &control);
-    if (status != GYRE_OK || !gyre_host_buffer_take(&word, device, sizeof peer->secret))
-        return status ? status : GYRE_ERR_MEMORY;
+    if (status != GYRE_OK || !(word.memory = gyre_pinned_take(device, word.bytes, &word.slab)))
+        return status ? status : GYRE_PENDING;
     gyre_buffer_t secret = {.first = {control + GYRE_CONTROL_SECRET, word.bytes, NULL}};
     gyre_copy_t copy = gyre_copy_with_host(&secret, device, 0, word.bytes, &word, 0, false);
-    if (word.slab)
-        copy.residence = GYRE_IN_DEVICE; /* so that it takes a kernel, as messages will */
+    copy.residence = GYRE_IN_DEVICE;
     memset(word.memory, 0, word.bytes);
     status = gyre_copy_run(&copy);
     if (status == GYRE_OK && memcmp(word.memory, &peer->secret, word.bytes) != 0)
@@ -55,15 +57,16 @@ gyre_status_t gyre_reach_prove(gyre_device_t *device, gyre_imports_t *imports, c
     if (!device->armed || !peer->control.serial)
         return GYRE_PENDING;
     proof_t *proof = NULL;
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     SLIST_FOREACH (proof, &proofs, link)
         if (proof->imports == imports && proof->secret == peer->secret)
             break;
     if (!proof && (proof = malloc(sizeof *proof))) {
-        *proof = (proof_t){.imports = imports, .secret = peer->secret, .status = read_secret(device, imports, peer)};
+        *proof = (proof_t){.imports = imports, .secret = peer->secret, .status = GYRE_PENDING};
         SLIST_INSERT_HEAD(&proofs, proof, link);
     }
-    pthread_mutex_unlock(&lock);
+    if (proof && proof->status == GYRE_PENDING)
+        proof->status = read_secret(device, imports, peer);
     return proof ? proof->status : GYRE_ERR_MEMORY;
 }
 

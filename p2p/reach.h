@@ -15,7 +15,7 @@ gyre_gpu_address_t gyre_gpu_address(gyre_device_t *device);
 bool gyre_gpu_is_shared(const gyre_device_t *device, const gyre_gpu_address_t *peer);
 
 /* The first question about another GPU waits for a kernel that reads its secret. GYRE_PENDING if either device has no
- * kernels yet. Safe on any thread. */
+ * kernels yet, or there is no pinned memory. Safe on any thread. */
 gyre_status_t gyre_reach_prove(gyre_device_t *device, gyre_imports_t *imports, const gyre_gpu_address_t *peer);
 
 void gyre_reach_finalize(void);

@@ -26,6 +26,8 @@ typedef struct {
     bool to_self;
     bool eager; /* it must not wait long for its receive */
 
+    bool was_known;  /* at the offer, the receiver had opened this process's segment */
+    bool unreadable; /* the program's own copies may not have written the buffer, so none of it must be sent */
     bool ordered, copying;
     uint64_t waits_since;
     gyre_export_t export;

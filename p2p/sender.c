@@ -13,8 +13,10 @@ static void make_ready(gyre_sender_t *sender)
     gyre_cell_t *cell = sender->cell;
     gyre_status_t status = sender->ordered ? GYRE_OK : gyre_memcpy_poll(sender->device);
     sender->ordered = status != GYRE_PENDING;
-    if (status > GYRE_PENDING)
+    if (status > GYRE_PENDING) {
+        sender->unreadable = true;
         gyre_cell_give_up(cell, GYRE_REASON_CUDA_ERROR);
+    }
     /* A receiver that maps the buffer must hear when it is freed. */
     if (!sender->destination->peer && cell->route == GYRE_ROUTE_CLAIMED &&
         !(sender->destination->peer = gyre_peer_open(&cell->receiver)))
@@ -37,6 +39,7 @@ void gyre_sender_offer(gyre_sender_t *sender)
         detour = gyre_buffer_export(buffer, (gyre_use_t){.device = sender->device, .call = gyre_use_number()},
                                     &sender->export, NULL);
     atomic_store_explicit(&cell->detour, detour, memory_order_relaxed);
+    sender->was_known = sender->destination->peer != NULL;
     cell->export = sender->export;
     cell->gpu = gyre_gpu_address(sender->device);
     cell->device = sender->device;
@@ -53,15 +56,15 @@ static void leave_if_late(gyre_sender_t *sender)
     gyre_cell_t *early = destination->early;
     if (!sender->waits_since)
         sender->waits_since = gyre_clock_ns();
-    if (early && early->done)
-        destination->early = early = NULL;
-    if (!early && gyre_patience_lasts(&destination->patience, sender->waits_since,
+    if ((!early || early->done) && gyre_patience_lasts(&destination->patience, sender->waits_since,
                                       (uint64_t)(gyre_settings.eager_wait * GYRE_NS_PER_SECOND)))
         return;
     gyre_reason_t none = GYRE_REASON_NONE;
     atomic_compare_exchange_strong(&sender->cell->reason, &none, GYRE_REASON_EARLY_MESSAGE);
-    if (gyre_cell_move(sender->cell, GYRE_ROUTE_OPEN, GYRE_ROUTE_HOST))
+    if (gyre_cell_move(sender->cell, GYRE_ROUTE_OPEN, GYRE_ROUTE_HOST)) {
+        sender->cell->noted_at = &destination->early;
         destination->early = sender->cell;
+    }
 }
 
 /* Only now that the message is matched, so that scratch is never held for a receive that is yet to be posted. */

@@ -1,6 +1,7 @@
 /* The lists of messages, and when to launch. */
 #include "component/pml/engine.h"
 
+#include "base/lock.h"
 #include "base/progress.h"
 
 enum {
@@ -28,10 +29,9 @@ static uint64_t held_since, hold_ns = LONGEST_HOLD_NS;
 
 void gyre_engine_add(gyre_message_t *message)
 {
-    pthread_mutex_lock(&inbox_lock);
+    GYRE_LOCK(&inbox_lock);
     TAILQ_INSERT_TAIL(&added, message, link);
     atomic_store_explicit(&any_added, true, memory_order_relaxed);
-    pthread_mutex_unlock(&inbox_lock);
 }
 
 static void confirm(gyre_message_t *message)
@@ -53,10 +53,9 @@ static int on_completion(ompi_request_t *inner)
 {
     gyre_message_t *message = inner->req_complete_cb_data;
     if (opal_using_threads()) {
-        pthread_mutex_lock(&inbox_lock);
+        GYRE_LOCK(&inbox_lock);
         if (message->unconfirmed)
             confirm(message);
-        pthread_mutex_unlock(&inbox_lock);
     }
     arrive(message);
     return 1;
@@ -79,11 +78,10 @@ void gyre_engine_await(gyre_message_t *message, void (*arrived)(gyre_message_t *
         inner->req_complete_cb = on_completion;
         return;
     }
-    pthread_mutex_lock(&inbox_lock);
+    GYRE_LOCK(&inbox_lock);
     TAILQ_INSERT_HEAD(&unconfirmed, message, link);
     any_unconfirmed = message->unconfirmed = true;
     __atomic_store_n(&inner->req_complete_cb, on_completion, __ATOMIC_RELEASE);
-    pthread_mutex_unlock(&inbox_lock);
 }
 
 static void look_for_missed(void)

@@ -1,6 +1,7 @@
 /* A large landing is pinned only while data keeps coming. Otherwise it is pages that nobody has touched. */
 #include "component/pml/landing.h"
 
+#include "base/lock.h"
 #include "kernels/copy.h"
 
 #include <sys/mman.h>
@@ -14,7 +15,7 @@ static atomic_bool expects_data;
 
 static bool take_spare(gyre_host_buffer_t *landing, size_t bytes)
 {
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     int index = spare_count - 1;
     while (index >= 0 && spares[index].bytes < bytes)
         index--;
@@ -22,7 +23,6 @@ static bool take_spare(gyre_host_buffer_t *landing, size_t bytes)
         *landing = spares[index];
         spares[index] = spares[--spare_count];
     }
-    pthread_mutex_unlock(&lock);
     return index >= 0;
 }
 
@@ -44,14 +44,13 @@ static void keep_spare(gyre_host_buffer_t *landing)
 {
     static unsigned turn;
     gyre_host_buffer_t ousted = {0};
-    pthread_mutex_lock(&lock);
+    GYRE_LOCK(&lock);
     int index = spare_count < SPARES ? spare_count : (int)(turn++ % SPARES);
     if (index < spare_count)
         ousted = spares[index];
     else
         spare_count++;
     spares[index] = *landing;
-    pthread_mutex_unlock(&lock);
     *landing = ousted;
 }
 

@@ -41,11 +41,20 @@ static int make_request(const gyre_envelope_t *envelope, ompi_message_t **handle
     return error;
 }
 
+/* Open MPI's wait leaves a request that has failed to its caller. */
+static int finish(ompi_request_t *request, ompi_status_public_t *status)
+{
+    int error = ompi_request_wait(&request, status);
+    if (error)
+        ompi_request_free(&request);
+    return error;
+}
+
 static int run(const gyre_envelope_t *envelope, ompi_message_t **handle, ompi_status_public_t *status)
 {
     ompi_request_t *request = NULL;
     int error = make_request(envelope, handle, &request);
-    return error ? error : ompi_request_wait(&request, status);
+    return error ? error : finish(request, status);
 }
 
 static inline bool is_plain_send(const void *buffer, size_t count, const ompi_datatype_t *type, int tag,
@@ -141,7 +150,7 @@ static int receive_now(RECEIVE_PARAMETERS, ompi_status_public_t *status)
     gyre_receive_resume(message, &(ompi_status_public_t){.MPI_SOURCE = found->MPI_SOURCE,
                                                          .MPI_TAG = found->MPI_TAG,
                                                          ._ucount = GYRE_TOKEN_BYTES});
-    return ompi_request_wait(&(ompi_request_t *){&message->super}, status);
+    return finish(&message->super, status);
 }
 
 static int imrecv(void *buffer, size_t count, ompi_datatype_t *type, ompi_message_t **handle, ompi_request_t **request)

@@ -1,10 +1,34 @@
 /* The life of a message's request. */
 #include "component/pml/message.h"
 
+#include "base/lock.h"
+#include "base/log.h"
 #include "component/insight/record.h"
 #include "component/pml/landing.h"
 
+#include "ompi/errhandler/errcode.h"
+
+/* The list's own locking is inline, and would need the compiler flags of Open MPI's build for its 16-byte atomics. */
 static opal_free_list_t pool;
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static inline gyre_message_t *take_from_pool(void)
+{
+    if (!opal_using_threads())
+        return (gyre_message_t *)opal_free_list_get_st(&pool);
+    GYRE_LOCK(&pool_lock);
+    return (gyre_message_t *)opal_free_list_get_st(&pool);
+}
+
+static inline void return_to_pool(gyre_message_t *message)
+{
+    if (!opal_using_threads()) {
+        opal_free_list_return_st(&pool, &message->super.super);
+        return;
+    }
+    GYRE_LOCK(&pool_lock);
+    opal_free_list_return_st(&pool, &message->super.super);
+}
 
 static void release(gyre_message_t *message)
 {
@@ -15,7 +39,7 @@ static void release(gyre_message_t *message)
     OMPI_DATATYPE_RELEASE(message->envelope.type);
     OBJ_RELEASE(message->envelope.comm);
     OMPI_REQUEST_FINI(&message->super);
-    opal_free_list_return(&pool, &message->super.super);
+    return_to_pool(message);
 }
 
 static int free_request(ompi_request_t **request)
@@ -59,11 +83,12 @@ void gyre_messages_close(void)
 
 gyre_message_t *gyre_message_new(const gyre_envelope_t *envelope, ompi_request_start_fn_t start)
 {
-    gyre_message_t *message = (gyre_message_t *)opal_free_list_get(&pool);
+    gyre_message_t *message = take_from_pool();
     if (!message)
         return NULL;
     OMPI_REQUEST_INIT(&message->super, envelope->form == GYRE_PERSISTENT);
     message->super.req_start = start;
+    message->super.req_status.MPI_ERROR = MPI_SUCCESS;
     message->super.req_mpi_object.comm = envelope->comm;
     message->envelope = *envelope;
     atomic_store_explicit(&message->references, 1, memory_order_relaxed);
@@ -136,6 +161,10 @@ void gyre_message_complete(gyre_message_t *message)
         status->MPI_ERROR = message->transit->error ? message->transit->error : status->MPI_ERROR;
         end_transit(message, status->MPI_ERROR == MPI_SUCCESS && !status->_cancelled);
     }
+    if (status->MPI_ERROR && message->references == 1 && !gyre_is_part_of_collective(&message->envelope)) {
+        gyre_warn("a freed request has failed with %s, so the job ends", ompi_mpi_errnum_get_string(status->MPI_ERROR));
+        ompi_mpi_abort(message->envelope.comm, status->MPI_ERROR);
+    }
     ompi_request_complete(&message->super, true);
     release(message);
 }
@@ -144,9 +173,7 @@ int gyre_message_abandon(gyre_message_t *message, int error)
 {
     if (message->transit)
         end_transit(message, false);
-    message->match = GYRE_MESSAGE_MATCHED;
-    message->super.req_complete = REQUEST_COMPLETED;
-    message->super.req_state = OMPI_REQUEST_INACTIVE;
-    release(message);
-    return error;
+    message->super.req_status.MPI_ERROR = error > 0 ? error : MPI_ERR_OTHER;
+    gyre_message_complete(message);
+    return message->super.req_persistent ? MPI_SUCCESS : error;
 }

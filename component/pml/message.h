@@ -92,5 +92,6 @@ int gyre_message_describe(gyre_message_t *message, size_t count);
 /* With the status filled in but for the transit's error, and with no lock held: it may free or restart the request. */
 void gyre_message_complete(gyre_message_t *message);
 
-/* Undoes the activation of a message that could not be started. Returns the error. */
+/* Ends a message that could not be started, and returns the error. A persistent one keeps it for its wait instead,
+ * since MPI_Startall drops errors. */
 int gyre_message_abandon(gyre_message_t *message, int error);

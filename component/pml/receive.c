@@ -174,7 +174,7 @@ static bool advance(gyre_message_t *message, gyre_copy_list_t *due)
 static void take_status(gyre_message_t *message, const ompi_status_public_t *status)
 {
     const gyre_envelope_t *envelope = &message->envelope;
-    size_t bytes = status->_ucount;
+    size_t bytes = status->_cancelled ? 0 : status->_ucount; /* pml/ucx leaves an earlier message's there */
     message->super.req_status = *status;
     if (!message->transit && bytes != GYRE_TOKEN_BYTES) {
         bool fits = bytes <= capacity_of(envelope) && gyre_type_is_dense(envelope->type, envelope->count);
@@ -280,7 +280,7 @@ int gyre_receive_start(gyre_message_t *message, ompi_message_t **handle)
     gyre_stash_unlock(locked);
 
     if (error)
-        gyre_message_abandon(message, error);
+        error = gyre_message_abandon(message, error);
     else if (message->inner)
         gyre_engine_await(message, arrived);
     else

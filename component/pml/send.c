@@ -23,7 +23,7 @@ static void begin_chunks(gyre_message_t *message, bool synchronous)
                                       .synchronous = synchronous};
 }
 
-/* Until a receiver has once answered in a cell, it may turn out that it cannot. That cell never serves again. */
+/* A receiver that had not answered in a cell before this one may be unable to. That cell never serves again. */
 static void look_for_refusal(gyre_message_t *message)
 {
     gyre_transit_t *transit = message->transit;
@@ -44,14 +44,17 @@ static bool advance(gyre_message_t *message, gyre_copy_list_t *due)
 {
     gyre_transit_t *transit = message->transit;
     if (transit->state == GYRE_TRANSIT_RENDEZVOUS) {
-        if (!transit->endpoint->destination.peer && transit->cell->route == GYRE_ROUTE_OPEN)
+        if (!transit->sender.was_known && transit->cell->route == GYRE_ROUTE_OPEN)
             look_for_refusal(message);
         gyre_status_t status = gyre_sender_advance(&transit->sender, due);
         if (status == GYRE_PENDING)
             return false;
         transit->state = GYRE_TRANSIT_IN_PML;
-        if (status == GYRE_FALLBACK)
+        if (status == GYRE_FALLBACK) {
+            int error = transit->sender.unreadable ? MPI_ERR_OTHER : MPI_SUCCESS;
             begin_chunks(message, message->envelope.mode == MCA_PML_BASE_SEND_SYNCHRONOUS);
+            transit->chunks.error = error;
+        }
     }
     if (transit->state == GYRE_TRANSIT_CHUNKS) {
         if (!gyre_chunks_send(&transit->chunks, due))

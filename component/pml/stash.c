@@ -1,18 +1,31 @@
 /* Take messages out of the PML for probes, and find them again. */
 #include "component/pml/stash.h"
 
+#include "base/lock.h"
+
+#include <sched.h>
+
 atomic_int gyre_stash_count;
 
 /* Receives share the first, and a probe has it alone while messages are in neither place. The second guards the list.
  */
 static pthread_rwlock_t matching = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int takers; /* probes that want the first alone */
 static TAILQ_HEAD(, gyre_stashed) stash = TAILQ_HEAD_INITIALIZER(stash);
 
 /* It fails for a receive that Open MPI's progress posts under this thread's own probe. */
 bool gyre_stash_lock(void)
 {
     return opal_using_threads() && pthread_rwlock_rdlock(&matching) == 0;
+}
+
+/* Threads that poll would otherwise keep the lock among themselves for ever. */
+static bool lock_for_probe(void)
+{
+    while (takers)
+        sched_yield();
+    return gyre_stash_lock();
 }
 
 void gyre_stash_unlock(bool locked)
@@ -35,13 +48,12 @@ gyre_stashed_t *gyre_stash_take(ompi_communicator_t *comm, int source, int tag)
 {
     if (!gyre_stash_count)
         return NULL;
-    pthread_mutex_lock(&list_lock);
+    GYRE_LOCK(&list_lock);
     gyre_stashed_t *stashed = find(comm, source, tag);
     if (stashed) {
         TAILQ_REMOVE(&stash, stashed, link);
         gyre_stash_count--;
     }
-    pthread_mutex_unlock(&list_lock);
     return stashed;
 }
 
@@ -70,15 +82,18 @@ static gyre_stashed_t *read_message(ompi_communicator_t *comm, ompi_message_t *h
     }
     OBJ_RETAIN(comm);
     stashed->comm = comm;
-    stashed->status = *status;
-    stashed->status.MPI_ERROR = MPI_SUCCESS;
+    stashed->status.MPI_SOURCE = status->MPI_SOURCE; /* a probe need not set the other fields */
+    stashed->status.MPI_TAG = status->MPI_TAG;
+    stashed->status._ucount = status->_ucount;
     stashed->handle = reads ? NULL : handle;
     return stashed;
 }
 
 static void take_up_to(ompi_communicator_t *comm, int source, int tag)
 {
+    takers++;
     bool locked = opal_using_threads() && pthread_rwlock_wrlock(&matching) == 0;
+    takers--;
     for (int found = 1, last = MPI_ANY_TAG; last != tag;) {
         ompi_message_t *handle = NULL;
         ompi_status_public_t status = ompi_status_empty;
@@ -86,10 +101,9 @@ static void take_up_to(ompi_communicator_t *comm, int source, int tag)
             break;
         gyre_stashed_t *stashed = read_message(comm, handle, &status);
         last = status.MPI_TAG;
-        pthread_mutex_lock(&list_lock);
+        GYRE_LOCK(&list_lock);
         TAILQ_INSERT_TAIL(&stash, stashed, link);
         gyre_stash_count++;
-        pthread_mutex_unlock(&list_lock);
     }
     gyre_stash_unlock(locked);
 }
@@ -112,7 +126,7 @@ static int hand_out(gyre_stashed_t *stashed, ompi_message_t **handle, ompi_statu
         gyre_stashed_free(stashed);
         return OMPI_SUCCESS;
     }
-    if (!(*handle = ompi_message_alloc()))
+    if (!(*handle = OBJ_NEW(ompi_message_t))) /* Open MPI's own list needs 16-byte atomics */
         return OMPI_ERR_OUT_OF_RESOURCE;
     (*handle)->comm = stashed->comm;
     (*handle)->peer = status->MPI_SOURCE;
@@ -129,8 +143,9 @@ int gyre_stash_adopt(ompi_communicator_t *comm, ompi_message_t **handle, ompi_st
 gyre_stashed_t *gyre_stash_redeem(ompi_message_t **handle)
 {
     gyre_stashed_t *stashed = (*handle)->req_ptr;
-    (*handle)->count = 0;
-    ompi_message_return(*handle);
+    if ((*handle)->m_f_to_c_index != MPI_UNDEFINED)
+        opal_pointer_array_set_item(&ompi_message_f_to_c_table, (*handle)->m_f_to_c_index, NULL);
+    OBJ_RELEASE(*handle);
     *handle = MPI_MESSAGE_NULL;
     return stashed;
 }
@@ -139,18 +154,17 @@ static bool peek(int source, int tag, ompi_communicator_t *comm, ompi_status_pub
 {
     if (!gyre_stash_count)
         return false;
-    pthread_mutex_lock(&list_lock);
+    GYRE_LOCK(&list_lock);
     const gyre_stashed_t *stashed = find(comm, source, tag);
     if (stashed)
         report(stashed, status);
-    pthread_mutex_unlock(&list_lock);
     return stashed != NULL;
 }
 
 static int probe_and_match(int source, int tag, ompi_communicator_t *comm, int *found, ompi_message_t **handle,
                            ompi_status_public_t *status)
 {
-    bool locked = gyre_stash_lock();
+    bool locked = lock_for_probe();
     gyre_stashed_t *stashed = gyre_stash_take(comm, source, tag);
     *found = 1;
     int result = stashed ? OMPI_SUCCESS : gyre_pml.pml_improbe(source, tag, comm, found, handle, status);
@@ -166,7 +180,7 @@ int gyre_stash_probe(int source, int tag, ompi_communicator_t *comm, int *found,
     if (handle)
         return probe_and_match(source, tag, comm, found, handle, status);
     for (;;) {
-        bool locked = gyre_stash_lock(), stashed = peek(source, tag, comm, status);
+        bool locked = lock_for_probe(), stashed = peek(source, tag, comm, status);
         *found = 1;
         int result = stashed ? OMPI_SUCCESS : gyre_pml.pml_iprobe(source, tag, comm, found, status);
         gyre_stash_unlock(locked);
