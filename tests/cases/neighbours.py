@@ -42,6 +42,13 @@ CASES = [
         expect=[ran(4 * 45, collective="neighbor.*", path="passed")],
     ),
     Case(
+        "neighbours/one-without-a-driver",
+        f"{SCENARIOS} neighbour_without_a_driver",
+        rank_env={1: {"LD_LIBRARY_PATH": "{build}/.libs"}},
+        expect=[ran(path="native"), ran(path="staged")],
+        quick_twin=False,
+    ),
+    Case(
         "neighbours/missing",
         f"{SCENARIOS} neighbour_stays_away",
         ranks=2,

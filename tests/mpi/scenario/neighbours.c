@@ -142,6 +142,14 @@ SCENARIO(neighbours_without_cuda, NEEDS_NO_GPU)
     run_all(MEMORY_HOST);
 }
 
+SCENARIO(neighbour_without_a_driver, NEEDS_NO_GPU)
+{
+    CHECK(test_rank != 1 || !gyre_driver_open(), "rank 1 has a driver");
+    if (test_rank != 1)
+        test_use_gpu();
+    run_all(test_rank == 1 ? MEMORY_HOST : MEMORY_PLAIN);
+}
+
 /* Neighbours start the persistent requests in opposite orders, with a nonblocking call at another place among them. */
 SCENARIO(neighbours_in_any_order, NEEDS_GPU)
 {
