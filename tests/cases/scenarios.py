@@ -43,7 +43,7 @@ PATHS = {
     "opposite_orders": "native",
     "persistent_lifetimes": "native",
     "progress_outside_mpi": "native",
-    "many_outstanding": "native",
+    "many_outstanding": "native staged?",  # across nodes, only 63 persistent requests are native
     "freed_while_pending": "native staged",  # the program's own operation is staged
     "another_thread_captures": "native staged",
     "a_communicator_per_thread": "native",
