@@ -21,6 +21,7 @@ typedef struct {
     bool graphs;
     bool progress_thread;
     bool hooks;
+    bool patch;
     bool p2p;
     bool reproducible;
     bool check;

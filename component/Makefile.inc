@@ -9,6 +9,7 @@ mca_coll_gyre_la_SOURCES = \
     %D%/coll/neighbours.c %D%/coll/rules.c %D%/coll/tags.c \
     %D%/coll/args/describe.c %D%/coll/args/keep.c \
     %D%/coll/staging/repack.c %D%/coll/staging/spread.c %D%/coll/staging/stage.c \
+    %D%/common/compact.c %D%/common/patch.c %D%/io/file.c %D%/io/io.c %D%/io/transfer.c %D%/pack/pack.c \
     %D%/pml/chunks.c %D%/pml/engine.c %D%/pml/landing.c %D%/pml/layer.c %D%/pml/message.c %D%/pml/receive.c \
     %D%/pml/send.c %D%/pml/stash.c %D%/pml/token.c %D%/pml/wait.c
 mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/common/stand-in $(GYRE_VERSION_FLAGS)

@@ -11,10 +11,14 @@
 #include "component/coll/rules.h"
 #include "component/coll/tags.h"
 #include "component/common/datatype.h"
+#include "component/common/patch.h"
 #include "component/common/repairs.h"
 #include "component/insight/record.h"
+#include "component/io/io.h"
+#include "component/pack/pack.h"
 #include "component/parameters.h"
 #include "component/pml/layer.h"
+#include "kernels/driver.h"
 
 #include <sys/stat.h>
 
@@ -56,6 +60,8 @@ static int close_component(void)
 {
     if (!in_a_job)
         return OMPI_SUCCESS;
+    gyre_patches_undo();
+    gyre_io_close();
     gyre_layer_close();
     gyre_requests_stop();
     gyre_overtaking_allow();
@@ -89,6 +95,15 @@ static void win_ties(void)
         }
 }
 
+static void serve_packing_and_files(void)
+{
+    if (!gyre_driver_open())
+        return;
+    gyre_io_install();
+    if (!gyre_pack_install())
+        gyre_log(GYRE_LOG_PATHS, "libmpi is not patched, so MPI_Pack, MPI_Unpack and MPI_Sendrecv_replace are its own");
+}
+
 static int init_query(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads;
@@ -102,6 +117,7 @@ static int init_query(bool progress_threads, bool mpi_threads)
     gyre_tags_divide();
     gyre_overtaking_forbid();
     gyre_layer_install();
+    serve_packing_and_files();
     return OMPI_SUCCESS;
 }
 

@@ -41,6 +41,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/contexts.c \
     tests/mpi/scenario/datatypes.c \
     tests/mpi/scenario/eager.c \
+    tests/mpi/scenario/files.c \
     tests/mpi/scenario/forcing.c \
     tests/mpi/scenario/halo.c \
     tests/mpi/scenario/held_thread.c \
@@ -51,8 +52,10 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/memory.c \
     tests/mpi/scenario/neighbours.c \
     tests/mpi/scenario/outstanding.c \
+    tests/mpi/scenario/pack.c \
     tests/mpi/scenario/point_to_point.c \
     tests/mpi/scenario/requests.c \
+    tests/mpi/scenario/twins.c tests/mpi/scenario/twins.h \
     tests/mpi/scenario/threads.c
 
 check_PROGRAMS += tests/mpi/moves

@@ -62,3 +62,10 @@ int gyre_buffer_copy(const gyre_buffer_t *buffer, gyre_device_t *device, size_t 
     gyre_copy_t copy = gyre_copy_with_host(buffer, device, 0, bytes, host, 0, inward);
     return gyre_await_memcpy(device) == MPI_SUCCESS && gyre_copy_run(&copy) == GYRE_OK ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
+
+void gyre_buffer_complain(const gyre_call_t *call, int error)
+{
+    char name[GYRE_CALL_NAME_BYTES];
+    gyre_warn("%s cannot copy its buffer: %s", gyre_call_name(&call->sig, name),
+              error == MPI_ERR_NO_MEM ? "out of host memory" : "CUDA failed");
+}

@@ -33,3 +33,6 @@ int gyre_buffer_copy(const gyre_buffer_t *buffer, gyre_device_t *device, size_t 
 
 /* Waits until those copies of the program's are complete. Does not run Open MPI's progress. */
 int gyre_await_memcpy(gyre_device_t *device);
+
+/* Says that such a copy has failed. */
+void gyre_buffer_complain(const gyre_call_t *call, int error);

@@ -233,7 +233,8 @@ CASES = [
         expect=[
             prints("ok fortran", times=3),
             native("allreduce", "reduce", "bcast", "alltoallw"),
-            never(path="staged"),
+            ran(collective="unpack", path="native"),
+            never(collective="all.*|reduce|bcast", path="staged"),
         ],
     ),
     Case("language/fortran-staged", "tests/mpi/from_fortran", ranks=2, gyre={"native": 0}, expect=[ran(path="staged")]),

@@ -100,10 +100,15 @@ CASES = [
     Case(
         "site/sessions",
         "tests/mpi/sessions 2",
+        env={"GYRE_TEST_FILES": "{tmp}"},
         ranks=3,
         needs=OPEN_MPI_5,
         modes=EVERYWHERE,
-        expect=[prints("^ok session", times=2), native("allreduce", "bcast"), never(path="staged")],
+        expect=[
+            prints("^ok session", times=2),
+            native("allreduce", "bcast"),
+            never(collective="allreduce|bcast", path="staged"),
+        ],
     ),
     *beside_cuda_aware_mpi(
         "sends",

@@ -26,6 +26,30 @@ static void broadcast_with_gaps(MPI_Comm comm)
     buffer_free(&buffer);
 }
 
+/* Each session patches libmpi and joins the io framework anew. */
+static void pack_and_write(MPI_Comm comm)
+{
+    MPI_File file;
+    char path[4096];
+    int position = 0;
+    sum_t sum = sum_create(comm, MEMORY_PLAIN, FLOATS);
+    floats_write(&sum.input, 3, 0);
+    MPI_Pack(sum.input.at, FLOATS, MPI_FLOAT, sum.output.at, (int)sum.output.bytes, &position, comm);
+    floats_expect(&sum.output, 3, 0);
+    if (getenv("GYRE_TEST_FILES")) {
+        snprintf(path, sizeof path, "%s/file", getenv("GYRE_TEST_FILES"));
+        floats_write(&sum.input, 5, 0);
+        CHECK(!MPI_File_open(comm, path, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                             &file),
+              "cannot open %s", path);
+        MPI_File_write_at(file, 0, sum.input.at, FLOATS, MPI_FLOAT, MPI_STATUS_IGNORE);
+        MPI_File_read_at(file, 0, sum.output.at, FLOATS, MPI_FLOAT, MPI_STATUS_IGNORE);
+        MPI_File_close(&file);
+        floats_expect(&sum.output, 5, 0);
+    }
+    sum_destroy(&sum);
+}
+
 /* Rank 1 has a communicator more than the others, so its index for the next one differs from theirs. */
 static void be_late(MPI_Session session, MPI_Group everyone)
 {
@@ -64,6 +88,7 @@ static void run_session(int number, bool late)
     for (form_t form = BLOCKING; form < FORMS; form++)
         sum_twice(comm, MEMORY_PLAIN, FLOATS, form);
     broadcast_with_gaps(comm);
+    pack_and_write(comm);
     if (late)
         be_late(session, everyone);
     MPI_Group_free(&everyone);

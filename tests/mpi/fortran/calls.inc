@@ -52,3 +52,18 @@ call MPI_Wait(request, MPI_STATUS_IGNORE, error)
 call device_copy(c_loc(integers), other, sizeof(integers))
 if (any(integers(:block * ranks) /= [((peer * n + rank * block + i, i = 1, block), peer = 0, ranks - 1)])) &
     error stop 'ialltoallw'
+
+integers = [(rank * n + i, i = 1, n)]
+call device_copy(one, c_loc(integers), sizeof(integers))
+block = 0
+call MPI_Pack(first, n, MPI_INTEGER, second, 4 * n, block, MPI_COMM_WORLD, error)
+block = 4
+call MPI_Unpack(second, 4 * n, block, first, n - 1, MPI_INTEGER, MPI_COMM_WORLD, error)
+call device_copy(c_loc(integers), one, sizeof(integers))
+if (any(integers(:n - 1) /= [(rank * n + i, i = 2, n)])) error stop 'pack and unpack'
+
+peer = modulo(rank - 1, ranks)
+call MPI_Sendrecv_replace(second, n, MPI_INTEGER, mod(rank + 1, ranks), 0, peer, 0, MPI_COMM_WORLD, &
+                          MPI_STATUS_IGNORE, error)
+call device_copy(c_loc(integers), other, sizeof(integers))
+if (any(integers /= [(peer * n + i, i = 1, n)])) error stop 'sendrecv_replace'
