@@ -164,6 +164,7 @@ static MPI_Datatype draw_nest(random_t *random, int depth)
     int count = 1 + random_below(random, 5), way = random_below(random, 4);
     if (way == 0)
         return joined(0, inner, step, draw_nest(random, random_below(random, depth)));
+    step += way == 1 && step == 1; /* Open MPI takes a stride of -1 for the type's extent, and pieces then overlap */
     if (way == 1)
         return joined((count - 1) * step, repeated(count, -step, inner), count * step, MPI_INT);
     return repeated(count, step, inner);
