@@ -106,9 +106,9 @@ bool gyre_patch_import(const char *name, void (*replacement)(void))
     const Elf64_Sym *symbols = (const Elf64_Sym *)dynamic_entry(map, DT_SYMTAB);
     const char *names = (const char *)dynamic_entry(map, DT_STRTAB);
     bool found = false;
-    for (size_t t = 0; t < GYRE_LENGTH(tables); t++) {
+    for (size_t t = 0; symbols && names && t < GYRE_LENGTH(tables); t++) {
         const Elf64_Rela *table = (const Elf64_Rela *)dynamic_entry(map, tables[t][0]);
-        for (size_t i = 0, count = dynamic_entry(map, tables[t][1]) / sizeof *table; i < count; i++) {
+        for (size_t i = 0, count = dynamic_entry(map, tables[t][1]) / sizeof *table; table && i < count; i++) {
             if (strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, name) != 0)
                 continue;
             uintptr_t slot = map->l_addr + table[i].r_offset;
