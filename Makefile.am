@@ -13,7 +13,7 @@ BUILT_SOURCES =
 CLEANFILES =
 TESTS =
 EXTRA_DIST = CHANGELOG.md LICENSE autogen.sh docs
-EXTRA_DIST += $(shell find $(addprefix $(srcdir)/,topo kernels btl/net coll p2p component) -name '*.h')
+EXTRA_DIST += $(shell find $(addprefix $(srcdir)/,topo kernels btl/net coll p2p rma component) -name '*.h')
 
 include base/Makefile.inc
 
@@ -30,6 +30,8 @@ include coll/algorithms/Makefile.inc
 include coll/Makefile.inc
 
 include p2p/Makefile.inc
+
+include rma/Makefile.inc
 
 include component/Makefile.inc
 

@@ -15,6 +15,7 @@
 #include "component/common/repairs.h"
 #include "component/insight/record.h"
 #include "component/io/io.h"
+#include "component/osc/component.h"
 #include "component/pack/pack.h"
 #include "component/parameters.h"
 #include "component/pml/layer.h"
@@ -117,6 +118,7 @@ static int init_query(bool progress_threads, bool mpi_threads)
     gyre_tags_divide();
     gyre_overtaking_forbid();
     gyre_layer_install();
+    gyre_osc_install();
     serve_packing_and_files();
     return OMPI_SUCCESS;
 }

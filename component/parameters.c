@@ -53,7 +53,7 @@ static const parameter_t parameters[] = {
     {"native", FLAG, SHARED, S(native), "1", .help =
      "Run collectives on gyre's own kernels; with 0, every call on device memory is staged through the host"},
     {"messages", FLAG, SHARED, S(messages), "1", .help =
-     "Take over point-to-point calls on device memory; with 0 they go to the PML as they are"},
+     "Take over point-to-point and one-sided calls on device memory; with 0 they go to Open MPI as they are"},
     {"patch", FLAG, 0, S(patch), "1", .help =
      "Patch the loaded libmpi, so that MPI_Pack, MPI_Unpack and MPI_Sendrecv_replace take device memory"},
     {"algorithm", CHOICE, SHARED | SETTABLE, S(algorithm), "auto", CHOICES("auto", "direct", "ring", "tree", "halving"), .help =

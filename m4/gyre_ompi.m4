@@ -109,6 +109,8 @@ AS_CASE([$OMPI_VERSION,$with_pmix], [4.*], [],
     [AS_IF([test ! -f "$with_pmix/include/pmix.h"], [AC_MSG_ERROR([--with-pmix: $with_pmix/include/pmix.h is missing])])
         gyre_folders="$with_pmix/include $gyre_folders"])
 OMPI_CFLAGS=$MPI_CFLAGS
+# Under threads, Open MPI's inline free lists swap 16 bytes at once.
+AS_IF([test "$host_cpu" = x86_64], [OMPI_CFLAGS="$OMPI_CFLAGS -mcx16"])
 for gyre_folder in $gyre_folders; do
     AS_IF([test "$gyre_folder" != /usr/include], [OMPI_CFLAGS="$OMPI_CFLAGS -isystem $gyre_folder"])
 done

@@ -41,6 +41,7 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/contexts.c \
     tests/mpi/scenario/datatypes.c \
     tests/mpi/scenario/eager.c \
+    tests/mpi/scenario/epochs.c \
     tests/mpi/scenario/files.c \
     tests/mpi/scenario/forcing.c \
     tests/mpi/scenario/halo.c \
@@ -56,7 +57,8 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/point_to_point.c \
     tests/mpi/scenario/requests.c \
     tests/mpi/scenario/twins.c tests/mpi/scenario/twins.h \
-    tests/mpi/scenario/threads.c
+    tests/mpi/scenario/threads.c \
+    tests/mpi/scenario/windows.c
 
 check_PROGRAMS += tests/mpi/moves
 tests_mpi_moves_CPPFLAGS = $(MPI_TEST_CPPFLAGS)

@@ -10,6 +10,7 @@
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/mca/coll/coll.h"
+#include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/op/op.h"
 #include "ompi/request/request.h"
@@ -189,6 +190,17 @@ static inline bool gyre_ompi_pml_can_be_wrapped(void)
     return !MCA_ompi_pml_DIRECT_CALL && !ompi_ftmpi_enabled;
 #else
     return !MCA_ompi_pml_DIRECT_CALL;
+#endif
+}
+
+static inline int gyre_ompi_osc_select(ompi_win_t *win, void **base, size_t bytes, int unit, ompi_communicator_t *comm,
+                                       opal_info_t *info, int flavor, int *model)
+{
+#if OMPI_MAJOR_VERSION >= 5
+    (void)info;
+    return ompi_osc_base_select(win, base, bytes, unit, comm, flavor, model);
+#else
+    return ompi_osc_base_select(win, base, bytes, unit, comm, info, flavor, model);
 #endif
 }
 

@@ -29,7 +29,7 @@ NEVER_EXPECTED = r"FAILED(?:: | on rank )|(?:ERROR|WARNING): \w+Sanitizer|: runt
 MCA_DEFAULTS = {
     "pml": "ob1",  # looking for other networks would take most of a short test's time
     "osc": "^ucx",
-    "btl_vader_single_copy_mechanism": "none",  # containers forbid it, and Open MPI then prints warnings
+    "btl_vader_single_copy_mechanism": "emulated",  # containers forbid cma, and none breaks MPI_Win_create
     "mpi_yield_when_idle": "1",
 }
 

@@ -1,0 +1,2 @@
+noinst_LTLIBRARIES += librma.la
+librma_la_SOURCES = %D%/target.c
