@@ -96,6 +96,7 @@ static void win_ties(void)
         }
 }
 
+/* Comes last, since MPIX_Query_cuda_support may say yes only if all kinds of call take device memory. */
 static void serve_packing_and_files(void)
 {
     if (!gyre_driver_open())
@@ -103,6 +104,8 @@ static void serve_packing_and_files(void)
     gyre_io_install();
     if (!gyre_pack_install())
         gyre_log(GYRE_LOG_PATHS, "libmpi is not patched, so MPI_Pack, MPI_Unpack and MPI_Sendrecv_replace are its own");
+    else if (gyre_layer_is_installed() && gyre_osc_is_installed() && !gyre_patch_return_one("MPIX_Query_cuda_support"))
+        gyre_log(GYRE_LOG_PATHS, "libmpi is not patched, so MPIX_Query_cuda_support does not know of gyre");
 }
 
 static int init_query(bool progress_threads, bool mpi_threads)

@@ -55,7 +55,7 @@ static const parameter_t parameters[] = {
     {"messages", FLAG, SHARED, S(messages), "1", .help =
      "Take over point-to-point and one-sided calls on device memory; with 0 they go to Open MPI as they are"},
     {"patch", FLAG, 0, S(patch), "1", .help =
-     "Patch the loaded libmpi, so that MPI_Pack, MPI_Unpack and MPI_Sendrecv_replace take device memory"},
+     "Patch the loaded libmpi, so that MPI_Pack, MPI_Unpack and MPI_Sendrecv_replace take device memory, and MPIX_Query_cuda_support says yes"},
     {"algorithm", CHOICE, SHARED | SETTABLE, S(algorithm), "auto", CHOICES("auto", "direct", "ring", "tree", "halving"), .help =
      "Force an algorithm wherever it applies"},
     {"rules", TEXT, SHARED, S(rules), "", .check = gyre_rules_parse, .help =

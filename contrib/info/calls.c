@@ -80,9 +80,9 @@ void gyre_info_check_point_to_point(void)
 {
     int (*cuda_aware)(void) = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
     if (cuda_aware && cuda_aware())
-        gyre_info_find(GYRE_INFO_OK, "send, receive", "Open MPI is CUDA-aware, so these take GPU memory too");
+        gyre_info_find(GYRE_INFO_OK, "send, receive", "these take GPU memory too, and MPIX_Query_cuda_support says so");
     else
         gyre_info_find(GYRE_INFO_NOTE, "send, receive",
-                       "Open MPI is not CUDA-aware here, so only collectives take GPU memory\n"
-                       "For MPI_Send and the like, use an Open MPI built --with-cuda, with opal_cuda_support=1.");
+                       "MPIX_Query_cuda_support says no, so programs that ask keep to host memory\n"
+                       "Leave coll_gyre_messages and coll_gyre_patch on; coll_gyre_verbose=1 says if a patch fails.");
 }

@@ -1,5 +1,7 @@
 """Device memory in MPI_Pack, MPI_Sendrecv_replace and MPI-IO."""
 
+from typing import Any
+
 from runner.case import EVERYWHERE, Case
 from runner.expect import never, prints, ran
 from runner.suite import SCENARIOS
@@ -19,7 +21,19 @@ PATHS = {
     "files_past_the_allocation": "staged",
 }
 
+
+def query(name: str, answer: int, **more: Any) -> Case:
+    expect = [prints(f"^linked {answer}, looked up {answer}$")]
+    needs = "[ $(uname -m) = x86_64 ] || ! echo the query is patched only on x86-64"
+    command = f"{SCENARIOS} ask_for_cuda_support"
+    return Case(f"query/{name}", command, ranks=1, expect=expect, report=False, needs=needs, **more)
+
+
 CASES = [
+    query("yes", 1, modes=EVERYWHERE),
+    query("no-patch", 0, gyre={"patch": 0}),
+    query("no-messages", 0, gyre={"messages": 0}),
+    query("no-driver", 0, driver=False),
     Case(
         "pack/kinds",
         PACK,
@@ -35,7 +49,9 @@ CASES = [
         expect=[never(path="native")],
         paths={"pack_between_all_kinds": "staged"},
     ),
-    Case("pack/replace", f"{SCENARIOS} replace_in_all_kinds", ranks=2, expect=[ran(collective="pack")], modes=EVERYWHERE),
+    Case(
+        "pack/replace", f"{SCENARIOS} replace_in_all_kinds", ranks=2, expect=[ran(collective="pack")], modes=EVERYWHERE
+    ),
     Case(
         "pack/replace-past-the-allocation",
         f"{SCENARIOS} replace_past_the_allocation",

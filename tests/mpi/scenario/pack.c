@@ -1,6 +1,10 @@
 /* The calls whose bindings touch the buffer themselves. */
 #include "tests/mpi/scenario/twins.h"
 
+#include <dlfcn.h>
+#include <mpi-ext.h>
+#include <stdio.h>
+
 enum { START = 13, TAG = 3 };
 
 static MPI_Aint convert(const buffer_t *typed, const buffer_t *packed, int shape, bool external, bool unpacks)
@@ -103,4 +107,10 @@ SCENARIO(replace_past_the_allocation, NEEDS_GPU)
 {
     buffer_t small = buffer_allocate(MEMORY_PLAIN, TEST_KIB);
     MPI_Sendrecv_replace(small.at, (int)(8 * TEST_MIB), MPI_BYTE, 0, TAG, 0, TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+}
+
+SCENARIO(ask_for_cuda_support, NEEDS_NO_GPU)
+{
+    int (*found)(void) = (int (*)(void))(uintptr_t)dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+    printf("linked %d, looked up %d\n", MPIX_Query_cuda_support(), found());
 }
