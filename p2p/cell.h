@@ -44,7 +44,7 @@ typedef struct gyre_cell {
     gyre_export_t scratch; /* these come with the first chunk */
     size_t scratch_offset, chunk;
 
-    uint32_t index, offset; /* among the sender's cells, and in its segment */
+    uint32_t index, offset;              /* among the sender's cells, and in its segment */
     struct gyre_cell *_Atomic *noted_at; /* by the sender; that is cleared before the cell serves again */
     STAILQ_ENTRY(gyre_cell) link;
 } gyre_cell_t;

@@ -57,7 +57,7 @@ static void leave_if_late(gyre_sender_t *sender)
     if (!sender->waits_since)
         sender->waits_since = gyre_clock_ns();
     if ((!early || early->done) && gyre_patience_lasts(&destination->patience, sender->waits_since,
-                                      (uint64_t)(gyre_settings.eager_wait * GYRE_NS_PER_SECOND)))
+                                                       (uint64_t)(gyre_settings.eager_wait * GYRE_NS_PER_SECOND)))
         return;
     gyre_reason_t none = GYRE_REASON_NONE;
     atomic_compare_exchange_strong(&sender->cell->reason, &none, GYRE_REASON_EARLY_MESSAGE);

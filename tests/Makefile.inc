@@ -30,6 +30,14 @@ tests_mpi_property_SOURCES = tests/mpi/property.c \
     tests/mpi/trial/side.c tests/mpi/trial/side.h \
     tests/mpi/trial/trial.c tests/mpi/trial/trial.h
 
+check_PROGRAMS += tests/mpi/messages
+tests_mpi_messages_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
+tests_mpi_messages_LDFLAGS = -no-install
+tests_mpi_messages_LDADD = $(MPI_TEST_LIBS)
+tests_mpi_messages_SOURCES = tests/mpi/messages.c \
+    tests/mpi/traffic/end.c tests/mpi/traffic/end.h \
+    tests/mpi/traffic/plan.c tests/mpi/traffic/plan.h
+
 check_PROGRAMS += tests/mpi/scenarios
 tests_mpi_scenarios_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
 tests_mpi_scenarios_LDFLAGS = -no-install
@@ -51,6 +59,8 @@ tests_mpi_scenarios_SOURCES = tests/mpi/scenarios.c \
     tests/mpi/scenario/huge.c \
     tests/mpi/scenario/integers.c \
     tests/mpi/scenario/memory.c \
+    tests/mpi/scenario/message_order.c \
+    tests/mpi/scenario/messages.c \
     tests/mpi/scenario/neighbours.c \
     tests/mpi/scenario/outstanding.c \
     tests/mpi/scenario/pack.c \
@@ -89,6 +99,7 @@ tests_mpi_faults_SOURCES = tests/mpi/scenarios.c tests/mpi/scenario/scenario.c \
     tests/mpi/fault/errors.c \
     tests/mpi/fault/late_kernel.c \
     tests/mpi/fault/lateness.c \
+    tests/mpi/fault/message_tour.c \
     tests/mpi/fault/processes.c \
     tests/mpi/fault/shortage.c \
     tests/mpi/fault/tour.c

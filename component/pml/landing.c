@@ -31,7 +31,7 @@ bool gyre_landing_take(gyre_host_buffer_t *landing, gyre_device_t *device, size_
     if (bytes <= SMALL_BYTES)
         return gyre_host_buffer_take(landing, device, bytes);
     *landing = (gyre_host_buffer_t){.bytes = bytes};
-    if ((expects_data && (landing->memory = gyre_pinned_take(device, bytes, &landing->slab))) ||
+    if ((device && expects_data && (landing->memory = gyre_pinned_take(device, bytes, &landing->slab))) ||
         take_spare(landing, bytes))
         return true;
     void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

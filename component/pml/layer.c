@@ -220,15 +220,12 @@ static int start_any(size_t count, ompi_request_t **requests)
 }
 
 /* X(entry of the PML's table, function) */
-#define ENTRIES(X)                                                                                                     \
-    X(send, send_now)                                                                                                  \
-    X(isend, isend)                                                                                                    \
-    X(isend_init, isend_init)                                                                                          \
-    X(recv, receive_now)                                                                                               \
-    X(irecv, irecv)                                                                                                    \
-    X(irecv_init, irecv_init)                                                                                          \
-    X(mrecv, mrecv)                                                                                                    \
-    X(imrecv, imrecv) X(probe, probe) X(iprobe, iprobe) X(mprobe, mprobe) X(improbe, improbe) X(start, start_any)
+/* clang-format off */
+#define ENTRIES(X) \
+    X(send, send_now) X(isend, isend) X(isend_init, isend_init) \
+    X(recv, receive_now) X(irecv, irecv) X(irecv_init, irecv_init) X(mrecv, mrecv) X(imrecv, imrecv) \
+    X(probe, probe) X(iprobe, iprobe) X(mprobe, mprobe) X(improbe, improbe) X(start, start_any)
+/* clang-format on */
 
 const gyre_contact_t *gyre_layer_open(void)
 {

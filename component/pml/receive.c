@@ -212,6 +212,17 @@ static size_t count_within_allocation(const gyre_envelope_t *envelope)
     return gyre_max(gyre_pointer_room(&memory, address, capacity_of(envelope)) / envelope->type->super.size, 1);
 }
 
+/* mtl/ofi does not unpack a matched probe's message into a type with gaps, and the probe may have been gyre's own. The
+ * message has left the PML, so there is no way back from a failure. */
+static void land_on_host(gyre_message_t *message)
+{
+    if (gyre_message_describe(message, message->envelope.count) != MPI_SUCCESS ||
+        !gyre_landing_take(&message->transit->host, NULL, capacity_of(&message->envelope)))
+        ompi_mpi_abort(message->envelope.comm, MPI_ERR_NO_MEM);
+    else
+        message->landing = message->transit->host.memory;
+}
+
 /* Sets the landing, and returns its length in *bytes. */
 static int prepare(gyre_message_t *message, size_t *bytes)
 {
@@ -263,9 +274,6 @@ int gyre_receive_start(gyre_message_t *message, ompi_message_t **handle)
     int error = prepare(message, &count);
     if (error)
         return gyre_message_abandon(message, error);
-    void *buffer = message->landing ? message->landing : envelope->buffer;
-    ompi_datatype_t *type = message->landing ? MPI_BYTE : envelope->type;
-    count = message->landing ? count : envelope->count;
 
     bool locked = !handle && gyre_stash_lock();
     gyre_stashed_t *stashed = !handle ? gyre_stash_take(envelope->comm, envelope->peer, envelope->tag)
@@ -273,6 +281,13 @@ int gyre_receive_start(gyre_message_t *message, ompi_message_t **handle)
                                                                 : NULL;
     if (stashed)
         handle = stashed->handle ? &stashed->handle : NULL;
+    if (handle && !message->landing && !gyre_type_is_dense(envelope->type, envelope->count) && gyre_pml_is("cm")) {
+        land_on_host(message);
+        count = capacity_of(envelope);
+    }
+    void *buffer = message->landing ? message->landing : envelope->buffer;
+    ompi_datatype_t *type = message->landing ? MPI_BYTE : envelope->type;
+    count = message->landing ? count : envelope->count;
     if (handle)
         error = gyre_pml.pml_imrecv(buffer, count, type, handle, &message->inner);
     else if (!stashed)

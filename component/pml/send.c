@@ -165,7 +165,9 @@ static int choose_way(gyre_message_t *message)
     }
     bool in_chunks = mistakable || (transit->endpoint->secret && call->sig.bytes > GYRE_CHUNK_BYTES &&
                                     envelope->mode != MCA_PML_BASE_SEND_BUFFERED);
-    bool keeps_order = !GYRE_OMPI_COLLECTIVES_OVERTAKE || !OMPI_COMM_CHECK_ASSERT_ALLOW_OVERTAKE(envelope->comm);
+    /* Under the other PMLs, nothing initialises that bit. */
+    bool keeps_order = !GYRE_OMPI_COLLECTIVES_OVERTAKE || !OMPI_COMM_CHECK_ASSERT_ALLOW_OVERTAKE(envelope->comm) ||
+                       !gyre_pml_is("ob1");
     if (keeps_order && (!call->reason || in_chunks) && (transit->cell = gyre_cell_take()))
         return call->reason ? announce_chunks(message) : offer(message);
     if (!call->reason)

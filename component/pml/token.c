@@ -16,6 +16,11 @@ static gyre_contact_t own;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static opal_hash_table_t *endpoints; /* by process */
 
+bool gyre_pml_is(const char *name)
+{
+    return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, name) == 0;
+}
+
 const gyre_contact_t *gyre_tokens_open(void)
 {
     if (!own.secret && getrandom(&own.secret, sizeof own.secret, GRND_NONBLOCK) != sizeof own.secret)
@@ -72,8 +77,7 @@ gyre_endpoint_t *gyre_endpoint_of(ompi_communicator_t *comm, int rank)
 bool gyre_pml_keeps(const gyre_endpoint_t *endpoint, const gyre_buffer_t *buffer, const void *pointer)
 {
     return own.cuda_aware && !endpoint->same_node && buffer->memory.kind == GYRE_MEMORY_PLAIN && !buffer->derived &&
-           buffer->first.address == (uintptr_t)pointer &&
-           strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "cm") != 0;
+           buffer->first.address == (uintptr_t)pointer && !gyre_pml_is("cm");
 }
 
 static uint64_t mix(uint64_t secret, const gyre_token_t *token)

@@ -35,6 +35,8 @@ typedef struct {
 /* The PML's own functions. */
 extern mca_pml_base_module_t gyre_pml;
 
+bool gyre_pml_is(const char *name);
+
 /* What this process publishes, once it knows that it will take tokens. */
 const gyre_contact_t *gyre_tokens_open(void);
 void gyre_tokens_close(void);

@@ -106,7 +106,7 @@ CASES = [
         modes=EVERYWHERE,
         expect=[
             prints("^ok session", times=2),
-            native("allreduce", "bcast"),
+            native("allreduce", "bcast", "recv"),
             never(collective="allreduce|bcast", path="staged"),
         ],
     ),

@@ -1,4 +1,4 @@
-/* MPI Sessions: collectives on device memory with no MPI_COMM_WORLD, in as many sessions in a row as the argument says.
+/* MPI Sessions: calls on device memory with no MPI_COMM_WORLD, in as many sessions in a row as the argument says.
  * Open MPI closes its components after each. With a second argument, the last rank is late for one call. */
 #include "tests/mpi/scenario/scenario.h"
 
@@ -50,6 +50,19 @@ static void pack_and_write(MPI_Comm comm)
     sum_destroy(&sum);
 }
 
+static void pass_round(MPI_Comm comm)
+{
+    int last = (test_rank + test_size - 1) % test_size;
+    sum_t sum = sum_create(comm, MEMORY_PLAIN, FLOATS);
+    for (size_t round = 0; round < 3; round++) {
+        floats_write(&sum.input, test_rank + 1, round);
+        MPI_Sendrecv(sum.input.at, FLOATS, MPI_FLOAT, (test_rank + 1) % test_size, 0, sum.output.at, FLOATS, MPI_FLOAT,
+                     last, 0, comm, MPI_STATUS_IGNORE);
+        floats_expect(&sum.output, last + 1, round);
+    }
+    sum_destroy(&sum);
+}
+
 /* Rank 1 has a communicator more than the others, so its index for the next one differs from theirs. */
 static void be_late(MPI_Session session, MPI_Group everyone)
 {
@@ -89,6 +102,7 @@ static void run_session(int number, bool late)
         sum_twice(comm, MEMORY_PLAIN, FLOATS, form);
     broadcast_with_gaps(comm);
     pack_and_write(comm);
+    pass_round(comm);
     if (late)
         be_late(session, everyone);
     MPI_Group_free(&everyone);
