@@ -18,9 +18,13 @@ static void make_ready(gyre_sender_t *sender)
         gyre_cell_give_up(cell, GYRE_REASON_CUDA_ERROR);
     }
     /* A receiver that maps the buffer must hear when it is freed. */
-    if (!sender->destination->peer && cell->route == GYRE_ROUTE_CLAIMED &&
-        !(sender->destination->peer = gyre_peer_open(&cell->receiver)))
-        gyre_cell_give_up(cell, GYRE_REASON_NO_SHARED_MEMORY);
+    if (!sender->destination->peer && cell->route == GYRE_ROUTE_CLAIMED) {
+        gyre_peer_t *peer = gyre_peer_open(&cell->receiver);
+        if (peer)
+            sender->destination->peer = peer;
+        else
+            gyre_cell_give_up(cell, GYRE_REASON_NO_SHARED_MEMORY);
+    }
     if (sender->ordered && sender->destination->peer)
         atomic_store_explicit(&cell->ready, true, memory_order_release);
 }

@@ -31,8 +31,9 @@ int gyre_describe_buffer(gyre_call_t *call, gyre_device_t **device, gyre_collect
         return call->obstacle == GYRE_REASON_RANGE ? MPI_ERR_BUFFER : MPI_ERR_OTHER;
     if (!gyre_buffer_on_device(described))
         return MPI_SUCCESS;
-    if (!(*device = gyre_device_find(described->context, &described->memory)) &&
-        !(*device = gyre_device_find(described->context, &described->memory))) {
+    for (int tries = 0; tries < 2 && !*device; tries++) /* one failed call of CUDA's should not fail the program's */
+        *device = gyre_device_find(described->context, &described->memory);
+    if (!*device) {
         char name[GYRE_CALL_NAME_BYTES];
         gyre_warn("%s cannot use the buffer's CUDA context; coll_gyre_verbose=1 says why",
                   gyre_call_name(&call->sig, name));

@@ -296,7 +296,7 @@ int gyre_receive_start(gyre_message_t *message, ompi_message_t **handle)
 
     if (error)
         error = gyre_message_abandon(message, error);
-    else if (message->inner)
+    else if (handle || !stashed)
         gyre_engine_await(message, arrived);
     else
         take_stashed(message, stashed);

@@ -86,7 +86,7 @@ static int start_send(const message_t *message, MPI_Datatype type, MPI_Request *
 static MPI_Message probe_for(const message_t *message)
 {
     MPI_Message handle = MPI_MESSAGE_NULL;
-    MPI_Status status;
+    MPI_Status status = {0};
     int found = 0, source = source_of(message), tag = tag_of(message);
     if (message->probe == PROBE_WAITS)
         MPI_Probe(source, tag, comm, &status);

@@ -34,7 +34,7 @@ static void draw_message(random_t *random, const plan_t *plan, message_t *messag
     message->ends[SEND] = end_draw(random, message->bytes, true, limits.native);
 
     /* Open MPI looks for a communicator's error handler after it has let go of the request. */
-    bool may_fail = !limits.native && plan->comm != COMM_FREED;
+    bool may_fail = !limits.native && !limits.ofi && plan->comm != COMM_FREED;
     bool truncates = may_fail && message->bytes && random_one_in(random, 10);
     do {
         int spare = random_one_in(random, 2) ? 0 : random_below(random, random_one_in(random, 60) ? 600000 : 500);
@@ -80,8 +80,7 @@ static void draw_send(random_t *random, plan_t *plan, message_t *message, limits
     if (random_one_in(random, 4) || (limits.native && message->mode == MODE_BUFFERED))
         message->mode = MODE_STANDARD;
     bool is_token = message->bytes >= TOKEN_BYTES && message->ends[SEND].kind >= MEMORY_PLAIN;
-    if (message->mode == MODE_SYNCHRONOUS && limits.ofi && !is_token &&
-        (OMPI_MAJOR_VERSION < 5 || message_is_truncated(message)))
+    if (message->mode == MODE_SYNCHRONOUS && limits.ofi && !is_token && OMPI_MAJOR_VERSION < 5)
         message->mode = MODE_STANDARD;
     bool is_free = is_posted || message->mode == MODE_BUFFERED, is_standard = message->mode == MODE_STANDARD;
     bool may_block = is_free || (is_next(plan, message, false, false) && (!to_self || is_standard));

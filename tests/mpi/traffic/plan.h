@@ -42,9 +42,7 @@ typedef struct {
 
 typedef struct {
     bool native; /* only what can go from buffer to buffer */
-    /* On host memory, pml/cm over mtl/ofi never ends a synchronous send that is truncated, or in 4.1 taken by a matched
-     * probe; and it packs a persistent buffered send only once. */
-    bool ofi;
+    bool ofi;    /* keep clear of the faults that pml/cm over mtl/ofi has on host memory; see docs/testing.md */
 } limits_t;
 
 void plan_draw(plan_t *plan, random_t random, limits_t limits);
