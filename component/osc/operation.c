@@ -134,6 +134,7 @@ static int find_awaited(gyre_win_t *window, int target, bool local, uint64_t *be
         window->launches = true;
     }
     gyre_operations_advance(window);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow TAILQ_REMOVE */
     for (gyre_operation_t *next = TAILQ_FIRST(&window->operations); next && next->number < *before;
          next = TAILQ_NEXT(next, link))
         if ((target == GYRE_ALL_TARGETS || next->target == target) &&

@@ -113,13 +113,14 @@ static int stage(const gyre_access_t *access, gyre_rma_operand_t *operand, int s
     return error;
 }
 
-/* A request could not deliver a result when it completes, so it is complete on return. */
+/* A request could not deliver a result when it completes, so it is complete on return. osc/ucx reads the origin even
+ * under MPI_NO_OP. */
 static int stage_and_forward(wrapper_t *wrapper, ompi_win_t *win, gyre_access_t access)
 {
     enum { ORIGIN_COPY, COMPARE_COPY, RESULT_COPY, COPIES };
     uint64_t began = gyre_record_begin();
     staged_t *copies[COPIES] = {0};
-    int error = access.op == MPI_NO_OP ? MPI_SUCCESS : stage(&access, &access.origin, GYRE_INPUT, &copies[ORIGIN_COPY]);
+    int error = stage(&access, &access.origin, GYRE_INPUT, &copies[ORIGIN_COPY]);
     error = error ? error : stage(&access, &access.compare, GYRE_INPUT, &copies[COMPARE_COPY]);
     error = error ? error : stage(&access, &access.result, GYRE_OUTPUT, &copies[RESULT_COPY]);
     error = error ? error : forward(&wrapper->below, win, &access);
@@ -153,8 +154,7 @@ static bool is_on_host(const gyre_rma_operand_t *operand)
 int gyre_wrapper_access(ompi_win_t *win, const gyre_access_t *access)
 {
     wrapper_t *wrapper = wrapper_of(win);
-    return (access->op == MPI_NO_OP || is_on_host(&access->origin)) && is_on_host(&access->compare) &&
-                   is_on_host(&access->result)
+    return is_on_host(&access->origin) && is_on_host(&access->compare) && is_on_host(&access->result)
                ? forward(&wrapper->below, win, access)
                : stage_and_forward(wrapper, win, *access);
 }
@@ -195,7 +195,7 @@ static int deliver(wrapper_t *wrapper, int target, uint64_t before)
         int error = (before ? wrapper->below.osc_##stronger : wrapper->below.osc_##entry)arguments;                    \
         return error || !before ? error : deliver(wrapper, target, before);                                            \
     }
-COMPLETIONS(DEFINE)
+COMPLETIONS(DEFINE) /* NOLINT(bugprone-branch-clone) */
 
 int gyre_wrapper_check_memory(const void *base)
 {

@@ -13,6 +13,7 @@ ALL = f"{RANDOM} puts_and_a_fence contended_window"
 
 PATHS = {
     "random_epochs": "native staged",
+    "random_epochs_in_host_windows": "staged",
     "puts_and_a_fence": "native",
     "contended_window": "staged",
     "target_outside_mpi": "native",
@@ -21,7 +22,9 @@ PATHS = {
 
 CASES = [
     Case("window/native", f"{ALL} target_outside_mpi wrong_one_sided_calls", ranks=3, expect=DIRECT, modes=EVERYWHERE),
-    Case("window/shared-gpu", RANDOM, ranks=2, env={**SHARED_GPU, "GYRE_TEST_SEED": 2}, expect=DIRECT, quick_twin=False),
+    Case(
+        "window/shared-gpu", RANDOM, ranks=2, env={**SHARED_GPU, "GYRE_TEST_SEED": 2}, expect=DIRECT, quick_twin=False
+    ),
     Case("window/one-rank", RANDOM, ranks=1, env={"GYRE_TEST_SEED": 3}, expect=DIRECT, quick_twin=False),
     Case(
         "window/nodes",
@@ -45,10 +48,19 @@ CASES = [
         "window/host-windows",
         f"{SCENARIOS} random_epochs_in_host_windows",
         ranks=2,
-        mca={"osc_rdma_priority": 1},  # on Open MPI 4.1 it gets short accumulates wrong, so pt2pt is preferred
+        mca={"osc_rdma_priority": 1, "osc_rdma_acc_use_amo": 0},  # its atomics over shared memory go wrong
         expect=[NONE_DIRECT, *ALL_STAGED],
         modes=EVERYWHERE,
         quick_twin=False,
+    ),
+    Case(
+        "window/ucx",
+        f"{RANDOM} random_epochs_in_host_windows",
+        ranks=2,
+        mca={"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any", "osc": "ucx,sm"},
+        env={"UCX_TLS": "self,posix"},
+        needs="ompi_info | grep -q 'MCA osc: ucx .*Component v5' || ! echo this is no Open MPI 5 with osc/ucx",
+        expect=DIRECT,
     ),
     Case(
         "window/host-only",

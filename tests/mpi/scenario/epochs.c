@@ -29,8 +29,7 @@ typedef struct {
 typedef struct {
     random_t random;
     MPI_Win win;
-    bool on_host;   /* Open MPI's modules reorder chains, and misplace accumulates with derived types */
-    bool allocated; /* and only osc/sm, which serves these, knows that pairs have padding */
+    bool on_host, allocated;
     int slot_bytes, unit;
     MPI_Aint start[TEST_MAX_RANKS];
     buffer_t buffer[BUFFERS];
@@ -84,6 +83,19 @@ static void draw_operation(random_t *random, access_t *call)
         call->op = MPI_NO_OP;
 }
 
+/* Its modules misplace accumulates with derived types, and all but osc/sm those with padded pairs. osc/rdma crashes on
+ * a swap within a rank. osc/pt2pt reorders chains, so there are none either.
+ */
+static void avoid_faults_of_open_mpi(access_t *call, bool by_sm)
+{
+    if (call->kind >= ACCUMULATE)
+        call->layout[WINDOW] = PLAIN_LAYOUT;
+    if (!by_sm && (call->op == MPI_MINLOC || call->op == MPI_MAXLOC))
+        call->element = MPI_2INT;
+    if (call->kind == COMPARE_AND_SWAP)
+        call->target = (call->origin + 1) % test_size;
+}
+
 static void draw_call(world_t *world, int index, bool passive)
 {
     random_t *random = &world->random;
@@ -95,13 +107,11 @@ static void draw_call(world_t *world, int index, bool passive)
         *call = (access_t){.kind = random_below(random, random_one_in(random, 2) ? ACCUMULATE : KINDS), .slot = index};
         call->origin = random_below(random, test_size);
         call->target = random_below(random, test_size);
-        if (world->on_host && call->kind == COMPARE_AND_SWAP) /* btl/vader crashes on one within a rank */
-            call->target = (call->origin + 1) % test_size;
         draw_operation(random, call);
-        if (world->on_host && !world->allocated && (call->op == MPI_MINLOC || call->op == MPI_MAXLOC))
-            call->element = MPI_2INT;
         call->elements = random_below(random, world->slot_bytes / SPREAD / 16) + 1;
-        call->layout[WINDOW] = world->on_host && call->kind >= ACCUMULATE ? PLAIN_LAYOUT : random_next(random);
+        call->layout[WINDOW] = random_next(random);
+        if (world->on_host)
+            avoid_faults_of_open_mpi(call, world->allocated);
     }
     call->layout[ORIGIN] = random_next(random);
     call->layout[RESULT] = random_next(random);
@@ -191,10 +201,11 @@ static void compare(const world_t *world, int which)
     buffer_read(buffer, found);
     for (size_t i = 0; i < buffer->bytes; i++) {
         const access_t *call = &world->calls[i / world->slot_bytes];
-        CHECK(found[i] == world->model[test_rank][which][i],
-              "byte %zu of slot %zu of buffer %d (%s) is wrong: kind %d, %d elements from rank %d to %d",
-              i % world->slot_bytes, i / world->slot_bytes, which, memory_names[buffer->kind], call->kind,
-              call->elements, call->origin, call->target);
+        CHECK(
+            found[i] == world->model[test_rank][which][i],
+            "byte %zu of slot %zu of buffer %d (%s) is wrong: kind %d, operation %d, %d of type %d from rank %d to %d",
+            i % world->slot_bytes, i / world->slot_bytes, which, memory_names[buffer->kind], call->kind,
+            MPI_Op_c2f(call->op), call->elements, MPI_Type_c2f(call->element), call->origin, call->target);
     }
     free(found);
 }
