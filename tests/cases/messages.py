@@ -17,7 +17,8 @@ UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any"}
 UCX_ENV = {"UCX_TLS": "self,posix"}
 CM = {"pml": "cm", "mtl": "ofi", "mtl_ofi_provider_include": "tcp;ofi_rxm"}
 CM_ENV = {"FI_PROVIDER": "tcp;ofi_rxm", "FI_TCP_IFACE": "lo"}
-NO_SINGLE_COPY = {"smsc": "^cma,knem,xpmem"}  # with it, pml/ob1 writes all of a message that it should truncate
+# With it, pml/ob1 writes all of a message that it should truncate.
+NO_SINGLE_COPY = {"smsc": "^cma,knem,xpmem", "btl_vader_single_copy_mechanism": "none"}
 IMPATIENT = {"eager_wait": 0}
 
 NATIVE = [native("send", "recv"), never(collective="send|recv", path="staged")]

@@ -1,7 +1,9 @@
 """One-sided calls: windows in device memory, and device buffers with windows in host memory."""
 
-from runner.case import EVERYWHERE, Case
-from runner.expect import native, never, prints, ran
+import re
+
+from runner.case import EVERYWHERE, Case, Outcome
+from runner.expect import native, never, prints, ran, require
 from runner.suite import SCENARIOS, SHARED_GPU
 
 ONE_SIDED = ("put", "get", "accumulate", "get_accumulate", "fetch_and_op", "compare_and_swap")
@@ -20,7 +22,23 @@ PATHS = {
     "wrong_one_sided_calls": "passed",
 }
 
+
+def few_launches(outcome: Outcome) -> None:
+    """For 1024 puts. A launch takes as many as fit its parameters, and the way to the peer's GPU is tried."""
+    counts = re.findall(r"\[rank 1\]: count gyre\.(?:cuLaunchKernel|cuGraphLaunch|cuMemcpy\w*) (\d+)", outcome.output)
+    launches = sum(map(int, counts))
+    require(0 < launches <= 24, f"the origin made {launches} launches and copies")
+
+
 CASES = [
+    Case(
+        "window/few-launches",
+        f"{SCENARIOS} puts_and_a_fence",
+        ranks=2,
+        env={"GYRE_EMULATOR_COUNT": 1},
+        expect=[native("put"), few_launches],
+        quick_twin=False,
+    ),
     Case("window/native", f"{ALL} target_outside_mpi wrong_one_sided_calls", ranks=3, expect=DIRECT, modes=EVERYWHERE),
     Case(
         "window/shared-gpu", RANDOM, ranks=2, env={**SHARED_GPU, "GYRE_TEST_SEED": 2}, expect=DIRECT, quick_twin=False
