@@ -116,6 +116,7 @@ void plan_draw(plan_t *plan, random_t random, limits_t limits)
         for (message_t *message = plan->messages; message < plan->messages + plan->count; message++) {
             unsent = unsent || message->drawn[SEND] ? unsent : message;
             unreceived |= !message->drawn[RECEIVE];
+            message->any_source &= !limits.ofi || message->probe != PROBE_NONE;
         }
         if (!unsent && !unreceived)
             return;
