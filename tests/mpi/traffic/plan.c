@@ -68,6 +68,9 @@ static void draw_receive(random_t *random, plan_t *plan, message_t *message, boo
         *form = CALL_NONBLOCKING;
     if (is_sent && !in_sendrecv)
         message->probe = (probe_t)random_below(random, *form == CALL_PERSISTENT ? PROBE_MATCHES : PROBES);
+    bool is_pmls = message->ends[RECEIVE].kind < MEMORY_PLAIN || message->ends[RECEIVE].count == 0;
+    if (message->probe >= PROBE_MATCHES && message_is_truncated(message) && is_pmls)
+        *form = CALL_BLOCKING; /* pml/ucx gives the error of an MPI_Imrecv to another communicator's handler */
     plan->step_count += !in_sendrecv;
     plan->steps[plan->step_count - 1].messages[RECEIVE] = message;
 }
