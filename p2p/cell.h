@@ -31,8 +31,7 @@ typedef struct gyre_cell {
     atomic_bool ready;                 /* the buffer may be read, and the sender knows the receiver's segment */
     atomic_bool done;                  /* the receiver has let go of the cell, and of its tag */
     _Atomic size_t produced, consumed; /* bytes, through BOUNCE */
-    size_t wanted;                     /* these three come with the claim */
-    bool time_sliced; /* the two share a GPU without MPS, where each kernel costs a switch between them */
+    size_t wanted;                     /* these two come with the claim */
     gyre_peer_address_t receiver;
 
     gyre_export_t export;  /* of the buffer, if any */

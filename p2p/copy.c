@@ -134,6 +134,20 @@ static bool run_through_pinned(gyre_copy_t *copy)
     return true;
 }
 
+/* Messages come in any order, and a launch starts sooner if it equals an earlier one. */
+static void insert_by_address(gyre_copy_list_t *list, gyre_copy_t *copy)
+{
+    gyre_copy_t *before = NULL, *next = STAILQ_FIRST(list);
+    for (int looks = 0; next && looks < GYRE_LONG_STRIDED && next->other.address < copy->other.address; looks++) {
+        before = next;
+        next = STAILQ_NEXT(next, link);
+    }
+    if (before)
+        STAILQ_INSERT_AFTER(list, before, copy, link);
+    else
+        STAILQ_INSERT_HEAD(list, copy, link);
+}
+
 /* Takes the copies of the first one's device off the list. */
 static void launch_on_one_device(gyre_copy_list_t *list)
 {
@@ -153,7 +167,7 @@ static void launch_on_one_device(gyre_copy_list_t *list)
             copy->status = GYRE_OK;
         } else if (takes_kernel(copy, alone)) {
             any_strided |= !is_contiguous(copy);
-            STAILQ_INSERT_TAIL(&kernels, copy, link);
+            insert_by_address(&kernels, copy);
         } else if (!block->layout || copy->residence != GYRE_IN_PAGEABLE || !kernels_reach(copy) ||
                    !run_through_pinned(copy)) {
             STAILQ_INSERT_TAIL(&engines, copy, link);

@@ -28,7 +28,6 @@ void gyre_receiver_claim(gyre_receiver_t *receiver)
     }
     cell->wanted = receiver->bytes;
     cell->receiver = gyre_peer_self()->address;
-    cell->time_sliced = !device->mps && !is_from_self(receiver) && gyre_gpu_is_shared(device, &cell->gpu);
     gyre_cell_move(cell, GYRE_ROUTE_OPEN, GYRE_ROUTE_CLAIMED);
 }
 
@@ -53,7 +52,6 @@ static void pull(gyre_receiver_t *receiver, size_t first, size_t bytes, gyre_str
                                    .inward = true,
                                    .other = from,
                                    .residence = GYRE_IN_DEVICE,
-                                   .avoids_kernels = receiver->cell->time_sliced,
                                    .may_wait = receiver->may_wait && bytes == receiver->bytes};
     gyre_copy_queue(due, &receiver->copy);
     receiver->copying = true;

@@ -109,8 +109,7 @@ static void produce(gyre_sender_t *sender, gyre_copy_list_t *due)
                       .first = first,
                       .bytes = gyre_min(cell->wanted - first, cell->chunk),
                       .other.address = (uintptr_t)sender->bounce.region->base + sender->bounce.offset + first % ring,
-                      .residence = GYRE_IN_DEVICE,
-                      .avoids_kernels = cell->time_sliced};
+                      .residence = GYRE_IN_DEVICE};
     gyre_copy_queue(due, &sender->copy);
     sender->copying = true;
 }

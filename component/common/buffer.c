@@ -11,7 +11,7 @@
 #include <sched.h>
 
 int gyre_describe_buffer(gyre_call_t *call, gyre_device_t **device, gyre_collective_t kind, gyre_form_t form, int slot,
-                         const void *buffer, size_t count, ompi_datatype_t *type)
+                         const void *buffer, size_t count, ompi_datatype_t *type, const gyre_memory_t *seen)
 {
     gyre_block_t block = {(uintptr_t)buffer, count * type->super.size, NULL};
     *call = (gyre_call_t){.sig = {.bytes = block.bytes, .collective = kind, .form = form},
@@ -26,7 +26,12 @@ int gyre_describe_buffer(gyre_call_t *call, gyre_device_t **device, gyre_collect
     described->count = 1;
     described->first = block;
     gyre_buffer_measure(described);
-    gyre_call_locate(call);
+    if (seen && seen->kind == GYRE_MEMORY_PLAIN && gyre_pointer_room(seen, block.address, block.bytes) == block.bytes) {
+        described->memory = *seen;
+        described->context = gyre_pointer_context(seen);
+    } else {
+        gyre_call_locate(call);
+    }
     if (call->obstacle >= GYRE_FIRST_FAULT)
         return call->obstacle == GYRE_REASON_RANGE ? MPI_ERR_BUFFER : MPI_ERR_OTHER;
     if (!gyre_buffer_on_device(described))

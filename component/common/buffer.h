@@ -11,20 +11,28 @@ static inline bool gyre_type_is_dense(const ompi_datatype_t *type, size_t count)
            (count == 1 || type->super.ub - type->super.lb == (ptrdiff_t)type->super.size);
 }
 
-/* A quick look, which is all that most calls on host memory pay. If false, it takes a description to tell. */
-static inline bool gyre_is_surely_on_host(const void *buffer, size_t count, const ompi_datatype_t *type)
+/* A quick look, which is all that most calls on host memory pay. If false, it takes a description to tell. Leaves what
+ * it has seen of a buffer without gaps in *seen. */
+static inline bool gyre_look_at(const void *buffer, size_t count, const ompi_datatype_t *type, gyre_memory_t *seen)
 {
-    gyre_memory_t memory;
+    seen->kind = GYRE_MEMORY_HOST;
     return !gyre_pointer_cuda_is_up() || count == 0 || type->super.size == 0 ||
            (gyre_type_is_dense(type, count) &&
-            gyre_pointer_classify((uintptr_t)buffer + (uint64_t)type->super.true_lb, &memory) == CUDA_SUCCESS &&
-            memory.kind == GYRE_MEMORY_HOST);
+            gyre_pointer_classify((uintptr_t)buffer + (uint64_t)type->super.true_lb, seen) == CUDA_SUCCESS &&
+            seen->kind == GYRE_MEMORY_HOST);
+}
+
+static inline bool gyre_is_surely_on_host(const void *buffer, size_t count, const ompi_datatype_t *type)
+{
+    gyre_memory_t seen;
+    return gyre_look_at(buffer, count, type, &seen);
 }
 
 /* Fills the whole call, with the buffer in `slot`, and finds the device: NULL for host memory. That is armed if it is
- * idle. Returns an MPI error class, after saying what is wrong. The type must outlive the call. */
+ * idle. Returns an MPI error class, after saying what is wrong. The type must outlive the call. `seen` is NULL, or
+ * from a look just now. */
 int gyre_describe_buffer(gyre_call_t *call, gyre_device_t **device, gyre_collective_t kind, gyre_form_t form, int slot,
-                         const void *buffer, size_t count, ompi_datatype_t *type);
+                         const void *buffer, size_t count, ompi_datatype_t *type, const gyre_memory_t *seen);
 
 /* Waits for the program's own copies, then copies the first `bytes` packed bytes of a described buffer from or to
  * host memory. Returns an MPI error class. */

@@ -49,7 +49,7 @@ int gyre_transfer_begin(gyre_transfer_t **transfer, ompi_file_t *file, gyre_coll
     gyre_call_t call;
     gyre_device_t *device = NULL;
     int error = gyre_describe_buffer(&call, &device, kind, form, kind == GYRE_FILE_READ ? GYRE_OUTPUT : GYRE_INPUT,
-                                     data->buffer, (size_t)data->count, data->type);
+                                     data->buffer, (size_t)data->count, data->type, NULL);
     if (!error && !device)
         return MPI_SUCCESS;
     gyre_transfer_t *made = error ? NULL : OBJ_NEW(gyre_transfer_t);

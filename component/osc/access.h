@@ -41,7 +41,7 @@ static inline int gyre_side_describe(gyre_side_t *side, gyre_collective_t kind, 
 {
     side->slot = slot;
     return gyre_describe_buffer(&side->call, &side->device, kind, GYRE_BLOCKING, slot, operand->address, operand->count,
-                                operand->count ? operand->type : MPI_BYTE);
+                                operand->count ? operand->type : MPI_BYTE, NULL);
 }
 
 /* Its first `bytes` packed bytes, which `host` has from `offset` on. */

@@ -38,7 +38,7 @@ static int describe(side_t *side, bool unpacks, int slot)
 {
     side->buffer = &side->call.buffer[slot];
     return gyre_describe_buffer(&side->call, &side->device, unpacks ? GYRE_UNPACK : GYRE_PACK, GYRE_BLOCKING, slot,
-                                side->address, side->count, side->type);
+                                side->address, side->count, side->type, NULL);
 }
 
 static int copy(const side_t *side, const gyre_host_buffer_t *host, bool inward)

@@ -58,9 +58,9 @@ static int run(const gyre_envelope_t *envelope, ompi_message_t **handle, ompi_st
 }
 
 static inline bool is_plain_send(const void *buffer, size_t count, const ompi_datatype_t *type, int tag,
-                                 mca_pml_base_send_mode_t mode)
+                                 mca_pml_base_send_mode_t mode, gyre_memory_t *seen)
 {
-    return tag < 0 || (gyre_is_surely_on_host(buffer, count, type) && !gyre_send_looks_like_token(count, type, mode));
+    return tag < 0 || (gyre_look_at(buffer, count, type, seen) && !gyre_send_looks_like_token(count, type, mode));
 }
 
 int gyre_layer_post(const gyre_envelope_t *envelope, ompi_request_t **request)
@@ -80,32 +80,37 @@ int gyre_layer_post(const gyre_envelope_t *envelope, ompi_request_t **request)
 #define SEND_PARAMETERS                                                                                                \
     const void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag, mca_pml_base_send_mode_t mode,         \
         ompi_communicator_t *comm
-#define SEND(form) (&(gyre_envelope_t){(void *)buffer, count, type, peer, tag, comm, mode, form, true})
+#define SEND(form, ...)                                                                                                \
+    (&(gyre_envelope_t){(void *)buffer, count, type, peer, tag, comm, mode, form, true, __VA_ARGS__})
 
 static int send_now(SEND_PARAMETERS)
 {
-    return is_plain_send(buffer, count, type, tag, mode) ? gyre_pml.pml_send(buffer, count, type, peer, tag, mode, comm)
-                                                         : run(SEND(GYRE_BLOCKING), NULL, MPI_STATUS_IGNORE);
+    gyre_memory_t seen;
+    return is_plain_send(buffer, count, type, tag, mode, &seen)
+               ? gyre_pml.pml_send(buffer, count, type, peer, tag, mode, comm)
+               : run(SEND(GYRE_BLOCKING, seen), NULL, MPI_STATUS_IGNORE);
 }
 
 static int isend(SEND_PARAMETERS, ompi_request_t **request)
 {
-    return is_plain_send(buffer, count, type, tag, mode)
+    gyre_memory_t seen;
+    return is_plain_send(buffer, count, type, tag, mode, &seen)
                ? gyre_pml.pml_isend(buffer, count, type, peer, tag, mode, comm, request)
-               : make_request(SEND(GYRE_NONBLOCKING), NULL, request);
+               : make_request(SEND(GYRE_NONBLOCKING, seen), NULL, request);
 }
 
 static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 {
-    return is_plain_send(buffer, count, type, tag, mode)
+    gyre_memory_t seen;
+    return is_plain_send(buffer, count, type, tag, mode, &seen)
                ? gyre_pml.pml_isend_init(buffer, count, type, peer, tag, mode, comm, request)
-               : make_request(SEND(GYRE_PERSISTENT), NULL, request);
+               : make_request(SEND(GYRE_PERSISTENT, {0}), NULL, request);
 }
 
 #define RECEIVE_PARAMETERS                                                                                             \
     void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag, ompi_communicator_t *comm
 #define RECEIVE(form)                                                                                                  \
-    (&(gyre_envelope_t){buffer, count, type, peer, tag, comm, MCA_PML_BASE_SEND_STANDARD, form, false})
+    (&(gyre_envelope_t){buffer, count, type, peer, tag, comm, MCA_PML_BASE_SEND_STANDARD, form, false, {0}})
 
 /* On host memory, with no stashed message to look at now or, since no other thread probes, before it is posted. */
 static inline bool can_be_posted_as_it_is(const void *buffer, size_t count, const ompi_datatype_t *type)

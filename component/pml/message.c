@@ -124,9 +124,10 @@ int gyre_message_describe(gyre_message_t *message, size_t count)
     if (!transit)
         return MPI_ERR_NO_MEM;
     transit->began = gyre_record_begin();
-    int error =
-        gyre_describe_buffer(&transit->call, &transit->device, envelope->sends ? GYRE_SEND : GYRE_RECV, envelope->form,
-                             envelope->sends ? GYRE_INPUT : GYRE_OUTPUT, envelope->buffer, count, envelope->type);
+    int error = gyre_describe_buffer(&transit->call, &transit->device, envelope->sends ? GYRE_SEND : GYRE_RECV,
+                                     envelope->form, envelope->sends ? GYRE_INPUT : GYRE_OUTPUT, envelope->buffer,
+                                     count, envelope->type, &envelope->seen);
+    message->envelope.seen.kind = GYRE_MEMORY_HOST;
     if (gyre_profiled && transit->device && !gyre_is_part_of_collective(envelope)) {
         gyre_mpi_comm_t mpi = {.comm = envelope->comm};
         transit->range = gyre_record_enter(&mpi, &transit->call);

@@ -14,6 +14,7 @@ typedef struct {
     mca_pml_base_send_mode_t mode;
     gyre_form_t form;
     bool sends;
+    gyre_memory_t seen; /* by a look just before the start */
 } gyre_envelope_t;
 
 /* Such a message is recorded by its collective, and always has room for a token at its receiver. */

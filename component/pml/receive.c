@@ -204,12 +204,10 @@ void gyre_receive_resume(gyre_message_t *message, const ompi_status_public_t *st
 /* A count beyond the allocation is harmless for as long as the messages are shorter. */
 static size_t count_within_allocation(const gyre_envelope_t *envelope)
 {
-    gyre_memory_t memory;
     uint64_t address = (uintptr_t)envelope->buffer + (uint64_t)envelope->type->super.true_lb;
-    if (!gyre_type_is_dense(envelope->type, envelope->count) ||
-        gyre_pointer_classify(address, &memory) != CUDA_SUCCESS || memory.kind == GYRE_MEMORY_HOST)
+    if (envelope->seen.kind == GYRE_MEMORY_HOST)
         return envelope->count;
-    return gyre_max(gyre_pointer_room(&memory, address, capacity_of(envelope)) / envelope->type->super.size, 1);
+    return gyre_max(gyre_pointer_room(&envelope->seen, address, capacity_of(envelope)) / envelope->type->super.size, 1);
 }
 
 /* mtl/ofi does not unpack a matched probe's message into a type with gaps, and the probe may have been gyre's own. The
@@ -228,7 +226,7 @@ static int prepare(gyre_message_t *message, size_t *bytes)
 {
     const gyre_envelope_t *envelope = &message->envelope;
     int error = MPI_SUCCESS;
-    if (!gyre_is_surely_on_host(envelope->buffer, envelope->count, envelope->type) &&
+    if (!gyre_look_at(envelope->buffer, envelope->count, envelope->type, &message->envelope.seen) &&
         (error = gyre_message_describe(message, count_within_allocation(envelope))))
         return error;
     gyre_transit_t *transit = message->transit;
@@ -248,7 +246,7 @@ static int prepare(gyre_message_t *message, size_t *bytes)
     }
     gyre_status_t status = gyre_memcpy_poll(transit->device);
     transit->ordered = status == GYRE_OK;
-    *bytes = gyre_max(buffer->bytes, GYRE_TOKEN_BYTES);
+    *bytes = gyre_max(capacity_of(envelope), GYRE_TOKEN_BYTES); /* btl/self overruns a buffer that is too short */
     if (!gyre_landing_take(&transit->host, transit->device, *bytes))
         return MPI_ERR_NO_MEM;
     message->landing = transit->host.memory;

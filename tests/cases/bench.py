@@ -58,9 +58,10 @@ CASES = [
     ),
     Case(
         "bench/exchanges",
-        f"{BENCH} --json -C halo,pingpong,neighbor_alltoall -s 4100 -n 2 -x mpi,mpi:strided,mpi:host,copies",
+        f"{BENCH} --json -C halo,pingpong,neighbor_alltoall -s 4100 -n 2 -x mpi,mpi:strided,mpi:host,copies"
+        " + -C put -s 4100 -n 2 -x mpi,mpi:strided",
         ranks=3,
-        expect=[all_right(12), native("send", "recv")],
+        expect=[all_right(14), native("send", "recv", "put")],
         modes=EVERYWHERE,
     ),
     Case(
