@@ -2,7 +2,8 @@ componentdir = $(libdir)/openmpi
 component_LTLIBRARIES = mca_coll_gyre.la
 mca_coll_gyre_la_SOURCES = \
     %D%/component.c %D%/parameters.c \
-    %D%/common/abi.c %D%/common/arithmetic.c %D%/common/buffer.c %D%/common/comm.c %D%/common/datatype.c \
+    %D%/common/abi.c %D%/common/accelerator.c \
+    %D%/common/arithmetic.c %D%/common/buffer.c %D%/common/comm.c %D%/common/datatype.c \
     %D%/common/modex.c %D%/common/overtaking.c %D%/common/reductions.c %D%/common/text.c %D%/common/typemap.c \
     %D%/coll/blocking.c %D%/coll/chain.c %D%/coll/entry.c %D%/coll/errors.c %D%/coll/fallback.c %D%/coll/module.c \
     %D%/coll/nonblocking.c %D%/coll/persistent.c %D%/coll/previous.c %D%/coll/progress.c %D%/coll/request.c \

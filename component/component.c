@@ -66,6 +66,7 @@ static int close_component(void)
     gyre_layer_close();
     gyre_requests_stop();
     gyre_overtaking_allow();
+    gyre_accelerator_restore();
     gyre_progress_stop();
     gyre_record_close((int)OPAL_PROC_MY_NAME.vpid);
     gyre_core_close();
@@ -117,6 +118,7 @@ static int init_query(bool progress_threads, bool mpi_threads)
         return OMPI_SUCCESS;
     is_set_up = true;
     win_ties();
+    gyre_accelerator_repair();
     gyre_arithmetic_repair();
     gyre_tags_divide();
     gyre_overtaking_forbid();

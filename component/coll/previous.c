@@ -20,8 +20,7 @@ static void hide(gyre_side_t *side, void *stand_in)
         side->buffer = stand_in;
 }
 
-/* A CUDA-aware Open MPI looks up even an empty buffer. UCC picks its transport by it, and for pool and VMM memory
- * Open MPI 5.0.7 leaves the thread without a context. */
+/* A CUDA-aware Open MPI looks up even an empty buffer. UCC picks its transport by it. */
 const gyre_arguments_t *gyre_previous_hide_unused(const gyre_arguments_t *arguments, const gyre_call_t *call,
                                                   gyre_arguments_t *copy)
 {

@@ -32,6 +32,7 @@
  * what is wrong. */
 #if OMPI_MAJOR_VERSION >= 5
 #pragma weak opal_accelerator_base_selected_component
+#pragma weak opal_accelerator
 #pragma weak opal_get_proc_hostname
 #if OPAL_ENABLE_FT_MPI
 #pragma weak ompi_ftmpi_enabled
@@ -201,6 +202,18 @@ static inline int gyre_ompi_osc_select(ompi_win_t *win, void **base, size_t byte
     return ompi_osc_base_select(win, base, bytes, unit, comm, flavor, model);
 #else
     return ompi_osc_base_select(win, base, bytes, unit, comm, info, flavor, model);
+#endif
+}
+
+/* Where Open MPI keeps the function that tells device memory from host memory, if it has one. */
+typedef int gyre_ompi_check_address_t(const void *address, int *device, uint64_t *flags);
+
+static inline gyre_ompi_check_address_t **gyre_ompi_address_checker(void)
+{
+#if OMPI_MAJOR_VERSION >= 5
+    return &opal_accelerator.check_addr;
+#else
+    return NULL;
 #endif
 }
 

@@ -6,6 +6,10 @@
 /* abi.c. Is this the Open MPI that the component was built for? If not, it says so. */
 bool gyre_abi_matches(void);
 
+/* accelerator.c. Between these two, Open MPI leaves the thread its CUDA context. */
+void gyre_accelerator_repair(void);
+void gyre_accelerator_restore(void);
+
 /* arithmetic.c. Replace those of Open MPI's functions for integers that give wrong answers. */
 void gyre_arithmetic_repair(void);
 

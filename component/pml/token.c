@@ -72,8 +72,8 @@ gyre_endpoint_t *gyre_endpoint_of(ompi_communicator_t *comm, int rank)
     return endpoint;
 }
 
-/* Open MPI judges memory by the bare pointer, copies a derived type piece by piece, and leaves the thread without a
- * context after pool or VMM memory. Whether pml/cm's library takes device memory, nobody can tell. */
+/* Open MPI judges memory by the bare pointer, copies a derived type piece by piece, and is unsure of pool and VMM
+ * memory. Whether pml/cm's library takes device memory, nobody can tell. */
 bool gyre_pml_keeps(const gyre_endpoint_t *endpoint, const gyre_buffer_t *buffer, const void *pointer)
 {
     return own.cuda_aware && !endpoint->same_node && buffer->memory.kind == GYRE_MEMORY_PLAIN && !buffer->derived &&

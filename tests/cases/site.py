@@ -138,6 +138,7 @@ CASES = [
     *beside_cuda_aware_mpi(
         "property", f"{PROPERTY} --seed 6 --cases 400 --max-bytes 64K", native(*REGULAR), ran(path="passed")
     ),
+    *beside_cuda_aware_mpi("replace", f"{SCENARIOS} replace_in_all_kinds", ran(collective="recv")),
     *beside_cuda_aware_mpi(
         "ucc",
         f"{PROPERTY} --seed 20 --cases 200 --shape plain",  # UCC hangs when ranks' types differ
