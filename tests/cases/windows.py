@@ -67,6 +67,7 @@ CASES = [
         f"{SCENARIOS} random_epochs_in_host_windows",
         ranks=2,
         mca={"osc_rdma_priority": 1, "osc_rdma_acc_use_amo": 0},  # its atomics over shared memory go wrong
+        needs="ompi_info --version | grep -q ' v4' || ! echo osc/rdma of Open MPI 5 hangs now and then in this test",
         expect=[NONE_DIRECT, *ALL_STAGED],
         modes=EVERYWHERE,
         quick_twin=False,
