@@ -7,6 +7,8 @@
 #include "coll/op.h"
 #include "coll/setup/bootstrap.h"
 
+#include <stdlib.h>
+
 enum { QUEUES_PER_POLL = 128 }; /* so that a poll costs the same however many persistent requests are active */
 
 /* The progress thread cannot help a small call that the program waits for at once. Waking it takes 5 us, and then the
@@ -113,7 +115,8 @@ static void enqueue(void *argument)
     gyre_call_t *call = argument;
     gyre_queue_t *queue = call->queue;
     gyre_comm_t *comm = queue->comm;
-    bool background = call->sig.form != GYRE_BLOCKING && !call->opens, on_device = gyre_call_on_device(call);
+    bool background = (call->sig.form != GYRE_BLOCKING || call->stands_in) && !call->opens,
+         on_device = gyre_call_on_device(call);
     bool small = gyre_max(call->buffer[GYRE_INPUT].bytes, call->buffer[GYRE_OUTPUT].bytes) <= QUICK_BYTES;
     gyre_worker_lock(&comm->worker);
     if (STAILQ_EMPTY(&queue->calls)) {
@@ -155,6 +158,23 @@ void gyre_comm_submit(gyre_comm_t *comm, gyre_queue_t *queue, gyre_call_t *call)
         call->unshared = true;
         call->outcome = GYRE_FAILED;
     }
+}
+
+bool gyre_comm_go_ahead(gyre_comm_t *comm, gyre_call_t *call)
+{
+    gyre_call_t *stand_in = malloc(sizeof *stand_in);
+    if (!stand_in)
+        return false;
+    *stand_in = (gyre_call_t){
+        .sig = call->sig, .inter = call->inter, .obstacle = GYRE_REASON_LATE, .stands_in = true, .culprit = -1};
+    bool admitted = gyre_comm_admit(comm, stand_in);
+    call->number = stand_in->number;
+    call->reason = admitted ? GYRE_REASON_LATE : stand_in->reason;
+    if (admitted)
+        gyre_comm_submit(comm, NULL, stand_in);
+    else
+        free(stand_in);
+    return true;
 }
 
 unsigned gyre_comm_progress(gyre_comm_t *comm)

@@ -22,6 +22,10 @@ uint64_t gyre_comm_pass(gyre_comm_t *comm, gyre_collective_t collective, size_t 
 /* `queue` is NULL, or a persistent request's. The call must stay where it is until its outcome is past GYRE_RUNNING. */
 void gyre_comm_submit(gyre_comm_t *comm, gyre_queue_t *queue, gyre_call_t *call);
 
+/* In place of admitting a call that may go ahead: a stand-in declines its vote when its turn comes. False if out of
+ * memory, and then the call has not been counted. */
+bool gyre_comm_go_ahead(gyre_comm_t *comm, gyre_call_t *call);
+
 /* A thread that waits in a call advances it with this, so that it does no other communicator's work. Returns what is
  * left. */
 unsigned gyre_comm_progress(gyre_comm_t *comm);

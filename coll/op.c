@@ -321,6 +321,10 @@ static void leave_queue(gyre_queue_t *queue, gyre_status_t status)
     STAILQ_REMOVE_HEAD(&queue->calls, link);
     if (queue->serial == 0)
         queue->comm->queued--;
+    if (call->stands_in) {
+        free(call);
+        return;
+    }
     call->status = status == GYRE_FALLBACK ? GYRE_OK : status;
     atomic_store_explicit(&call->outcome,
                           status == GYRE_OK         ? GYRE_DONE

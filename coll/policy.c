@@ -86,6 +86,21 @@ bool gyre_policy_passes(gyre_policy_t *policy, const gyre_team_t *team, gyre_col
     return passes;
 }
 
+/* In a call whose blocks do not vary. */
+static bool only_sends(const gyre_signature_t *sig, int rank)
+{
+    const gyre_traits_t *traits = &gyre_traits[sig->collective];
+    return !traits->rooted || (sig->root == rank) == (traits->many_inputs || sig->collective == GYRE_BCAST);
+}
+
+bool gyre_policy_may_go_ahead(const gyre_call_t *call, int rank)
+{
+    const gyre_signature_t *sig = &call->sig;
+    return is_rooted_or_scan(sig->collective) && !gyre_traits[sig->collective].varies && only_sends(sig, rank) &&
+           sig->bytes < gyre_min(LARGE_BYTES, gyre_settings.network_threshold) && gyre_settings.btl == GYRE_BTL_AUTO &&
+           !gyre_settings.check && call->obstacle < GYRE_FIRST_FAULT;
+}
+
 gyre_manner_t gyre_policy_manner(const gyre_team_t *team, const gyre_call_t *call)
 {
     const gyre_signature_t *sig = &call->sig;
@@ -97,7 +112,7 @@ gyre_manner_t gyre_policy_manner(const gyre_team_t *team, const gyre_call_t *cal
     bool root = sig->root == team->oob->rank;
     bool sends = traits->varies
                      ? (root || traits->many_outputs) && gyre_call_shortest_block(call, team->oob->rank) < LARGE_BYTES
-                     : !traits->rooted || root == (traits->many_inputs || sig->collective == GYRE_BCAST);
+                     : only_sends(sig, team->oob->rank);
     /* A rank with an error stays, since the others have no other way to learn of it. */
     return sends && !call->obstacle ? GYRE_VOTE_IMPATIENTLY : GYRE_VOTE_REVOCABLY;
 }

@@ -43,6 +43,9 @@ typedef enum {
     GYRE_VOTE_IF_ALL_LARGE /* between nodes no rank can leave, so the root has to say whether all blocks are large */
 } gyre_manner_t;
 
+/* Is this rank the sender of a small rooted call whose vote it could decline at once, whatever earlier votes bring? */
+bool gyre_policy_may_go_ahead(const gyre_call_t *call, int rank);
+
 /* On a warm communicator. */
 gyre_manner_t gyre_policy_manner(const gyre_team_t *team, const gyre_call_t *call);
 

@@ -84,6 +84,7 @@ typedef struct gyre_call {
     gyre_queue_t *queue;
     STAILQ_ENTRY(gyre_call) link;
     bool must_vote;
+    bool stands_in;  /* for a call that has gone ahead on the host; the engine frees it */
     uint64_t number; /* the same on all ranks */
     _Atomic gyre_outcome_t outcome;
     gyre_status_t status;

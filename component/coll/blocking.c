@@ -1,4 +1,5 @@
 /* The life of a blocking call. */
+#include "base/patience.h"
 #include "component/coll/args/describe.h"
 #include "component/coll/chain.h"
 #include "component/coll/entry.h"
@@ -68,9 +69,8 @@ static int exchange_with_neighbours(gyre_module_t *module, const gyre_arguments_
     return exchange.result;
 }
 
-static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
+static int hand_back(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
 {
-    await_earlier_work(module, call);
     if (call->obstacle >= GYRE_FIRST_FAULT)
         return gyre_error_unshared(module, call, gyre_fault_status(call->obstacle));
     bool passes = gyre_stage_is_needless(call, module->needs_one_kind);
@@ -79,10 +79,34 @@ static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, g
     return result;
 }
 
+static int fall_back(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
+{
+    await_earlier_work(module, call);
+    return hand_back(module, arguments, call, began);
+}
+
+/* The sender of a small rooted call does not wait long for the vote of an earlier nonblocking call either. */
+static bool goes_ahead(gyre_module_t *module, gyre_call_t *call)
+{
+    static gyre_patience_t patience;
+    if (!module->deferred || gyre_previous_depth || !gyre_policy_may_go_ahead(call, module->mpi.oob.rank) ||
+        !gyre_previous_has_fixed_tags(module, call->sig.collective) || gyre_chain_applies(module, call))
+        return false;
+    gyre_wait_t wait = {0};
+    do
+        gyre_progress_wait(&wait);
+    while (gyre_call_poll_order(call) == GYRE_PENDING ||
+           (module->deferred &&
+            gyre_patience_lasts(&patience, wait.since, (uint64_t)(gyre_settings.eager_wait * GYRE_NS_PER_SECOND))));
+    return module->deferred && gyre_comm_go_ahead(&module->engine, call);
+}
+
 static int run(gyre_module_t *module, const gyre_arguments_t *arguments, gyre_call_t *call, uint64_t began)
 {
     if (gyre_neighbours_apply(module, arguments->collective))
         return exchange_with_neighbours(module, arguments, call, began);
+    if (goes_ahead(module, call))
+        return hand_back(module, arguments, call, began);
     if (!gyre_comm_admit(&module->engine, call))
         return fall_back(module, arguments, call, began);
 

@@ -167,6 +167,14 @@ int gyre_previous_persistent(gyre_module_t *module, const gyre_arguments_t *argu
     return result;
 }
 
+bool gyre_previous_has_fixed_tags(const gyre_module_t *module, gyre_collective_t collective)
+{
+#define BLOCKING_OWNER(name, which, prototype) [which] = module->previous.coll_##name##_module,
+    const mca_coll_base_module_t *owners[GYRE_COLLECTIVES] = {GYRE_ENTRY_POINTS(BLOCKING_OWNER)};
+    const char *name = owners[collective]->super.obj_class->cls_name;
+    return strcmp(name, "mca_coll_tuned_module_t") == 0 || strcmp(name, "mca_coll_basic_module_t") == 0;
+}
+
 /* Open MPI disables only the modules that still have a slot, and some free memory then. The communicator's list of
  * modules keeps them alive until after this. */
 void gyre_previous_disable(gyre_module_t *module)

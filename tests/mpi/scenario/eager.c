@@ -130,3 +130,38 @@ SCENARIO(large_blocks_that_vary, NEEDS_GPU)
     sum_destroy(&sum);
     MPI_Comm_free(&comm);
 }
+
+/* The receiver enters neither call until the sender has left the second. */
+SCENARIO(senders_leave_behind_a_request, NEEDS_GPU)
+{
+    static const collective_t regular[] = {BCAST, SCATTER, GATHER};
+    for (int round = 0; round < 4; round++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        memory_t kind = round % 2 ? MEMORY_PLAIN : MEMORY_HOST;
+        sum_t sum = sum_create(comm, kind, round < 2 ? 2 : 1000);
+        drill_t drill = drill_on(comm, kind);
+        for (int i = 0; i < TEST_LENGTH(regular); i++) {
+            drill.collective = regular[i];
+            drill.form = BLOCKING;
+            drill.salt++;
+            drill_prepare(&drill);
+            sum_fill(&sum);
+            int sender = sender_of(drill.collective);
+            if (test_rank != sender)
+                MPI_Recv(NULL, 0, MPI_BYTE, sender, 0, comm, MPI_STATUS_IGNORE);
+            call_t call = sum_call(&sum, NONBLOCKING);
+            MPI_Request request = call_issue(&call);
+            call_issue(&drill.call);
+            if (test_rank == sender)
+                MPI_Send(NULL, 0, MPI_BYTE, 1 - sender, 0, comm);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            drill_verify(&drill);
+            sum_verify(&sum);
+        }
+        sum_run(&sum, BLOCKING);
+        free_drill(&drill);
+        sum_destroy(&sum);
+        MPI_Comm_free(&comm);
+    }
+}
