@@ -103,6 +103,7 @@ CASES = [
         "scenario/senders-go-ahead-nodes",
         f"{SCENARIOS} senders_leave_behind_a_request",
         gyre=IMPATIENT,
+        mca={"coll": "^han"},  # whose calls must stay in order with nonblocking ones
         nodes=(1, 2),
         env=HANGS_SOON,
         expect=[never(path="native", collective="(?!allreduce).*")],
