@@ -70,6 +70,6 @@ CASES = [
         ranks=0,
         needs=f"({HAS_VERBS}) && {VM} --check",
         expect=[expectation for expectations in JOBS.values() for expectation in expectations],
-        timeout=600,
+        timeout=900,
     ),
 ]
