@@ -5,12 +5,6 @@
 
 #include "p2p/copy.h"
 
-static inline bool gyre_type_is_dense(const ompi_datatype_t *type, size_t count)
-{
-    return type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS &&
-           (count == 1 || type->super.ub - type->super.lb == (ptrdiff_t)type->super.size);
-}
-
 /* A quick look, which is all that most calls on host memory pay. If false, it takes a description to tell. Leaves what
  * it has seen of a buffer without gaps in *seen. */
 static inline bool gyre_look_at(const void *buffer, size_t count, const ompi_datatype_t *type, gyre_memory_t *seen)

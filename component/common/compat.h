@@ -62,6 +62,13 @@ static inline ptrdiff_t gyre_extent_of(const ompi_datatype_t *type)
     return type->super.ub - type->super.lb;
 }
 
+/* Do so many elements lie side by side, without gaps? */
+static inline bool gyre_type_is_dense(const ompi_datatype_t *type, size_t count)
+{
+    return type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS &&
+           (count == 1 || gyre_extent_of(type) == (ptrdiff_t)type->super.size);
+}
+
 #if OMPI_MAJOR_VERSION >= 5
 typedef mca_coll_base_component_2_4_0_t gyre_ompi_component_t;
 #define GYRE_COLL_API_VERSION MCA_COLL_BASE_VERSION_2_4_0

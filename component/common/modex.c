@@ -80,6 +80,11 @@ static record_t *read_record(ompi_communicator_t *comm, int rank, size_t *bytes)
     return NULL;
 }
 
+static bool is_of_this_version(const record_t *record, size_t bytes)
+{
+    return bytes == sizeof own && memcmp(record->version, own.version, sizeof own.version) == 0;
+}
+
 gyre_contact_t gyre_modex_contact(ompi_communicator_t *comm, int rank)
 {
     opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, rank);
@@ -89,8 +94,7 @@ gyre_contact_t gyre_modex_contact(ompi_communicator_t *comm, int rank)
         return own.contact;
     size_t bytes = 0;
     record_t *record = read_record(comm, rank, &bytes);
-    bool alike = record && bytes == sizeof own && memcmp(record->version, own.version, sizeof own.version) == 0;
-    gyre_contact_t contact = alike ? record->contact : (gyre_contact_t){0};
+    gyre_contact_t contact = record && is_of_this_version(record, bytes) ? record->contact : (gyre_contact_t){0};
     free(record);
     return contact;
 }
@@ -102,7 +106,7 @@ static void compare(ompi_communicator_t *comm, int rank, char difference[DIFFERE
     *difference = 0;
     if (!record)
         snprintf(difference, DIFFERENCE_BYTES, "runs without gyre");
-    else if (record_bytes != sizeof own || memcmp(record->version, own.version, sizeof own.version) != 0)
+    else if (!is_of_this_version(record, record_bytes))
         snprintf(difference, DIFFERENCE_BYTES, "runs another version of gyre (%.*s, not %s)",
                  (int)gyre_min(record_bytes, sizeof own.version), record->version, own.version);
     for (int i = 0; record && !*difference && i < GYRE_SHARED_PARAMETERS; i++)

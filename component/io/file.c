@@ -5,7 +5,7 @@
 
 typedef struct {
     mca_io_base_module_2_0_0_t module;
-    gyre_transfer_t *split; /* MPI allows a file one split collective at a time */
+    gyre_file_transfer_t *split; /* MPI allows a file one split collective at a time */
 } wrapped_t;
 
 /* A file has its own copy of its component's description, with room that nobody uses. */
@@ -18,7 +18,7 @@ static wrapped_t *wrapped(const ompi_file_t *file)
     return note;
 }
 
-static int keep_split(ompi_file_t *file, gyre_transfer_t *transfer, int error)
+static int keep_split(ompi_file_t *file, gyre_file_transfer_t *transfer, int error)
 {
     if (!transfer || error)
         return gyre_transfer_end(transfer, error);
@@ -67,7 +67,7 @@ static int keep_split(ompi_file_t *file, gyre_transfer_t *transfer, int error)
                             ompi_datatype_t *type LAST_PARAMETER_##HOW) \
     { \
         gyre_file_data_t data = {(void *)buffer, count, type}; \
-        gyre_transfer_t *transfer = NULL; \
+        gyre_file_transfer_t *transfer = NULL; \
         int refusal = gyre_transfer_begin(&transfer, file, GYRE_FILE_##WAY, FORM_##HOW, &data); \
         int error = wrapped(file)->module.io_module_file_##entry(file, ARGUMENT_##WHERE data.buffer, data.count, \
                                                                  data.type LAST_ARGUMENT_##HOW); \
@@ -78,7 +78,7 @@ ENTRIES(DEFINE)
 #define DEFINE_END(entry, WAY) \
     static int file_##entry(ompi_file_t *file, BUFFER_##WAY buffer, ompi_status_public_t *status) \
     { \
-        gyre_transfer_t *transfer = wrapped(file)->split; \
+        gyre_file_transfer_t *transfer = wrapped(file)->split; \
         wrapped(file)->split = NULL; \
         return gyre_transfer_end(transfer, wrapped(file)->module.io_module_file_##entry( \
                                                file, transfer ? gyre_transfer_memory(transfer) : buffer, status)); \

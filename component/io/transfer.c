@@ -8,10 +8,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct gyre_transfer {
+struct gyre_file_transfer {
     ompi_request_t super;
     ompi_request_t *inner;
-    LIST_ENTRY(gyre_transfer) link;
+    LIST_ENTRY(gyre_file_transfer) link;
     bool ending; /* some thread has seen `inner` complete */
     ompi_datatype_t *type, *compact;
     gyre_call_t call;
@@ -20,14 +20,14 @@ struct gyre_transfer {
     uint64_t began;
 };
 
-static OBJ_CLASS_INSTANCE(gyre_transfer_t, ompi_request_t, NULL, NULL);
+static OBJ_CLASS_INSTANCE(gyre_file_transfer_t, ompi_request_t, NULL, NULL);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, gyre_transfer) followed;
+static LIST_HEAD(, gyre_file_transfer) followed;
 static atomic_int followed_count;
 static bool is_polled;
 
-static int copy(gyre_transfer_t *transfer, bool inward)
+static int copy(gyre_file_transfer_t *transfer, bool inward)
 {
     const gyre_call_t *call = &transfer->call;
     const gyre_buffer_t *buffer = &call->buffer[call->sig.collective == GYRE_FILE_READ ? GYRE_OUTPUT : GYRE_INPUT];
@@ -39,7 +39,7 @@ static int copy(gyre_transfer_t *transfer, bool inward)
 
 /* A read starts from the buffer's content too. The count cannot say how much it has left alone: collective reads
  * count what lies past the end of the file. */
-int gyre_transfer_begin(gyre_transfer_t **transfer, ompi_file_t *file, gyre_collective_t kind, gyre_form_t form,
+int gyre_transfer_begin(gyre_file_transfer_t **transfer, ompi_file_t *file, gyre_collective_t kind, gyre_form_t form,
                         gyre_file_data_t *data)
 {
     *transfer = NULL;
@@ -52,7 +52,7 @@ int gyre_transfer_begin(gyre_transfer_t **transfer, ompi_file_t *file, gyre_coll
                                      data->buffer, (size_t)data->count, data->type, NULL);
     if (!error && !device)
         return MPI_SUCCESS;
-    gyre_transfer_t *made = error ? NULL : OBJ_NEW(gyre_transfer_t);
+    gyre_file_transfer_t *made = error ? NULL : OBJ_NEW(gyre_file_transfer_t);
     if (made) {
         made->super.req_mpi_object.file = file;
         made->type = data->type;
@@ -75,12 +75,12 @@ int gyre_transfer_begin(gyre_transfer_t **transfer, ompi_file_t *file, gyre_coll
     return MPI_SUCCESS;
 }
 
-void *gyre_transfer_memory(const gyre_transfer_t *transfer)
+void *gyre_transfer_memory(const gyre_file_transfer_t *transfer)
 {
     return transfer->host.memory;
 }
 
-static int conclude(gyre_transfer_t *transfer, int error)
+static int conclude(gyre_file_transfer_t *transfer, int error)
 {
     if (!error && transfer->call.sig.collective == GYRE_FILE_READ)
         error = copy(transfer, true);
@@ -94,7 +94,7 @@ static int conclude(gyre_transfer_t *transfer, int error)
     return error;
 }
 
-int gyre_transfer_end(gyre_transfer_t *transfer, int error)
+int gyre_transfer_end(gyre_file_transfer_t *transfer, int error)
 {
     if (transfer) {
         error = conclude(transfer, error);
@@ -103,10 +103,10 @@ int gyre_transfer_end(gyre_transfer_t *transfer, int error)
     return error;
 }
 
-static gyre_transfer_t *claim_complete(void)
+static gyre_file_transfer_t *claim_complete(void)
 {
     GYRE_LOCK(&lock);
-    gyre_transfer_t *transfer = NULL;
+    gyre_file_transfer_t *transfer = NULL;
     LIST_FOREACH (transfer, &followed, link)
         if (!transfer->ending && REQUEST_COMPLETE(transfer->inner)) {
             transfer->ending = true;
@@ -115,7 +115,7 @@ static gyre_transfer_t *claim_complete(void)
     return transfer;
 }
 
-static void forget(gyre_transfer_t *transfer)
+static void forget(gyre_file_transfer_t *transfer)
 {
     GYRE_LOCK(&lock);
     LIST_REMOVE(transfer, link);
@@ -126,7 +126,7 @@ static void forget(gyre_transfer_t *transfer)
 static int poll_transfers(void)
 {
     int ended = 0;
-    for (gyre_transfer_t *transfer; followed_count && (transfer = claim_complete()); ended++) {
+    for (gyre_file_transfer_t *transfer; followed_count && (transfer = claim_complete()); ended++) {
         int error = ompi_request_wait(&transfer->inner, &transfer->super.req_status);
         if (transfer->inner != MPI_REQUEST_NULL)
             ompi_request_free(&transfer->inner);
@@ -147,7 +147,7 @@ static int free_request(ompi_request_t **request)
 }
 
 /* The program and the list each hold a reference. */
-int gyre_transfer_follow(gyre_transfer_t *transfer, int error, ompi_request_t **request)
+int gyre_transfer_follow(gyre_file_transfer_t *transfer, int error, ompi_request_t **request)
 {
     if (!transfer || error)
         return gyre_transfer_end(transfer, error);
@@ -172,7 +172,7 @@ int gyre_transfer_follow(gyre_transfer_t *transfer, int error, ompi_request_t **
 static bool is_in_use(const ompi_file_t *file)
 {
     GYRE_LOCK(&lock);
-    const gyre_transfer_t *transfer = NULL;
+    const gyre_file_transfer_t *transfer = NULL;
     LIST_FOREACH (transfer, &followed, link)
         if (transfer->super.req_mpi_object.file == file)
             return true;

@@ -33,11 +33,11 @@ typedef struct {
     gyre_call_t call;
     gyre_device_t *device; /* NULL for host memory */
     int slot;
-} gyre_side_t;
+} gyre_rma_side_t;
 
 /* These two return an MPI error class. */
-static inline int gyre_side_describe(gyre_side_t *side, gyre_collective_t kind, int slot,
-                                     const gyre_rma_operand_t *operand)
+static inline int gyre_rma_side_describe(gyre_rma_side_t *side, gyre_collective_t kind, int slot,
+                                         const gyre_rma_operand_t *operand)
 {
     side->slot = slot;
     return gyre_describe_buffer(&side->call, &side->device, kind, GYRE_BLOCKING, slot, operand->address, operand->count,
@@ -45,8 +45,8 @@ static inline int gyre_side_describe(gyre_side_t *side, gyre_collective_t kind, 
 }
 
 /* Its first `bytes` packed bytes, which `host` has from `offset` on. */
-static inline int gyre_side_copy(const gyre_side_t *side, size_t bytes, gyre_host_buffer_t host, size_t offset,
-                                 bool inward)
+static inline int gyre_rma_side_copy(const gyre_rma_side_t *side, size_t bytes, gyre_host_buffer_t host, size_t offset,
+                                     bool inward)
 {
     host.memory += offset;
     return gyre_buffer_copy(&side->call.buffer[side->slot], side->device, bytes, &host, inward);

@@ -14,11 +14,12 @@ static bool installed;
 static _Thread_local bool declining;
 
 /* What will be attached to a dynamic window is not known yet. Without CUDA it can only be host memory. */
-static int own_vote(gyre_side_t *memory, void *base, size_t bytes, int flavor)
+static int own_vote(gyre_rma_side_t *memory, void *base, size_t bytes, int flavor)
 {
     if (flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return gyre_pointer_cuda_is_up() ? WANTS : 0;
-    if (gyre_side_describe(memory, GYRE_PUT, GYRE_OUTPUT, &(gyre_rma_operand_t){base, bytes, MPI_BYTE}) != MPI_SUCCESS)
+    if (gyre_rma_side_describe(memory, GYRE_PUT, GYRE_OUTPUT, &(gyre_rma_operand_t){base, bytes, MPI_BYTE}) !=
+        MPI_SUCCESS)
         return HAS_FAILED;
     return memory->device ? WANTS : 0;
 }
@@ -38,7 +39,7 @@ static int count_votes(ompi_communicator_t *comm, int votes)
 static int select_module(ompi_win_t *win, void **base, size_t bytes, int unit, ompi_communicator_t *comm,
                          opal_info_t *info, int flavor, int *model)
 {
-    gyre_side_t memory = {0};
+    gyre_rma_side_t memory = {0};
     void *start = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
     bool own_memory = flavor == MPI_WIN_FLAVOR_CREATE || flavor == MPI_WIN_FLAVOR_DYNAMIC;
     int votes = own_memory ? count_votes(comm, own_vote(&memory, start, bytes, flavor)) : 0, error = MPI_ERR_WIN;

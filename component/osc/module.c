@@ -84,8 +84,8 @@ static void exchange_cards(gyre_win_t *window)
     free(cards);
 }
 
-int gyre_win_create(ompi_win_t *win, ompi_communicator_t *comm, const gyre_side_t *memory, uint64_t base, size_t bytes,
-                    int unit)
+int gyre_win_create(ompi_win_t *win, ompi_communicator_t *comm, const gyre_rma_side_t *memory, uint64_t base,
+                    size_t bytes, int unit)
 {
     int size = ompi_comm_size(comm);
     gyre_win_t *window = calloc(1, sizeof *window + size * sizeof *window->ranks);

@@ -86,9 +86,9 @@ static bool has_ended(gyre_win_t *window, gyre_operation_t *operation, int *erro
     const gyre_rma_reply_t *reply = (gyre_rma_reply_t *)operation->reply.memory;
     if (operation->counter)
         *operation->counter = reply->counter;
-    *error = reply->error
-                 ? reply->error
-                 : gyre_side_copy(&operation->side, operation->fetched_bytes, operation->reply, sizeof *reply, true);
+    *error = reply->error ? reply->error
+                          : gyre_rma_side_copy(&operation->side, operation->fetched_bytes, operation->reply,
+                                               sizeof *reply, true);
     return true;
 }
 
@@ -155,7 +155,7 @@ void gyre_operations_await(gyre_win_t *window, int target, bool local, const cha
 void gyre_win_wait(gyre_win_t *window, gyre_win_wait_t *wait, const char *call, int rank, bool for_lock)
 {
     gyre_progress_wait(&wait->wait);
-    double waited = (double)(gyre_clock_ns() - wait->wait.since) / GYRE_NS_PER_SECOND;
+    double waited = gyre_seconds_since(wait->wait.since);
     bool gives_up = gyre_settings.timeout > 0 && waited > gyre_settings.timeout;
     if (!gives_up && (wait->warned || gyre_settings.warn_after <= 0 || waited < gyre_settings.warn_after))
         return;

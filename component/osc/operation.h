@@ -8,7 +8,7 @@ typedef struct gyre_operation {
     TAILQ_ENTRY(gyre_operation) link;
     uint64_t number, began;
     int target;
-    gyre_side_t side;        /* the result, if there is one, and otherwise the origin */
+    gyre_rma_side_t side;    /* the result, if there is one, and otherwise the origin */
     ompi_datatype_t *type;   /* of that, retained; NULL for an addition to a counter */
     ompi_request_t *request; /* the program's, retained, or NULL */
 

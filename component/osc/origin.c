@@ -94,9 +94,9 @@ static gyre_reason_t copy_directly(gyre_win_t *window, const gyre_access_t *acce
 
 static int pack(const gyre_access_t *access, const gyre_rma_operand_t *operand, gyre_host_buffer_t host, size_t offset)
 {
-    gyre_side_t side;
-    int error = gyre_side_describe(&side, access->kind, GYRE_INPUT, operand);
-    return error ? error : gyre_side_copy(&side, gyre_rma_operand_bytes(operand), host, offset, false);
+    gyre_rma_side_t side;
+    int error = gyre_rma_side_describe(&side, access->kind, GYRE_INPUT, operand);
+    return error ? error : gyre_rma_side_copy(&side, gyre_rma_operand_bytes(operand), host, offset, false);
 }
 
 static int write_order(const gyre_win_t *window, const gyre_access_t *access, gyre_rma_order_t order,
@@ -158,8 +158,8 @@ static int prepare(gyre_win_t *window, const gyre_access_t *access, const gyre_r
     operation->target = access->target;
     operation->type = operand->type;
     OMPI_DATATYPE_RETAIN(operation->type);
-    int error =
-        gyre_side_describe(&operation->side, access->kind, order->fetched_bytes ? GYRE_OUTPUT : GYRE_INPUT, operand);
+    int error = gyre_rma_side_describe(&operation->side, access->kind, order->fetched_bytes ? GYRE_OUTPUT : GYRE_INPUT,
+                                       operand);
     if (!error && (operation->side.call.reason = copy_directly(window, access, order, operation)))
         error = write_order(window, access, *order, operation);
     /* An order has taken its copy of the origin. */

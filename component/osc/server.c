@@ -34,21 +34,22 @@ static int combine(const gyre_rma_order_t *order, ompi_op_t *op, char *old, char
 static int access_memory(const gyre_rma_order_t *order, ompi_datatype_t *type, gyre_host_buffer_t body,
                          gyre_host_buffer_t *reply)
 {
-    gyre_side_t memory;
+    gyre_rma_side_t memory;
     ompi_op_t *op = PMPI_Op_f2c(order->op);
     size_t old_bytes = gyre_max(order->fetched_bytes, op == MPI_REPLACE ? 0 : order->given_bytes);
-    int error = gyre_side_describe(&memory, order->kind, GYRE_OUTPUT,
-                                   &(gyre_rma_operand_t){(void *)(uintptr_t)order->address, order->count, type});
+    int error = gyre_rma_side_describe(&memory, order->kind, GYRE_OUTPUT,
+                                       &(gyre_rma_operand_t){(void *)(uintptr_t)order->address, order->count, type});
     if (error || !gyre_host_buffer_take(reply, old_bytes ? memory.device : NULL, sizeof(gyre_rma_reply_t) + old_bytes))
         return error ? error : MPI_ERR_NO_MEM;
-    if ((error = gyre_side_copy(&memory, old_bytes, *reply, sizeof(gyre_rma_reply_t), false)) || !order->given_bytes)
+    if ((error = gyre_rma_side_copy(&memory, old_bytes, *reply, sizeof(gyre_rma_reply_t), false)) ||
+        !order->given_bytes)
         return error;
     char *old = reply->memory + sizeof(gyre_rma_reply_t), *given = body.memory + order->description_bytes;
     if (order->kind == GYRE_COMPARE_AND_SWAP && memcmp(old, given + order->given_bytes, order->given_bytes) != 0)
         return MPI_SUCCESS;
     if (op != MPI_REPLACE)
         error = combine(order, op, old, given);
-    return error ? error : gyre_side_copy(&memory, order->given_bytes, body, order->description_bytes, true);
+    return error ? error : gyre_rma_side_copy(&memory, order->given_bytes, body, order->description_bytes, true);
 }
 
 static int carry_out(gyre_win_t *window, gyre_host_buffer_t body, gyre_host_buffer_t *reply)

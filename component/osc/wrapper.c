@@ -10,7 +10,7 @@ typedef struct staged {
     TAILQ_ENTRY(staged) link;
     uint64_t number;
     int target;
-    gyre_side_t side;
+    gyre_rma_side_t side;
     ompi_datatype_t *type, *element; /* the program's, and that of the copy */
     size_t bytes;                    /* to give to the program */
     gyre_host_buffer_t host;
@@ -69,7 +69,7 @@ static int finish(staged_t *staged, bool delivers)
     if (delivers && staged->side.slot == GYRE_OUTPUT) {
         char *copy = staged->host.memory;
         gyre_elements_convert(staged->element, staged->bytes / staged->element->super.size, copy, copy, true);
-        error = gyre_side_copy(&staged->side, staged->bytes, staged->host, 0, true);
+        error = gyre_rma_side_copy(&staged->side, staged->bytes, staged->host, 0, true);
     }
     gyre_host_buffer_give_back(&staged->host);
     OMPI_DATATYPE_RELEASE(staged->type);
@@ -89,8 +89,8 @@ static ompi_datatype_t *element_of(const gyre_access_t *access, ompi_datatype_t 
 /* If the operand is on a device, makes *made, even on failure, and points the operand at that. */
 static int stage(const gyre_access_t *access, gyre_rma_operand_t *operand, int slot, staged_t **made)
 {
-    gyre_side_t side;
-    int error = gyre_side_describe(&side, access->kind, slot, operand);
+    gyre_rma_side_t side;
+    int error = gyre_rma_side_describe(&side, access->kind, slot, operand);
     size_t bytes = gyre_rma_operand_bytes(operand);
     if (slot == GYRE_OUTPUT)
         bytes = gyre_min(bytes, access->target_count * access->target_type->super.size);
@@ -108,7 +108,7 @@ static int stage(const gyre_access_t *access, gyre_rma_operand_t *operand, int s
     if (count > INT_MAX || !gyre_host_buffer_take(&staged->host, side.device, count * gyre_extent_of(element)))
         return MPI_ERR_NO_MEM;
     *operand = (gyre_rma_operand_t){staged->host.memory, count, element};
-    if (slot == GYRE_INPUT && !(error = gyre_side_copy(&side, bytes, staged->host, 0, false)))
+    if (slot == GYRE_INPUT && !(error = gyre_rma_side_copy(&side, bytes, staged->host, 0, false)))
         gyre_elements_convert(element, count, staged->host.memory, staged->host.memory, false);
     return error;
 }

@@ -28,7 +28,7 @@ static void complain(const gyre_message_t *message, double seconds, const char *
 }
 
 /* The other end may still use the buffer, so a time-out cannot hand it back. */
-void gyre_message_wait(gyre_message_t *message)
+static void wait_for_message(gyre_message_t *message)
 {
     enum { ROUNDS_PER_LOOK = 1024 };
     gyre_wait_t wait = {0};
@@ -55,7 +55,7 @@ static gyre_message_t *on_device(ompi_request_t *request)
 static int wait_for_one(ompi_request_t **request, ompi_status_public_t *status)
 {
     if (on_device(*request))
-        gyre_message_wait(on_device(*request));
+        wait_for_message(on_device(*request));
     return previous.req_wait(request, status);
 }
 
@@ -66,7 +66,7 @@ static int wait_for_all(size_t count, ompi_request_t **requests, ompi_status_pub
             gyre_engine_hold_for(on_device(requests[i]));
     for (size_t i = 0; i < count; i++)
         if (on_device(requests[i]))
-            gyre_message_wait(on_device(requests[i]));
+            wait_for_message(on_device(requests[i]));
     return previous.req_wait_all(count, requests, statuses);
 }
 

@@ -6,6 +6,3 @@
 /* Stand before Open MPI's wait and waitall from now on. Cheap once it does. */
 void gyre_wait_take_over(void);
 void gyre_wait_give_back(void);
-
-/* Until it is complete. */
-void gyre_message_wait(gyre_message_t *message);

@@ -59,10 +59,8 @@ static gyre_block_t block_of(context_t *context, uint64_t address, size_t count,
     if (context->padded)
         return (gyre_block_t){address, count * context->padded->size, context->padded};
     gyre_block_t block = {.address = address, .bytes = count * type->super.size};
-    bool dense = type->super.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS &&
-                 (count == 1 || gyre_extent_of(type) == (ptrdiff_t)type->super.size);
     context->displaced |= type->super.true_lb != 0;
-    if (dense)
+    if (gyre_type_is_dense(type, count))
         block.address += (uint64_t)type->super.true_lb;
     else if (context->layouts && !(block.layout = gyre_layout_of(type)))
         context->failed = true;
