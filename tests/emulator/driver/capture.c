@@ -7,6 +7,8 @@ _Thread_local bool gyre_emu_per_thread_default;
 
 static _Thread_local int thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
+static uint64_t captures;
+
 static CUresult find_default(gyre_emu_stream_role_t role, gyre_emu_stream_t **stream)
 {
     CUcontext context = gyre_emu_current();
@@ -116,6 +118,7 @@ GYRE_EMU_API cuStreamBeginCapture_v2(CUstream handle, int mode)
         return CUDA_ERROR_ILLEGAL_STATE;
     stream->capture.status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     stream->capture.mode = mode;
+    stream->capture.id = ++captures;
     stream->capture.thread = pthread_self();
     return CUDA_SUCCESS;
 }
@@ -132,10 +135,8 @@ GYRE_EMU_API cuStreamIsCapturing(CUstream handle, int *status)
     return CUDA_SUCCESS;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter) */
 GYRE_EMU_API cuStreamGetCaptureInfo_v2(CUstream handle, int *status, uint64_t *id, CUgraph *graph,
-                                       const CUgraphNode **last,
-                                       size_t *count) /* NOLINT(readability-non-const-parameter) */
+                                       const CUgraphNode **last, size_t *count)
 {
     GYRE_EMU_ENTER(GYRE_EMU_DRIVER);
     GYRE_EMU_REQUIRE(status);
@@ -143,9 +144,18 @@ GYRE_EMU_API cuStreamGetCaptureInfo_v2(CUstream handle, int *status, uint64_t *i
     GYRE_EMU_TRY(gyre_emu_stream_find(handle, &stream));
     GYRE_EMU_TRY(check_legacy(stream, false));
     *status = stream->capture.status;
-    if (graph && *status == CU_STREAM_CAPTURE_STATUS_ACTIVE)
+    if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return CUDA_SUCCESS;
+    stream->capture.last = gyre_emu_last_captured(stream);
+    if (id)
+        *id = stream->capture.id;
+    if (graph)
         *graph = stream->object.handle;
-    return id || last || count ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+    if (last)
+        *last = &stream->capture.last;
+    if (count)
+        *count = stream->capture.last != NULL;
+    return CUDA_SUCCESS;
 }
 
 GYRE_EMU_API cuStreamEndCapture(CUstream handle, CUgraph *graph)

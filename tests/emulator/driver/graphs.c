@@ -1,4 +1,5 @@
-/* Make, change and launch graphs. A node's handle is its place in the row, from 1 on. */
+/* Make, change and launch graphs. A node's handle is its place in the row, from 1 on, and above
+ * that the id of its capture. */
 #include "tests/emulator/driver/graphs.h"
 
 #include "tests/emulator/driver/capture.h"
@@ -6,6 +7,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+enum { PLACE_BITS = 32 };
 
 typedef struct {
     gyre_emu_object_t object;
@@ -78,14 +81,21 @@ GYRE_EMU_API cuGraphAddKernelNode(CUgraphNode *node, CUgraph handle, const CUgra
     return CUDA_SUCCESS;
 }
 
-GYRE_EMU_API cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
-                                            const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+CUgraphNode gyre_emu_last_captured(const gyre_emu_stream_t *stream)
 {
-    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    graph_t *graph = gyre_emu_object_find(GYRE_EMU_EXECUTABLE_GRAPH, executable);
-    GYRE_EMU_REQUIRE(graph && node && launch);
-    gyre_emu_task_t **link = &graph->tasks.first, *task;
-    for (uintptr_t place = 1; *link && place < (uintptr_t)node; place++)
+    uint64_t place = 0, last = 0;
+    for (const gyre_emu_task_t *task = stream->capture.tasks.first; task; task = task->next) {
+        place++;
+        last = task->holds ? last : place;
+    }
+    return last ? gyre_emu_pointer(stream->capture.id << PLACE_BITS | last) : NULL;
+}
+
+static CUresult replace_kernel(gyre_emu_tasks_t *tasks, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+{
+    GYRE_EMU_REQUIRE(node && launch);
+    gyre_emu_task_t **link = &tasks->first, *task;
+    for (uint32_t place = 1; *link && place < (uint32_t)(uintptr_t)node; place++)
         link = &(*link)->next;
     GYRE_EMU_REQUIRE(*link && (*link)->is_kernel);
     GYRE_EMU_TRY(gyre_emu_launch_task(launch, &task));
@@ -93,8 +103,27 @@ GYRE_EMU_API cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode 
     free(*link);
     *link = task;
     if (!task->next)
-        graph->tasks.last = task;
+        tasks->last = task;
     return CUDA_SUCCESS;
+}
+
+GYRE_EMU_API cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                            const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
+    graph_t *graph = gyre_emu_object_find(GYRE_EMU_EXECUTABLE_GRAPH, executable);
+    GYRE_EMU_REQUIRE(graph);
+    return replace_kernel(&graph->tasks, node, launch);
+}
+
+/* Only in a capture that is under way. */
+GYRE_EMU_API cuGraphKernelNodeSetParams(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+{
+    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
+    for (gyre_emu_stream_t *stream = gyre_emu_streams; stream; stream = stream->next)
+        if (stream->capture.status && stream->capture.id == (uintptr_t)node >> PLACE_BITS)
+            return replace_kernel(&stream->capture.tasks, node, launch);
+    return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 GYRE_EMU_API cuGraphDestroy(CUgraph graph)

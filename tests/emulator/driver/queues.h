@@ -53,6 +53,8 @@ typedef struct gyre_emu_stream {
         int status, mode;
         pthread_t thread;
         gyre_emu_tasks_t tasks;
+        uint64_t id;
+        CUgraphNode last; /* as it was last asked for */
     } capture;
     struct gyre_emu_stream *next;
 } gyre_emu_stream_t;

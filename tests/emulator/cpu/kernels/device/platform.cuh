@@ -85,6 +85,11 @@ GYRE_DEVICE bool gyre_block_any(bool condition)
     return condition;
 }
 
+GYRE_DEVICE void gyre_await_predecessor()
+{
+    gyre_emulator_await_predecessor();
+}
+
 template <typename T> using gyre_per_thread_t = T[1024];
 
 template <typename T> GYRE_DEVICE const T *gyre_load_from(uint64_t address)
@@ -207,6 +212,17 @@ GYRE_DEVICE uint32_t gyre_count(uint64_t address, uint32_t last)
                                         __ATOMIC_RELAXED)) {
     }
     return before;
+}
+
+GYRE_DEVICE uint64_t gyre_propose(uint64_t address, uint64_t value)
+{
+    uint64_t before = __sync_val_compare_and_swap(gyre_store_to<uint64_t>(address), 0, value);
+    return before ? before : value;
+}
+
+GYRE_DEVICE unsigned gyre_lowest_bit(uint64_t bits)
+{
+    return __builtin_ffsll(static_cast<long long>(bits));
 }
 
 GYRE_DEVICE void gyre_pause()
