@@ -13,7 +13,8 @@
 #include <sys/queue.h>
 
 /* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. Those before the
- * trailer may have one, and those after it wait. */
+ * trailer may have one, and those after it may wait. From ENQUEUED on, they are for the program's streams, and await
+ * their predecessor themselves. */
 #define GYRE_KERNEL_TWINS(X, NAME, name) X(NAME, name "_short") X(NAME##_LONG, name "_long")
 /* clang-format off */
 #define GYRE_KERNEL_LIST(X) \
@@ -33,7 +34,8 @@
     GYRE_KERNEL_TWINS(X, POLLED, "gyre_polled") \
     GYRE_KERNEL_TWINS(X, LL128, "gyre_ll128") \
     X(ENQUEUED, "gyre_enqueued") \
-    X(ENQUEUED_LL, "gyre_enqueued_ll")
+    X(ENQUEUED_LL, "gyre_enqueued_ll") \
+    X(ENQUEUED_SMALL, "gyre_enqueued_small")
 #define GYRE_KERNEL_NUMBER(NAME, symbol) GYRE_KERNEL_##NAME,
 
 enum { GYRE_KERNEL_LIST(GYRE_KERNEL_NUMBER) GYRE_KERNELS };
@@ -96,7 +98,8 @@ typedef struct gyre_device {
     CUstream stream; /* kernels, in the order of their sequence numbers */
     CUmodule module;
     CUfunction kernels[GYRE_KERNELS];
-    int fused_blocks; /* that can run at once on the whole GPU */
+    int fused_blocks;    /* that can run at once on the whole GPU */
+    bool launches_early; /* before the last kernel in a stream has ended, where a kernel awaits that itself */
     gyre_memory_t control;
     uint64_t secret;
     atomic_uint inboxes_used;

@@ -6,7 +6,8 @@
 enum {
     GYRE_ENQUEUED_RANKS = 16,
     GYRE_ENQUEUED_BLOCKS = 64,
-    GYRE_ENQUEUED_ROW = GYRE_THREADS * 16,
+    GYRE_ENQUEUED_VECTOR = 16,
+    GYRE_ENQUEUED_ROW = GYRE_THREADS * GYRE_ENQUEUED_VECTOR,
     GYRE_ENQUEUED_LL_PIECE = 2 * GYRE_ENQUEUED_ROW,
     GYRE_ENQUEUED_LL_SLOT = 2 * GYRE_ENQUEUED_LL_PIECE,
 };
@@ -52,7 +53,8 @@ typedef struct {
     uint32_t slot_bytes;  /* of this protocol */
     gyre_reduction_t reduction;
     uint8_t ranks, self, mode;
-    uint8_t thread_bits; /* each rank has 2 to this power of a block's threads */
+    uint8_t thread_bits; /* each rank has 2 to this power of a block's threads, */
+    uint8_t unshared;    /* but for this one, if it is a rank */
     uint64_t areas[GYRE_ENQUEUED_RANKS];
     gyre_partner_t partner[GYRE_ENQUEUED_RANKS];
     uint64_t notes;

@@ -44,6 +44,22 @@ static void list_partners(const gyre_fused_team_t *team, const gyre_signature_t 
     }
 }
 
+static void share_threads(gyre_enqueued_t *call, bool among_peers)
+{
+    call->unshared = among_peers ? call->self : call->ranks;
+    for (int shares = (int)gyre_max(call->ranks - among_peers, 1); (2 << call->thread_bits) * shares <= GYRE_THREADS;)
+        call->thread_bits++;
+}
+
+/* Each rank decides this alone. */
+static bool is_small(const gyre_enqueued_t *call)
+{
+    uint64_t bits = 0;
+    for (const gyre_partner_t *partner = call->partner; partner < call->partner + call->ranks; partner++)
+        bits |= partner->input | partner->input_bytes | partner->output | partner->output_bytes;
+    return bits % sizeof(uint32_t) == 0 && call->longest <= (size_t)GYRE_ENQUEUED_VECTOR << call->thread_bits;
+}
+
 gyre_status_t gyre_fused_enqueue(const gyre_fused_team_t *team, CUstream stream, const gyre_signature_t *sig,
                                  const gyre_buffer_t *input, const gyre_buffer_t *output)
 {
@@ -56,8 +72,7 @@ gyre_status_t gyre_fused_enqueue(const gyre_fused_team_t *team, CUstream stream,
                             .ranks = (uint8_t)team->ranks,
                             .self = (uint8_t)team->self,
                             .mode = traits->reduces ? GYRE_ENQUEUED_REDUCE : GYRE_ENQUEUED_COPY};
-    while ((2 << call.thread_bits) * team->ranks <= GYRE_THREADS)
-        call.thread_bits++;
+    share_threads(&call, false);
     memcpy(call.signature, sig, sizeof *sig);
     if (sig->collective == GYRE_ALLREDUCE && peers > 1 && length * peers > ONE_STEP_BYTES) {
         call.mode = GYRE_ENQUEUED_SPREAD;
@@ -73,7 +88,11 @@ gyre_status_t gyre_fused_enqueue(const gyre_fused_team_t *team, CUstream stream,
     call.slots = (uint32_t)(ll ? sizeof(gyre_area_head_t) : gyre_fused_simple_slots(team));
     call.slot_bytes = (uint32_t)(ll ? GYRE_ENQUEUED_LL_SLOT : team->slot_bytes);
     size_t blocks = traits->varies ? SIZE_MAX : gyre_divide_up(rows * GYRE_ENQUEUED_ROW, call.piece);
-    gyre_launch_t launch = {ll ? GYRE_KERNEL_ENQUEUED_LL : GYRE_KERNEL_ENQUEUED,
+    bool small = ll && !traits->varies && blocks == 1 && is_small(&call);
+    share_threads(&call, traits->reduces && !small);
+    gyre_launch_t launch = {small ? GYRE_KERNEL_ENQUEUED_SMALL
+                            : ll  ? GYRE_KERNEL_ENQUEUED_LL
+                                  : GYRE_KERNEL_ENQUEUED,
                             {(unsigned)gyre_min(blocks, (size_t)team->blocks), 1, 1},
                             &call.finish,
                             sizeof call};

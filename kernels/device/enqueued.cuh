@@ -98,19 +98,19 @@ GYRE_OUTLINED uint64_t await_late_header(const gyre_enqueued_t &call, uint64_t a
 /* The stream stays here until the host has said what is wrong. */
 GYRE_OUTLINED void report_mismatch(const gyre_enqueued_t &call, unsigned peer)
 {
-    constexpr uint64_t WORD = sizeof(uint64_t), SIGNATURES = offsetof(gyre_area_head_t, signatures);
+    constexpr uint64_t FLAG = sizeof(uint64_t), SIGNATURES = offsetof(gyre_area_head_t, signatures);
     bool reports = gyre_block_x() == 0;
     for (unsigned rank = 0; reports && rank < call.ranks; rank++)
-        store_signature(call.areas[rank] + SIGNATURES + 2 * WORD * call.self, call);
+        store_signature(call.areas[rank] + SIGNATURES + 2 * FLAG * call.self, call);
     do {
         gyre_pause();
         if (!reports)
             continue;
-        for (uint64_t at = 2 * WORD * peer; at < 2 * WORD * (peer + 1); at += WORD)
+        for (uint64_t at = 2 * FLAG * peer; at < 2 * FLAG * (peer + 1); at += FLAG)
             gyre_store_flag(call.notes + offsetof(gyre_notes_t, theirs) + at,
                             gyre_load_flag(call.area + SIGNATURES + at));
         store_signature(call.notes + offsetof(gyre_notes_t, signature), call);
-        gyre_release_flag(call.notes + offsetof(gyre_notes_t, differs) + peer * WORD, 1);
+        gyre_release_flag(call.notes + offsetof(gyre_notes_t, differs) + peer * FLAG, 1);
     } while (!is_told_to_give_up(call));
 }
 
@@ -119,11 +119,17 @@ GYRE_DEVICE uint32_t check_of(const gyre_enqueued_t &call, uint64_t bytes)
     return (call.check + uint32_t(bytes) + uint32_t(bytes >> 31) * 0x9e3779b1U) << 1;
 }
 
-/* The last threads see to the headers, since the first have the data of a small call. */
+/* The last threads see to the headers, since the first have the most data. */
 GYRE_DEVICE bool has_peer(const gyre_enqueued_t &call, unsigned thread, unsigned &peer)
 {
     peer = GYRE_THREADS - 1 - thread;
     return peer < call.ranks && peer != call.self;
+}
+
+/* Of a step in which this rank sends or gets so many bytes of a copy, and which is the last. */
+GYRE_DEVICE uint64_t header_for(const step_t &step, uint64_t bytes)
+{
+    return uint64_t{step.flag()} << 32 | check_of(step.call, step.call.mode == GYRE_ENQUEUED_COPY ? bytes : 0);
 }
 
 template <bool LL> GYRE_DEVICE void send_headers(const step_t &step, bool more)
@@ -132,8 +138,7 @@ template <bool LL> GYRE_DEVICE void send_headers(const step_t &step, bool more)
         unsigned peer = 0;
         if (!has_peer(step.call, thread, peer))
             continue;
-        uint64_t sent = step.call.mode == GYRE_ENQUEUED_COPY ? step.call.partner[peer].input_bytes : 0;
-        uint64_t header = uint64_t{step.flag()} << 32 | check_of(step.call, sent) | more;
+        uint64_t header = header_for(step, step.call.partner[peer].input_bytes) | more;
         if (LL)
             gyre_store_flag(step.header(step.call.areas[peer], step.call.self), header);
         else
@@ -141,23 +146,28 @@ template <bool LL> GYRE_DEVICE void send_headers(const step_t &step, bool more)
     }
 }
 
+/* Returns whether the peer has more. */
+template <bool LL> GYRE_DEVICE bool await_header(const step_t &step, unsigned peer)
+{
+    uint64_t address = step.header(step.call.area, peer), header = 0;
+    unsigned polls = 0;
+    do
+        header = LL ? gyre_load_flag(address) : gyre_acquire_flag(address);
+    while (header >> 32 != step.flag() && !gives_up(polls));
+    if (header >> 32 != step.flag())
+        header = await_late_header(step.call, address, step.flag(), peer);
+    if (header && (header & ~uint64_t{1}) != header_for(step, step.call.partner[peer].output_bytes))
+        report_mismatch(step.call, peer);
+    return header & 1;
+}
+
 /* Sets `more` in the threads whose peer has more. */
 template <bool LL> GYRE_DEVICE void await_headers(const step_t &step, bool &more)
 {
     GYRE_EACH_THREAD (thread) {
-        unsigned peer = 0, polls = 0;
-        if (!has_peer(step.call, thread, peer))
-            continue;
-        uint64_t address = step.header(step.call.area, peer), header = 0;
-        do
-            header = LL ? gyre_load_flag(address) : gyre_acquire_flag(address);
-        while (header >> 32 != step.flag() && !gives_up(polls));
-        if (header >> 32 != step.flag())
-            header = await_late_header(step.call, address, step.flag(), peer);
-        uint64_t expected = step.call.mode == GYRE_ENQUEUED_COPY ? step.call.partner[peer].output_bytes : 0;
-        if (header && (uint32_t(header) & ~1U) != check_of(step.call, expected))
-            report_mismatch(step.call, peer);
-        more |= header & 1;
+        unsigned peer = 0;
+        if (has_peer(step.call, thread, peer))
+            more |= await_header<LL>(step, peer);
     }
 }
 
@@ -170,32 +180,31 @@ template <bool LL> GYRE_DEVICE void put(uint64_t slot, unsigned at, uint32_t fla
 }
 
 /* The first `count` of BATCH vectors, at `at` and then `step` further each, in slots that are `apart` from each other.
- * Their loads are in flight together. */
+ * Their loads are in flight together. The one numbered `skipped` is left out. */
 template <bool LL, unsigned BATCH>
 GYRE_DEVICE void get(const step_t &turn, uint64_t slot, unsigned apart, unsigned at, unsigned step, unsigned count,
-                     gyre_vector_t *vectors)
+                     gyre_vector_t *vectors, unsigned skipped = BATCH)
 {
     GYRE_UNROLL
     for (unsigned i = 0; !LL && i < BATCH; i++)
-        if (i < count)
+        if (i < count && i != skipped)
             vectors[i] = gyre_load_vector(slot + (i * apart + at + i * step));
     for (unsigned polls = 0; LL;) {
         uint32_t flag = turn.flag(), stale = 0;
-        gyre_vector_t low[BATCH], high[BATCH];
+        gyre_vector_t low[BATCH] = {}, high[BATCH] = {};
         GYRE_UNROLL
         for (unsigned i = 0; i < BATCH; i++) {
             uint64_t address = slot + (i * apart + uint32_t(flagged(at + i * step)));
             low[i] = high[i] = {{0, flag, 0, flag}};
-            if (i < count) {
+            if (i < count && i != skipped) {
                 low[i] = gyre_load_flags(address);
                 high[i] = gyre_load_flags(address + GYRE_WARP_BYTES);
             }
         }
         GYRE_UNROLL
         for (unsigned i = 0; i < BATCH; i++) {
-            stale |=
-                (low[i].word[1] ^ flag) | (low[i].word[3] ^ flag) | (high[i].word[1] ^ flag) | (high[i].word[3] ^ flag);
-            vectors[i] = {{low[i].word[0], low[i].word[2], high[i].word[0], high[i].word[2]}};
+            stale |= is_stale(low[i], high[i], flag);
+            vectors[i] = unflagged(low[i], high[i]);
         }
         if (!stale || (gives_up(polls) && (polls = 0, has_given_up(turn.call.area))))
             return;
@@ -212,6 +221,7 @@ struct share_t {
         : rank(thread >> call.thread_bits), first((thread - (rank << call.thread_bits)) * VECTOR),
           stride(VECTOR << call.thread_bits)
     {
+        rank += rank >= call.unshared;
     }
 
     /* Of this thread's vectors from `at` to `end`. */
@@ -227,7 +237,7 @@ GYRE_DEVICE unsigned whole_vectors(uint64_t address, unsigned length)
     return address % VECTOR ? 0 : length / VECTOR * VECTOR;
 }
 
-/* A rank's own piece takes the same way as the others, unless it is in place. */
+/* In a copy, a rank's own piece takes the same way as the others, unless it is in place. */
 GYRE_DEVICE bool stays(const gyre_enqueued_t &call, unsigned rank)
 {
     const gyre_partner_t &partner = call.partner[rank];
@@ -261,22 +271,6 @@ template <bool LL> GYRE_DEVICE void send_pieces(const step_t &step)
     }
 }
 
-/* Where a thread has one vector at most. Its load is in flight beside that of the step's number. */
-GYRE_DEVICE void send_vectors(const step_t &step)
-{
-    const gyre_enqueued_t &call = step.call;
-    GYRE_EACH_THREAD (thread) {
-        share_t share(call, thread);
-        if (share.rank >= call.ranks || stays(call, share.rank))
-            continue;
-        const gyre_partner_t &partner = call.partner[share.rank];
-        if (step.at + share.first >= partner.input_bytes)
-            continue;
-        gyre_vector_t vector = load_some(partner.input + share.first, int(partner.input_bytes - share.first));
-        put<true>(step.slot(call.areas[share.rank], call.self), share.first, step.flag(), vector);
-    }
-}
-
 template <bool LL> GYRE_DEVICE void copy_pieces(const step_t &step)
 {
     const gyre_enqueued_t &call = step.call;
@@ -303,8 +297,20 @@ template <bool LL> GYRE_DEVICE void copy_pieces(const step_t &step)
     }
 }
 
+/* The sums that programs mostly ask for get a total with no branch for each source. */
+template <typename Use> GYRE_DEVICE gyre_vector_t with_total(const gyre_enqueued_t &call, Use use)
+{
+    unsigned code = call.reduction.code;
+    if (code == GYRE_REDUCTION(GYRE_TYPE_FLOAT, GYRE_REDOP_SUM))
+        return use(plain_total<add_as<float>>{code});
+    if (code == GYRE_REDUCTION(GYRE_TYPE_DOUBLE, GYRE_REDOP_SUM))
+        return use(plain_total<add_as<double>>{code});
+    return use(any_total(code, call.ranks));
+}
+
 /* In the order of the ranks, so that all get the same bits. */
-template <bool LL, unsigned MOST> GYRE_DEVICE gyre_vector_t reduce_vector(const step_t &step, unsigned at)
+template <bool LL, unsigned MOST>
+GYRE_DEVICE gyre_vector_t reduce_vector(const step_t &step, unsigned at, gyre_vector_t own)
 {
     const gyre_enqueued_t &call = step.call;
     gyre_vector_t vectors[MOST] = {};
@@ -312,31 +318,75 @@ template <bool LL, unsigned MOST> GYRE_DEVICE gyre_vector_t reduce_vector(const 
     GYRE_NO_UNROLL
     for (unsigned first = 0; first < call.ranks; first += MOST) {
         get<LL, MOST>(step, step.slot(call.area, first), LL ? unsigned{GYRE_ENQUEUED_LL_SLOT} : call.slot_bytes, at, 0,
-                      call.ranks - first, vectors);
+                      call.ranks - first, vectors, call.self - first);
         GYRE_UNROLL
         for (unsigned i = 0; i < MOST && first + i < call.ranks; i++)
-            total.take(first + i, vectors[i]);
+            total.take(first + i, first + i == call.self ? own : vectors[i]);
     }
     return total.result();
 }
 
+template <bool LL> GYRE_DEVICE void spread_vector(const step_t &step, unsigned at, gyre_vector_t sum)
+{
+    const gyre_enqueued_t &call = step.call;
+    uint64_t slot = step.next().slot(0, call.self);
+    GYRE_NO_UNROLL
+    for (unsigned rank = 0; call.mode == GYRE_ENQUEUED_SPREAD && rank < call.ranks; rank++)
+        if (rank != call.self)
+            put<LL>(call.areas[rank] + slot, at, step.next().flag(), sum);
+}
+
+/* Whole vectors of the simple protocol, on at most MOST ranks. A thread has the loads of ROWS rows in flight. */
+template <unsigned MOST, unsigned ROWS> GYRE_DEVICE void reduce_rows(const step_t &step, unsigned thread, unsigned end)
+{
+    const gyre_enqueued_t &call = step.call;
+    uint64_t input = call.partner[call.self].input + step.at, output = call.partner[call.self].output + step.at;
+    GYRE_NO_UNROLL
+    for (unsigned at = thread * VECTOR; at < end; at += ROWS * ROW) {
+        gyre_vector_t vectors[ROWS][MOST] = {};
+        GYRE_UNROLL
+        for (unsigned rank = 0; rank < MOST; rank++) {
+            uint64_t source = (rank == call.self ? input : step.slot(call.area, rank)) + at;
+            GYRE_UNROLL
+            for (unsigned row = 0; row < ROWS; row++)
+                if (rank < call.ranks && at + row * ROW < end)
+                    vectors[row][rank] = gyre_load_vector(source + uint64_t{row} * ROW);
+        }
+        GYRE_UNROLL
+        for (unsigned row = 0; row < ROWS && at + row * ROW < end; row++) {
+            gyre_vector_t sum = with_total(call, [&](auto total) {
+                total.start(vectors[row][0]);
+                GYRE_UNROLL
+                for (unsigned rank = 1; rank < MOST; rank++)
+                    if (rank < call.ranks)
+                        total.add(vectors[row][rank]);
+                return total.result();
+            });
+            spread_vector<false>(step, at + row * ROW, sum);
+            gyre_store_vector(output + (at + row * ROW), sum);
+        }
+    }
+}
+
+/* A rank's own piece goes through no slot. */
 template <bool LL> GYRE_DEVICE void reduce_pieces(const step_t &step)
 {
     const gyre_enqueued_t &call = step.call;
-    uint64_t output = call.partner[call.self].output + step.at, slot = step.next().slot(0, call.self);
+    uint64_t input = call.partner[call.self].input + step.at, output = call.partner[call.self].output + step.at;
     unsigned length = step.length(call.partner[call.self].input_bytes);
+    unsigned whole = LL || call.ranks > BATCH ? 0 : whole_vectors(input | output, length);
     GYRE_EACH_THREAD (thread) {
+        if (!LL && call.ranks <= BATCH / 2)
+            reduce_rows<BATCH / 2, 4>(step, thread, whole);
+        else if (!LL)
+            reduce_rows<BATCH, 2>(step, thread, whole);
         GYRE_NO_UNROLL
-        for (unsigned at = thread * VECTOR; at < length; at += ROW) {
-            gyre_vector_t sum =
-                call.ranks <= BATCH / 2 ? reduce_vector<LL, BATCH / 2>(step, at) : reduce_vector<LL, BATCH>(step, at);
-            if (call.mode != GYRE_ENQUEUED_SPREAD) {
-                store_some(output + at, int(length - at), sum);
-                continue;
-            }
-            GYRE_UNROLL
-            for (unsigned rank = 0; rank < GYRE_ENQUEUED_RANKS && rank < call.ranks; rank++)
-                put<LL>(call.areas[rank] + slot, at, step.next().flag(), sum);
+        for (unsigned at = whole + thread * VECTOR; at < length; at += ROW) {
+            gyre_vector_t own = load_some(input + at, int(length - at));
+            gyre_vector_t sum = LL && call.ranks <= BATCH / 2 ? reduce_vector<LL, BATCH / 2>(step, at, own)
+                                                              : reduce_vector<LL, BATCH>(step, at, own);
+            spread_vector<LL>(step, at, sum);
+            store_some(output + at, int(length - at), sum);
         }
     }
 }
@@ -366,6 +416,7 @@ template <bool LL> GYRE_DEVICE void run_enqueued(const gyre_enqueued_t &call)
 {
     uint64_t counter = call.area + offsetof(gyre_area_head_t, steps) + gyre_block_x() * LINE;
     uint64_t stride = uint64_t{gyre_grid_x()} * call.piece;
+    gyre_await_predecessor();
     step_t step = {call, gyre_load<uint32_t>(counter), uint64_t{gyre_block_x()} * call.piece};
     bool spreads = false; /* the step is the second of its round */
     GYRE_NO_UNROLL
@@ -373,9 +424,7 @@ template <bool LL> GYRE_DEVICE void run_enqueued(const gyre_enqueued_t &call)
         more = step.at + stride < call.longest;
         if (LL)
             send_headers<LL>(step, more);
-        if (!spreads && LL && call.longest <= VECTOR << call.thread_bits)
-            send_vectors(step);
-        else if (!spreads)
+        if (!spreads)
             send_pieces<LL>(step);
         gyre_block_barrier(); /* also since the output may be the input */
         if (!LL)

@@ -1,11 +1,11 @@
 /* The kernels' entry points. */
 #include "kernels/device/deep.cuh"
-#include "kernels/device/enqueued.cuh"
 #include "kernels/device/even.cuh"
 #include "kernels/device/ll128.cuh"
 #include "kernels/device/pack.cuh"
 #include "kernels/device/scan.cuh"
 #include "kernels/device/shifted.cuh"
+#include "kernels/device/small.cuh"
 #include "kernels/device/strided.cuh"
 #include "kernels/device/tiny.cuh"
 
@@ -130,6 +130,11 @@ GYRE_WAITING_KERNEL(gyre_enqueued, gyre_enqueued_t, GYRE_THREADS, GYRE_RESIDENT_
 GYRE_WAITING_KERNEL(gyre_enqueued_ll, gyre_enqueued_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
 {
     gyre::run_enqueued<true>(launch);
+}
+
+GYRE_WAITING_KERNEL(gyre_enqueued_small, gyre_enqueued_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
+{
+    gyre::run_small(launch);
 }
 
 GYRE_KERNEL(gyre_trailer, gyre_finish_t, GYRE_THREADS, 1)

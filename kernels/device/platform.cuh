@@ -84,6 +84,15 @@ GYRE_DEVICE bool gyre_block_any(bool condition)
     return __syncthreads_or(condition);
 }
 
+/* Before a kernel that may have been launched early touches memory: waits until the one before it in the stream has
+ * ended. */
+GYRE_DEVICE void gyre_await_predecessor()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 /* What each thread keeps from one GYRE_EACH_THREAD to the next. */
 template <typename T> struct gyre_per_thread_t {
     T own;
@@ -244,6 +253,19 @@ GYRE_DEVICE void gyre_fence_aliases()
 GYRE_DEVICE uint32_t gyre_count(uint64_t address, uint32_t last)
 {
     return atomicInc(reinterpret_cast<unsigned *>(address), last);
+}
+
+/* Writes `value` to a word of this GPU's memory if that is 0. Returns what it holds then. */
+GYRE_DEVICE uint64_t gyre_propose(uint64_t address, uint64_t value)
+{
+    uint64_t before = atomicCAS(reinterpret_cast<unsigned long long *>(address), 0, value);
+    return before ? before : value;
+}
+
+/* Counted from 1, and 0 if there is none. */
+GYRE_DEVICE unsigned gyre_lowest_bit(uint64_t bits)
+{
+    return __ffsll(static_cast<long long>(bits));
 }
 
 /* In each round of a wait. */
