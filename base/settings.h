@@ -41,6 +41,7 @@ typedef struct {
     int map_small;
     size_t scratch_size;
     size_t host_scratch_size;
+    size_t eager_size;
     size_t pinned_limit;
     size_t network_threshold;
     int btl; /* a gyre_btl_t */

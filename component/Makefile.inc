@@ -16,8 +16,8 @@ mca_coll_gyre_la_SOURCES = \
     %D%/osc/executable.c %D%/osc/sync.c %D%/osc/wrapper.c \
     %D%/pml/chunks.c %D%/pml/engine.c %D%/pml/landing.c %D%/pml/layer.c %D%/pml/message.c %D%/pml/receive.c \
     %D%/pml/remote.c \
-    %D%/stream/callers.c %D%/stream/comm.c %D%/stream/entry.c %D%/stream/handles.c %D%/stream/host.c \
-    %D%/stream/job.c %D%/stream/proxy.c \
+    %D%/stream/callers.c %D%/stream/collective.c %D%/stream/comm.c %D%/stream/entry.c %D%/stream/handles.c \
+    %D%/stream/host.c %D%/stream/job.c %D%/stream/message.c %D%/stream/proxy.c \
     %D%/pml/send.c %D%/pml/stash.c %D%/pml/token.c %D%/pml/wait.c
 mca_coll_gyre_la_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CFLAGS) -idirafter $(top_srcdir)/component/common/stand-in $(GYRE_VERSION_FLAGS)
 # Functions are bound lazily, so that the component loads into the wrong Open MPI and can say so.

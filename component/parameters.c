@@ -103,6 +103,9 @@ static const parameter_t parameters[] = {
     {"host_scratch_size", BYTES, SHARED, S(host_scratch_size), MEBIBYTES(GYRE_DEFAULT_HOST_SCRATCH_MIB),
      .least = 0x1p16, .most = 0x1p32, .help =
      "Bytes of pinned host memory for the network, and for GPUs that cannot map each other"},
+    {"stream_eager_size", BYTES, 0, S(eager_size), "32M", .most = 0x1p32, .help =
+     "Bytes of device memory in which a stream communicator receives enqueued messages from the ranks of its node. "
+     "0: they go through host memory"},
     {"pinned_limit", BYTES, 0, S(pinned_limit), "256M", .most = 0x1p50, .help =
      "Bytes of pinned host memory for staging; beyond it, staging uses pageable memory"},
     {"idle_release", SECONDS, 0, S(idle_release), "10", .most = 1e9, .help =

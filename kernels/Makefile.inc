@@ -12,7 +12,7 @@ EXTRA_DIST += $(device_sources)
 
 if HAVE_NVCC
 # No fused multiply-add: a complex product then has the same bits as on the host.
-gyre.fatbin: $(device_sources) kernels/enqueued.h kernels/parameters.h kernels/reduction.h
+gyre.fatbin: $(device_sources) kernels/enqueued.h kernels/messages.h kernels/parameters.h kernels/reduction.h
 	$(AM_V_GEN)$(NVCC) -std=c++17 -fatbin -fmad=false -I$(top_srcdir) $(NVCC_ARCH_FLAGS) $(NVCCFLAGS) \
 	    $(top_srcdir)/kernels/device/kernels.cu -o $@
 kernels/image.lo: gyre.fatbin

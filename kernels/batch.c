@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/settings.h"
 
+#include <sched.h>
 #include <string.h>
 
 /* A copy engine takes no SM but starts several microseconds later than a kernel: negligible from here on. */
@@ -234,16 +235,16 @@ static void launch_pack(gyre_batch_t *batch)
     uint64_t bits = batch->layout_bits | VECTOR_BYTES;
     for (unsigned i = 0; i < pack->count; i++)
         bits |= pack->piece[i].elements | pack->piece[i].packed | pack->piece[i].first | pack->piece[i].bytes;
-    pack->grain = (uint32_t)(bits & -bits);
+    pack->convertor.grain = (uint32_t)(bits & -bits);
     work_t work = {0};
     for (unsigned i = 0; i < pack->count; i++)
-        add_job(&work, pack->piece[i].bytes, (size_t)pack->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
+        add_job(&work, pack->piece[i].bytes, (size_t)pack->convertor.grain * GYRE_THREADS * GYRE_PACK_GRAINS);
     launch(batch, GYRE_KERNEL_PACK, size_grid(batch, work, GYRE_PACK_RESIDENT), &pack->finish,
            pack->piece + pack->count);
     pack->count = 0;
 }
 
-static bool has_layout(const gyre_pack_t *pack, const gyre_layout_t *layout, uint64_t table)
+static bool has_layout(const gyre_convertor_t *pack, const gyre_layout_t *layout, uint64_t table)
 {
     size_t runs = gyre_layout_runs(layout);
     return pack->extent == layout->extent && pack->size == layout->size && pack->run_count == runs &&
@@ -255,19 +256,12 @@ static bool has_layout(const gyre_pack_t *pack, const gyre_layout_t *layout, uin
 void gyre_batch_pack(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_t table, bool unpack, gyre_piece_t piece)
 {
     gyre_pack_t *pack = &batch->pack;
-    if (pack->count && (pack->count == GYRE_PACK_PIECES || !has_layout(pack, layout, table) || pack->unpack != unpack))
+    if (pack->count && (pack->count == GYRE_PACK_PIECES || !has_layout(&pack->convertor, layout, table) ||
+                        pack->convertor.unpack != unpack))
         launch_pack(batch);
     if (pack->count == 0) {
         batch->layout_bits = layout->bits;
-        pack->extent = layout->extent;
-        pack->size = layout->size;
-        pack->table = table;
-        pack->run_count = (uint32_t)gyre_layout_runs(layout);
-        pack->nested_from = (uint32_t)layout->run_count;
-        pack->unpack = unpack;
-        memset(pack->run, 0, sizeof pack->run); /* graphs are found by their parameters' bytes */
-        if (pack->run_count <= GYRE_PACK_RUNS)
-            memcpy(pack->run, layout->runs, pack->run_count * sizeof *layout->runs);
+        pack->convertor = gyre_layout_convertor(layout, table, unpack);
     }
     pack->piece[pack->count++] = piece;
 }
@@ -316,4 +310,13 @@ void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int kern
     program->head.reduction = batch->reduction;
     launch(batch, kernel + (words > GYRE_SHORT_PROGRAM), (gyre_grid_t){(unsigned)blocks, (unsigned)channels, 1},
            &program->head.finish, program->word + words);
+}
+
+gyre_status_t gyre_batch_run(gyre_batch_t *batch)
+{
+    uint64_t seq = gyre_batch_flush(batch);
+    gyre_status_t status = GYRE_PENDING;
+    while ((status = gyre_seq_test(batch->device, seq)) == GYRE_PENDING)
+        sched_yield();
+    return batch->status ? batch->status : status;
 }

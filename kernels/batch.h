@@ -46,6 +46,9 @@ void gyre_batch_upload(gyre_batch_t *batch, const gyre_layout_t *layout, uint64_
 /* Returns the sequence number after which all that was added is complete; 0 if nothing was launched. */
 uint64_t gyre_batch_flush(gyre_batch_t *batch);
 
+/* Flushes, and waits. */
+gyre_status_t gyre_batch_run(gyre_batch_t *batch);
+
 /* Launch a waiting kernel, named by its short twin, with a program of `words` words on `channels` rows of `blocks`
  * blocks. */
 void gyre_batch_fuse(gyre_batch_t *batch, gyre_long_program_t *program, int kernel, int words, int channels,

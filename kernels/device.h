@@ -35,7 +35,10 @@
     GYRE_KERNEL_TWINS(X, LL128, "gyre_ll128") \
     X(ENQUEUED, "gyre_enqueued") \
     X(ENQUEUED_LL, "gyre_enqueued_ll") \
-    X(ENQUEUED_SMALL, "gyre_enqueued_small")
+    X(ENQUEUED_SMALL, "gyre_enqueued_small") \
+    GYRE_KERNEL_TWINS(X, POST, "gyre_post") \
+    X(WAIT, "gyre_wait") \
+    X(DELIVER, "gyre_deliver")
 #define GYRE_KERNEL_NUMBER(NAME, symbol) GYRE_KERNEL_##NAME,
 
 enum { GYRE_KERNEL_LIST(GYRE_KERNEL_NUMBER) GYRE_KERNELS };

@@ -131,6 +131,13 @@ CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *launch, 
     return graph->executable;
 }
 
+bool gyre_graph_replace(const gyre_device_t *device, CUgraphNode captured, const gyre_launch_t *launch)
+{
+    CUDA_KERNEL_NODE_PARAMS_v1 node = describe(device, launch);
+    return gyre_cuda_check(gyre_cuda.cuGraphKernelNodeSetParams(captured, &node), GYRE_LOG_PATHS,
+                           "changing a captured launch") == GYRE_OK;
+}
+
 void gyre_graphs_free(gyre_device_t *device)
 {
     for (int list = 0; list < 2 * GYRE_KERNELS; list++) {

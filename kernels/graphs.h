@@ -16,3 +16,6 @@ CUgraphExec gyre_graph_find(gyre_device_t *device, const gyre_launch_t *launch, 
 
 /* Those of a dead device have gone with its context, which need not be entered. */
 void gyre_graphs_free(gyre_device_t *device);
+
+/* Gives another launch to a kernel's node in one of the program's captures. After a failure it has the old one. */
+bool gyre_graph_replace(const gyre_device_t *device, CUgraphNode captured, const gyre_launch_t *launch);

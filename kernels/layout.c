@@ -126,3 +126,19 @@ void gyre_layout_convert(const gyre_layout_t *layout, uint64_t address, size_t f
 {
     gyre_layout_walk_range(layout, address, first, bytes, convert_rows, &(conversion_t){packed, packs});
 }
+
+/* Graphs are found by their parameters' bytes, so the unused runs are zero. */
+gyre_convertor_t gyre_layout_convertor(const gyre_layout_t *layout, uint64_t table, bool unpack)
+{
+    if (!layout)
+        return (gyre_convertor_t){.unpack = unpack};
+    gyre_convertor_t convertor = {.extent = layout->extent,
+                                  .size = layout->size,
+                                  .table = table,
+                                  .run_count = (uint32_t)gyre_layout_runs(layout),
+                                  .nested_from = (uint32_t)layout->run_count,
+                                  .unpack = unpack};
+    if (convertor.run_count <= GYRE_PACK_RUNS)
+        memcpy(convertor.run, layout->runs, convertor.run_count * sizeof *layout->runs);
+    return convertor;
+}

@@ -51,6 +51,9 @@ static inline size_t gyre_layout_table_bytes(const gyre_layout_t *layout)
     return layout && gyre_layout_runs(layout) > GYRE_PACK_RUNS ? gyre_layout_runs(layout) * sizeof(gyre_run_t) : 0;
 }
 
+/* Of a listed layout, or NULL for contiguous memory. The grain is left to the caller. */
+gyre_convertor_t gyre_layout_convertor(const gyre_layout_t *layout, uint64_t table, bool unpack);
+
 /* `count` pieces of `width` bytes, and where they are in the packed form. */
 typedef struct {
     uint64_t address, packed;

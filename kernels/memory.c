@@ -41,6 +41,19 @@ void gyre_memory_free(gyre_device_t *device, uint64_t address)
         check(INSIDE(device, gyre_cuda.cuMemFree(address)), "freeing scratch memory");
 }
 
+static CUresult copy(CUstream stream, uint64_t to, uint64_t from, size_t bytes)
+{
+    CUresult result =
+        from ? gyre_cuda.cuMemcpyAsync(to, from, bytes, stream) : gyre_cuda.cuMemsetD8Async(to, 0, bytes, stream);
+    CUresult waited = gyre_cuda.cuStreamSynchronize(stream);
+    return result ? result : waited;
+}
+
+gyre_status_t gyre_memory_copy(gyre_device_t *device, uint64_t to, uint64_t from, size_t bytes)
+{
+    return check(INSIDE(device, copy(device->stream, to, from, bytes)), "setting up device memory");
+}
+
 void *gyre_memory_allocate_pinned(gyre_device_t *device, size_t bytes)
 {
     void *address = NULL;

@@ -9,6 +9,9 @@
 gyre_status_t gyre_memory_allocate(gyre_device_t *device, size_t bytes, gyre_memory_t *memory);
 void gyre_memory_free(gyre_device_t *device, uint64_t address);
 
+/* For setting memory up, in the stream of an armed device. From 0 come zeros. Waits. */
+gyre_status_t gyre_memory_copy(gyre_device_t *device, uint64_t to, uint64_t from, size_t bytes);
+
 void *gyre_memory_allocate_pinned(gyre_device_t *device, size_t bytes);
 void gyre_memory_free_pinned(gyre_device_t *device, void *address);
 

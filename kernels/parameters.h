@@ -101,17 +101,22 @@ typedef struct {
     uint64_t bytes;
 } gyre_piece_t;
 
+/* A datatype, and which way its bytes go. With no runs it is contiguous. */
 typedef struct {
-    gyre_finish_t finish;
     int64_t extent;
     uint64_t size;  /* of one packed element; bytes that no run covers are skipped */
     uint64_t table; /* the runs, in device memory, if there are more than fit below */
     uint32_t run_count;
     uint32_t nested_from; /* the runs before this one are the outermost */
     uint32_t grain;       /* a power of two, at most 16, that divides every address and length */
-    uint16_t unpack;
-    uint16_t count;
+    uint32_t unpack;
     gyre_run_t run[GYRE_PACK_RUNS];
+} gyre_convertor_t;
+
+typedef struct {
+    gyre_finish_t finish;
+    gyre_convertor_t convertor;
+    uint64_t count;
     gyre_piece_t piece[GYRE_PACK_PIECES];
 } gyre_pack_t;
 

@@ -19,6 +19,13 @@ gyre_status_t gyre_stream_exchange(CUstream stream, const _Atomic uint64_t *word
     return check(gyre_cuda.cuStreamBatchMemOp(stream, 2, operations, 0));
 }
 
+gyre_status_t gyre_stream_await(CUstream stream, const _Atomic uint64_t *word, uint64_t awaited)
+{
+    CUstreamBatchMemOpParams operation = {
+        CU_STREAM_MEM_OP_WAIT_VALUE_64, (uintptr_t)word, awaited, CU_STREAM_WAIT_VALUE_EQ, {0}};
+    return check(gyre_cuda.cuStreamBatchMemOp(stream, 1, &operation, 0));
+}
+
 gyre_status_t gyre_stream_write(CUstream stream, const _Atomic uint64_t *word, uint64_t written)
 {
     CUstreamBatchMemOpParams operation = {CU_STREAM_MEM_OP_WRITE_VALUE_64, (uintptr_t)word, written, 0, {0}};
@@ -32,6 +39,17 @@ gyre_status_t gyre_stream_graph(CUstream stream, CUgraph *graph)
     if (result != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
         *graph = NULL;
     return check(status == CU_STREAM_CAPTURE_STATUS_INVALIDATED ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : result);
+}
+
+gyre_captured_t gyre_stream_last_node(CUstream stream)
+{
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    uint64_t id = 0;
+    const CUgraphNode *nodes = NULL;
+    size_t count = 0;
+    bool is_one = gyre_cuda.cuStreamGetCaptureInfo(stream, &status, &id, NULL, &nodes, &count) == CUDA_SUCCESS &&
+                  status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1;
+    return is_one ? (gyre_captured_t){id, nodes[0]} : (gyre_captured_t){0};
 }
 
 /* A graph may outlive MPI and the component, but not this library. */

@@ -7,10 +7,19 @@
 
 /* The stream waits until a word of pinned memory is `awaited`, and then writes it. No SM is taken meanwhile. */
 gyre_status_t gyre_stream_exchange(CUstream stream, const _Atomic uint64_t *word, uint64_t awaited, uint64_t written);
+gyre_status_t gyre_stream_await(CUstream stream, const _Atomic uint64_t *word, uint64_t awaited);
 gyre_status_t gyre_stream_write(CUstream stream, const _Atomic uint64_t *word, uint64_t written);
 
 /* The graph that the stream is being captured into, or NULL. */
 gyre_status_t gyre_stream_graph(CUstream stream, CUgraph *graph);
+
+/* The one node that the next work would follow in a capture. Zeroed if there is no capture, or no such node. */
+typedef struct {
+    uint64_t capture;
+    CUgraphNode node;
+} gyre_captured_t;
+
+gyre_captured_t gyre_stream_last_node(CUstream stream);
 
 /* Says whether any graph may still replay something. Safe on any thread. */
 typedef struct gyre_hold gyre_hold_t;

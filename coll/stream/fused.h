@@ -27,7 +27,7 @@ typedef struct {
 } gyre_fused_team_t;
 
 /* Collective. All ranks get the same answer, and must close the team whatever it is. `device` and `notes` are NULL on
- * a rank without a CUDA stream. The notes are zeroed. */
+ * a rank without a CUDA stream. The notes are zeroed, and the device has joined its GPU's tenants. */
 bool gyre_fused_team_open(gyre_fused_team_t *team, gyre_device_t *device, gyre_notes_t *notes, int rank, int ranks,
                           gyre_gather_t *gather, void *context);
 

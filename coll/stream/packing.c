@@ -32,12 +32,19 @@ static void unpack_on_host(void *packing)
 }
 
 /* All blocks of a buffer have one datatype, though those of one element may need no layout. */
-static bool make_table(gyre_packing_t *packing, gyre_pool_t *pool, const gyre_layout_t *layout)
+bool gyre_packing_prepare(gyre_packing_t *packing, gyre_pool_t *pool, bool for_kernels)
 {
-    size_t bytes = gyre_layout_table_bytes(layout);
-    if (bytes && !packing->table && (packing->table = gyre_pool_take(pool, GYRE_POOL_TABLE, bytes)))
-        memcpy((void *)(uintptr_t)packing->table->address, layout->runs, bytes);
-    return !bytes || packing->table;
+    for (int i = 0; packing->buffer->derived && i < packing->buffer->count; i++) {
+        const gyre_layout_t *layout = gyre_buffer_block(packing->buffer, i).layout;
+        if (!gyre_layout_list(layout))
+            return false;
+        size_t bytes = for_kernels && !packing->table ? gyre_layout_table_bytes(layout) : 0;
+        if (bytes && !(packing->table = gyre_pool_take(pool, GYRE_POOL_TABLE, bytes)))
+            return false;
+        if (bytes)
+            memcpy((void *)(uintptr_t)packing->table->address, layout->runs, bytes);
+    }
+    return true;
 }
 
 static gyre_status_t launch_kernels(gyre_packing_t *packing, gyre_pool_t *pool, CUstream stream, bool packs)
@@ -48,8 +55,6 @@ static gyre_status_t launch_kernels(gyre_packing_t *packing, gyre_pool_t *pool, 
     uint64_t packed = packing->packed;
     for (int i = 0; i < packing->buffer->count; i++) {
         gyre_block_t block = gyre_buffer_block(packing->buffer, i);
-        if (!make_table(packing, pool, block.layout))
-            return GYRE_ERR_MEMORY;
         if (block.bytes && block.layout)
             gyre_batch_pack(&batch, block.layout, packing->table ? packing->table->address : 0, !packs,
                             (gyre_piece_t){.elements = block.address, .packed = packed, .bytes = block.bytes});
@@ -83,11 +88,11 @@ gyre_status_t gyre_packing_enqueue(gyre_packing_t *packing, gyre_pool_t *pool, C
     const gyre_buffer_t *buffer = packing->buffer;
     if (buffer->bytes == 0)
         return GYRE_OK;
-    for (int i = 0; buffer->derived && i < buffer->count; i++)
-        if (!gyre_layout_list(gyre_buffer_block(buffer, i).layout))
-            return GYRE_ERR_MEMORY;
-    if (gyre_is_within_reach(buffer, pool->device) && pool->device->armed &&
-        (buffer->derived || buffer->longest < COPY_ENGINE_BYTES))
+    bool by_kernels = gyre_is_within_reach(buffer, pool->device) && pool->device->armed &&
+                      (buffer->derived || buffer->longest < COPY_ENGINE_BYTES);
+    if (!gyre_packing_prepare(packing, pool, by_kernels))
+        return GYRE_ERR_MEMORY;
+    if (by_kernels)
         return launch_kernels(packing, pool, stream, packs);
     return gyre_cuda_check(gyre_buffer_on_device(buffer)
                                ? start_copies(packing, stream, packs)

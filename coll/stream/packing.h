@@ -19,4 +19,8 @@ static inline bool gyre_is_within_reach(const gyre_buffer_t *buffer, const gyre_
     return gyre_buffer_on_device(buffer) && !buffer->mixed && buffer->context == device->context;
 }
 
+/* Lists the datatype's runs, and for kernels makes their table if they need one. False if out of memory. */
+bool gyre_packing_prepare(gyre_packing_t *packing, gyre_pool_t *pool, bool for_kernels);
+
+/* Prepares it too. */
 gyre_status_t gyre_packing_enqueue(gyre_packing_t *packing, gyre_pool_t *pool, CUstream stream, bool packs);

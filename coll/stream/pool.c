@@ -10,7 +10,7 @@
 
 #define SLAB_BYTES (2 * GYRE_MIB)
 
-enum { HEAD_BYTES = 256 }; /* in front of each piece, for its word */
+enum { HEAD_BYTES = 256 }; /* in front of each piece, for its ticket */
 
 typedef struct gyre_pool_slab {
     struct gyre_pool_slab *next;
@@ -66,8 +66,8 @@ static gyre_pool_piece_t *cut(gyre_pool_t *pool, gyre_pool_use_t use, size_t byt
     slab->used += HEAD_BYTES + bytes;
     *piece = (gyre_pool_piece_t){.next = pool->pieces, .use = use, .bytes = bytes, .address = head + HEAD_BYTES};
     if (!on_device) {
-        piece->done = (_Atomic uint64_t *)(uintptr_t)head;
-        *piece->done = 0;
+        piece->ticket = (gyre_ticket_t *)(uintptr_t)head;
+        *piece->ticket = (gyre_ticket_t){0};
     }
     return pool->pieces = piece;
 }

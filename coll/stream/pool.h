@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/device.h"
+#include "kernels/messages.h"
 
 /* A piece keeps its use, since each has its own rule for when a piece may be given back. */
 typedef enum {
@@ -18,7 +19,7 @@ typedef struct gyre_pool_piece {
     gyre_pool_use_t use;
     size_t bytes;
     uint64_t address;
-    _Atomic uint64_t *done; /* of a pinned piece: a word that is 0 at first */
+    gyre_ticket_t *ticket; /* of a pinned piece; zeroed at first */
 } gyre_pool_piece_t;
 
 /* Zeroed, but for the device. */

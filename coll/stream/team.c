@@ -16,7 +16,8 @@
 
 typedef struct {
     bool able, mps;
-    int blocks;
+    int resident, taken, most; /* blocks: that its GPU holds, that its other teams have, and that it allows */
+    int node_ranks;
     uint64_t node;
     gyre_gpu_id_t gpu;
     gyre_peer_address_t address;
@@ -33,12 +34,15 @@ typedef struct {
 static atomic_int blocks_taken;
 
 /* Blocks that wait must never keep out those that they wait for, however many communicators are at work. So each takes
- * half of the room that is left. Under MPS, every rank of the node may be on this GPU. */
-static int share_of_blocks(const gyre_device_t *device)
+ * half of the room that is left. Under MPS, every rank of the node may be on a GPU, unless the team has it on another.
+ */
+static int share_of_blocks(const meeting_t *meeting, const card_t *card)
 {
-    int room = device->fused_blocks / (device->mps ? gyre_process.node_ranks : 1) - blocks_taken;
-    size_t most = gyre_settings.max_blocks ? (size_t)gyre_settings.max_blocks : GYRE_ENQUEUED_BLOCKS;
-    return (int)gyre_min(room > 2 ? (size_t)room / 2 : 1, gyre_min(most, GYRE_ENQUEUED_BLOCKS));
+    int sharers = card->node_ranks;
+    for (const card_t *other = meeting->cards; other < meeting->cards + meeting->team->ranks; other++)
+        sharers -= memcmp(other->gpu.uuid, card->gpu.uuid, GYRE_UUID_BYTES) != 0;
+    int room = card->resident / (card->mps && sharers > 1 ? sharers : 1) - card->taken;
+    return (int)gyre_min(room > 2 ? (size_t)room / 2 : 1, (size_t)card->most);
 }
 
 static bool all_are_able(meeting_t *meeting, bool able)
@@ -57,7 +61,10 @@ static bool introduce(meeting_t *meeting)
         (!gyre_settings.p2p && meeting->team->ranks > 1) || gyre_device_arm(device) != GYRE_OK)
         return false;
     meeting->own = (card_t){.mps = device->mps,
-                            .blocks = share_of_blocks(device),
+                            .resident = device->fused_blocks,
+                            .taken = blocks_taken,
+                            .most = gyre_settings.max_blocks ? gyre_settings.max_blocks : GYRE_ENQUEUED_BLOCKS,
+                            .node_ranks = gyre_process.node_ranks,
                             .node = gyre_process.node,
                             .gpu = gyre_core_gpu_id(device)};
     return true;
@@ -68,28 +75,14 @@ static bool may_wait(meeting_t *meeting)
     gyre_fused_team_t *team = meeting->team;
     team->blocks = GYRE_ENQUEUED_BLOCKS;
     for (const card_t *card = meeting->cards; card < meeting->cards + team->ranks; card++) {
-        team->blocks = (int)gyre_min((size_t)team->blocks, (size_t)card->blocks);
+        team->blocks = (int)gyre_min((size_t)team->blocks, (size_t)share_of_blocks(meeting, card));
         if (card == meeting->cards + team->self)
             continue;
         if (card->node != meeting->own.node || !gyre_core_may_map(&meeting->own.gpu, &card->gpu) ||
             (!card->mps && !memcmp(card->gpu.uuid, meeting->own.gpu.uuid, GYRE_UUID_BYTES)))
             return false;
     }
-    gyre_tenant_join(team->device);
     return team->ranks == 1 || !gyre_tenant_takes_turns(team->device);
-}
-
-/* In gyre's own stream. */
-static bool run_copy(gyre_device_t *device, uint64_t to, const void *from, size_t bytes)
-{
-    gyre_visit_t visit;
-    if (gyre_context_enter(device->context, &visit) != GYRE_OK)
-        return false;
-    CUresult result = from ? gyre_cuda.cuMemcpyAsync(to, (uintptr_t)from, bytes, device->stream)
-                           : gyre_cuda.cuMemsetD8Async(to, 0, bytes, device->stream);
-    CUresult waited = gyre_cuda.cuStreamSynchronize(device->stream);
-    gyre_context_leave(&visit);
-    return gyre_cuda_check(result ? result : waited, GYRE_LOG_PATHS, "setting up enqueued calls") == GYRE_OK;
 }
 
 static bool make_area(meeting_t *meeting)
@@ -100,7 +93,7 @@ static bool make_area(meeting_t *meeting)
     /* A smaller allocation would share its pages, and their mapping, with the program's. */
     size_t bytes = gyre_round_up(cleared + slots * team->slot_bytes, 2 * GYRE_MIB);
     if (gyre_memory_allocate(team->device, bytes, &team->area) != GYRE_OK ||
-        !run_copy(team->device, team->area.base, NULL, cleared))
+        gyre_memory_copy(team->device, team->area.base, 0, cleared) != GYRE_OK)
         return false;
     team->areas[team->self] = team->area.base;
     if (team->ranks == 1)
@@ -132,18 +125,14 @@ static bool map_areas(meeting_t *meeting)
                         (uint64_t[]){team->device->control.base + GYRE_CONTROL_SECRET,
                                      team->areas[rank] + offsetof(gyre_area_head_t, proofs[team->self])});
     }
-    uint64_t seq = gyre_batch_flush(&batch);
-    gyre_status_t status = GYRE_PENDING;
-    while (status == GYRE_PENDING)
-        status = gyre_seq_test(team->device, seq);
-    return status == GYRE_OK && batch.status == GYRE_OK;
+    return gyre_batch_run(&batch) == GYRE_OK;
 }
 
 static bool proofs_have_arrived(const gyre_fused_team_t *team)
 {
     uint64_t proofs[GYRE_ENQUEUED_RANKS] = {0};
-    const void *from = (void *)(uintptr_t)(team->area.base + offsetof(gyre_area_head_t, proofs));
-    bool arrived = run_copy(team->device, (uintptr_t)proofs, from, sizeof proofs);
+    uint64_t from = team->area.base + offsetof(gyre_area_head_t, proofs);
+    bool arrived = gyre_memory_copy(team->device, (uintptr_t)proofs, from, sizeof proofs) == GYRE_OK;
     for (int rank = 0; rank < team->ranks; rank++)
         arrived &= proofs[rank] != 0;
     return arrived;

@@ -122,6 +122,7 @@ void gyre_message_activate(gyre_message_t *message)
         ompi_request_free(&message->inner);
     message->inner = NULL;
     message->landing = NULL;
+    message->left_in_slots = false;
     message->super.req_status = ompi_status_empty;
     message->super.req_complete = REQUEST_PENDING;
     message->super.req_state = OMPI_REQUEST_ACTIVE;

@@ -66,6 +66,7 @@ typedef struct gyre_message {
     bool on_device;
     void *landing; /* where the PML receives, unless that is the program's buffer */
     gyre_token_t token;
+    bool left_in_slots; /* an enqueued receive has ended with the token of an eager buffer, and without its data */
 
     gyre_path_t path; /* these three once it is complete, if it is on a device */
     gyre_reason_t reason;

@@ -5,6 +5,7 @@
 #include "component/pml/engine.h"
 #include "component/pml/landing.h"
 #include "kernels/memcpy.h"
+#include "p2p/eager.h"
 
 static size_t capacity_of(const gyre_envelope_t *envelope)
 {
@@ -111,6 +112,28 @@ static bool read_token(gyre_message_t *message)
     return true;
 }
 
+/* An enqueued send's data lands as if it had come through the PML. Returns its length. */
+static size_t fetch_eager(gyre_message_t *message)
+{
+    gyre_transit_t *transit = message->transit;
+    gyre_token_t *token = &message->token;
+    size_t kept = gyre_min(token->bytes, transit->call.buffer[GYRE_OUTPUT].bytes);
+    token->secret = 0;
+    if (!transit->host.memory && !gyre_landing_take(&transit->host, NULL, gyre_max(kept, 1))) {
+        transit->error = MPI_ERR_NO_MEM;
+        return 0;
+    }
+    gyre_status_t status = gyre_eager_fetch(token->eager, message->super.req_status.MPI_SOURCE, token->slot,
+                                            token->bytes, message->landing = transit->host.memory, kept);
+    if (status == GYRE_OK)
+        return token->bytes;
+    gyre_warn("a message that was enqueued has arrived in this rank's GPU, but %s",
+              status == GYRE_ERR_INVALID ? "that has been reset since; receive before cudaDeviceReset"
+                                         : "cannot be read from there");
+    transit->error = MPI_ERR_OTHER;
+    return 0;
+}
+
 /* Returns false if there is nothing more to do. */
 static bool open_arrival(gyre_message_t *message)
 {
@@ -124,13 +147,15 @@ static bool open_arrival(gyre_message_t *message)
     gyre_transit_t *transit = message->transit;
     if (transit->in_place)
         return false;
-    if (read_token(message)) {
+    bool is_token = read_token(message);
+    if (is_token && !message->token.eager) {
         follow_token(message);
         return true;
     }
+    size_t bytes = is_token ? fetch_eager(message) : status->_ucount;
     transit->call.reason = GYRE_REASON_STAGED_MESSAGE;
     transit->state = GYRE_TRANSIT_LANDED;
-    if (!message->landing || !(transit->landed = accept_length(message, status->_ucount)))
+    if (!message->landing || !(transit->landed = accept_length(message, bytes)))
         return false;
     if (!gyre_layout_list(transit->call.buffer[GYRE_OUTPUT].first.layout))
         transit->error = MPI_ERR_NO_MEM;
@@ -195,6 +220,22 @@ static bool advance(gyre_message_t *message, gyre_copy_list_t *due)
     return true;
 }
 
+/* An enqueued receive is for contiguous host memory, and its stream fetches the data. */
+static bool leaves_in_slots(gyre_message_t *message)
+{
+    gyre_token_t *token = &message->token;
+    void *landed = message->landing ? message->landing : message->envelope.buffer;
+    memmove(token->wire, landed, GYRE_TOKEN_BYTES);
+    if (!gyre_token_is_genuine(token) || !token->eager)
+        return false;
+    memset(landed, 0, sizeof token->secret);
+    token->secret = 0;
+    message->super.req_status._ucount = token->bytes;
+    if (token->bytes > capacity_of(&message->envelope))
+        message->super.req_status.MPI_ERROR = MPI_ERR_TRUNCATE;
+    return message->left_in_slots = true;
+}
+
 static void take_status(gyre_message_t *message, const ompi_status_public_t *status)
 {
     const gyre_envelope_t *envelope = &message->envelope;
@@ -209,6 +250,10 @@ static void take_status(gyre_message_t *message, const ompi_status_public_t *sta
             gyre_message_complete(message);
             return;
         }
+    }
+    if (envelope->form == GYRE_ENQUEUED && bytes == GYRE_TOKEN_BYTES && leaves_in_slots(message)) {
+        gyre_message_complete(message);
+        return;
     }
     message->advance = advance;
     gyre_engine_add(message);

@@ -21,7 +21,8 @@ typedef union {
         uint32_t cell;  /* in the sender's segment; 0 if the data follows through the PML at once */
         uint16_t index; /* of the tags for that */
         uint8_t blocking;
-        uint8_t remote; /* the data follows by gyre's network instead */
+        uint8_t remote;       /* the data follows by gyre's network instead */
+        uint32_t eager, slot; /* or it is there already: in the receiver's eager buffer of this id, if that is not 0 */
     };
 } gyre_token_t;
 

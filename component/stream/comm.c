@@ -4,12 +4,14 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "component/common/modex.h"
+#include "component/pml/layer.h"
 #include "component/stream/callers.h"
 #include "component/stream/host.h"
 #include "component/stream/job.h"
 #include "component/stream/proxy.h"
 #include "kernels/activity.h"
 #include "kernels/memory.h"
+#include "kernels/tenants.h"
 
 #include <unistd.h>
 
@@ -60,6 +62,7 @@ static void release(entry_t *entry)
         gyre_memory_unpin(comm->mailbox);
         free(comm->mailbox);
     }
+    gyre_eager_close(&comm->eager);
     ompi_communicator_t *own = comm->module->mpi.comm, *hidden = comm->hidden->mpi.comm;
     ompi_comm_free(&hidden);
     OBJ_RELEASE(own);
@@ -68,23 +71,31 @@ static void release(entry_t *entry)
 
 typedef enum { IN_FREE, IN_CREATE, AT_THE_END } occasion_t;
 
+/* A plain receive holds its communicator, and its message may be in the eager buffer. So does the program, until
+ * MPI_Comm_free returns. */
+static bool may_have_receives(const gyre_stream_comm_t *comm, MPI_Comm being_freed)
+{
+    const ompi_communicator_t *own = comm->module->mpi.comm;
+    return comm->eager.count && ((const opal_object_t *)own)->obj_reference_count > 1 + (own == being_freed);
+}
+
 /* MPI_Comm_free does not wait, so a communicator lingers unless its calls are over and its GPU is known to be idle. */
-static bool is_due(gyre_stream_comm_t *comm, occasion_t occasion)
+static bool is_due(gyre_stream_comm_t *comm, occasion_t occasion, MPI_Comm being_freed)
 {
     if (occasion == AT_THE_END)
         return true;
-    if (comm->handle >= 0)
+    if (comm->handle >= 0 || may_have_receives(comm, being_freed))
         return false;
     return !comm->mailbox || ((occasion == IN_CREATE || gyre_activity_sees_all_streams()) &&
                               gyre_device_is_idle(comm->device) && gyre_jobs_are_over(comm));
 }
 
-static void release_due(occasion_t occasion)
+static void release_due(occasion_t occasion, MPI_Comm being_freed)
 {
     entry_t *due = NULL;
     pthread_mutex_lock(&lock);
     for (entry_t **link = &entries, *entry; (entry = *link);) {
-        if (is_due(&entry->comm, occasion)) {
+        if (is_due(&entry->comm, occasion, being_freed)) {
             *link = entry->next;
             entry->next = due;
             due = entry;
@@ -107,14 +118,14 @@ static int on_free(MPI_Comm freed, int keyval, void *value, void *unused)
         entry->comm.handle = entry == value ? -1 : entry->comm.handle;
     key = freed == MPI_COMM_SELF ? MPI_KEYVAL_INVALID : key;
     pthread_mutex_unlock(&lock);
-    release_due(freed == MPI_COMM_SELF ? AT_THE_END : IN_FREE);
+    release_due(freed == MPI_COMM_SELF ? AT_THE_END : IN_FREE, freed);
     return MPI_SUCCESS;
 }
 
 static void after_sessions(void *unused)
 {
     (void)unused;
-    release_due(AT_THE_END);
+    release_due(AT_THE_END, NULL);
 }
 
 static bool have_key(void)
@@ -167,8 +178,10 @@ static int attach(gyre_stream_comm_t *comm, CUcontext context)
     if (gyre_memory_pin(comm->device, comm->mailbox, bytes, &mapped) != GYRE_OK)
         return MPI_ERR_NO_MEM;
     comm->mapped = (gyre_mailbox_t *)(uintptr_t)mapped;
+    comm->poster.notices = &comm->mapped->notices;
     if (gyre_settings.native)
         gyre_device_arm(comm->device);
+    gyre_tenant_join(comm->device);
     return gyre_proxy_add(comm) ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
@@ -195,7 +208,7 @@ int gyre_stream_comm_create(ompi_communicator_t *parent, int handle, CUcontext c
     gyre_module_t *module = module_of(parent);
     if (!module || !gyre_modex_matches(&module->mpi))
         return MPI_ERR_UNSUPPORTED_OPERATION;
-    release_due(IN_CREATE);
+    release_due(IN_CREATE, NULL);
     entry_t *entry = have_key() ? calloc(1, sizeof *entry) : NULL;
     if (!entry)
         return MPI_ERR_NO_MEM;
@@ -221,6 +234,9 @@ int gyre_stream_comm_create(ompi_communicator_t *parent, int handle, CUcontext c
                                        ompi_comm_rank(own), ompi_comm_size(own), gather, comm->hidden);
     if (!comm->fuses)
         gyre_fused_team_close(&comm->team);
+    if (gyre_eager_open(&comm->eager, comm->device, gyre_layer_is_installed(), ompi_comm_rank(own), ompi_comm_size(own),
+                        gather, comm->hidden) != GYRE_OK)
+        ompi_mpi_abort(own, MPI_ERR_NO_MEM);
     GYRE_LOCK(&lock);
     entry->next = entries;
     entries = entry;

@@ -3,8 +3,8 @@
 
 #include "component/coll/module.h"
 
-#include "coll/stream/fused.h"
 #include "coll/stream/pool.h"
+#include "p2p/enqueued.h"
 
 typedef struct gyre_job gyre_job_t;
 
@@ -13,6 +13,7 @@ typedef struct {
     _Alignas(128) _Atomic uint64_t bell;   /* the stream writes a job's address here, and the proxy 0 again */
     _Alignas(128) _Atomic uint64_t passed; /* the serial of the last job that the stream is done with */
     _Alignas(128) gyre_notes_t notes;
+    _Alignas(128) gyre_notices_t notices; /* the messages that kernels post come here, and ring no bell */
 } gyre_mailbox_t;
 
 typedef struct gyre_stream_comm {
@@ -25,10 +26,13 @@ typedef struct gyre_stream_comm {
     gyre_mailbox_t *mapped; /* the same, as the device sees it */
     bool fuses;
     gyre_fused_team_t team;
+    gyre_eager_t eager;
+    atomic_bool waits_in_kernels; /* for messages, at times */
 
-    pthread_mutex_t lock; /* of the program's threads, for these five */
+    pthread_mutex_t lock; /* of the program's threads, for these */
     bool broken;          /* a call was enqueued only in part */
     gyre_pool_t pool;
+    gyre_poster_t poster;
     uint64_t serial;
     TAILQ_HEAD(gyre_jobs, gyre_job) open, ended, lingering; /* the last: captured, or abandoned */
     atomic_int jobs;                                        /* that the stream may yet give to the proxy */

@@ -3,8 +3,9 @@
 
 #include "base/log.h"
 #include "component/coll/args/describe.h"
+#include "component/stream/collective.h"
 #include "component/stream/handles.h"
-#include "component/stream/job.h"
+#include "component/stream/message.h"
 
 #include "component/api/table.h"
 
@@ -153,7 +154,7 @@ static int start_and_wait(gyre_posting_t posting, MPI_Comm comm, MPI_Status *sta
 {
     gyre_job_t *job = NULL;
     int error = start(posting, comm, &job);
-    return error ? error : gyre_enqueue_wait(job, status);
+    return error ? error : gyre_enqueue_waits(1, &job, &status);
 }
 
 static int start_request(gyre_posting_t posting, MPI_Comm comm, MPI_Request *request)
@@ -189,6 +190,30 @@ static int Irecv_enqueue(GYRE_API_MESSAGE(), MPI_Request *request)
     return report(start_request(POSTING(false), comm, request), comm, "MPIX_Irecv_enqueue");
 }
 
+/* From *next on, as many of one communicator as can be waited for at once. */
+static int wait_for_some(int count, MPI_Request *requests, MPI_Status *statuses, int *next, const char *name)
+{
+    gyre_job_t *jobs[GYRE_WAITS];
+    MPI_Status *wanted[GYRE_WAITS];
+    int first = *next, found = 0;
+    for (; *next < count && found < GYRE_WAITS; ++*next) {
+        gyre_job_t *job = jobs[found] = gyre_enqueued_request_job(requests[*next]);
+        if (job && job->comm != jobs[0]->comm)
+            break;
+        if (job)
+            wanted[found++] = statuses ? &statuses[*next] : NULL;
+        else if (statuses)
+            memcpy((void *)&statuses[*next], &ompi_status_empty, sizeof ompi_status_empty);
+    }
+    int error = found ? gyre_enqueue_waits(found, jobs, wanted) : MPI_SUCCESS;
+    if (error)
+        return report(error, jobs[0]->comm->module->mpi.comm, name);
+    for (int i = first; i < *next; i++)
+        if (requests[i] != MPI_REQUEST_NULL)
+            gyre_enqueued_request_free(&requests[i]);
+    return MPI_SUCCESS;
+}
+
 static int wait_for(int count, MPI_Request *requests, MPI_Status *statuses, const char *name)
 {
     if (count < 0)
@@ -196,19 +221,10 @@ static int wait_for(int count, MPI_Request *requests, MPI_Status *statuses, cons
     for (int i = 0; i < count; i++)
         if (!requests || (requests[i] != MPI_REQUEST_NULL && !gyre_enqueued_request_job(requests[i])))
             return report(MPI_ERR_REQUEST, MPI_COMM_NULL, name);
-    for (int i = 0; i < count; i++) {
-        gyre_job_t *job = gyre_enqueued_request_job(requests[i]);
-        if (!job && statuses)
-            memcpy((void *)&statuses[i], &ompi_status_empty, sizeof ompi_status_empty);
-        if (!job)
-            continue;
-        MPI_Comm comm = job->comm->module->mpi.comm;
-        int error = gyre_enqueue_wait(job, statuses ? &statuses[i] : NULL);
-        if (error)
-            return report(error, comm, name);
-        gyre_enqueued_request_free(&requests[i]);
-    }
-    return MPI_SUCCESS;
+    int error = MPI_SUCCESS;
+    for (int next = 0; next < count && !error;)
+        error = wait_for_some(count, requests, statuses, &next, name);
+    return error;
 }
 
 static int Wait_enqueue(MPI_Request *request, MPI_Status *status)

@@ -3,7 +3,7 @@
 
 #include "base/lock.h"
 #include "base/log.h"
-#include "component/stream/job.h"
+#include "component/stream/message.h"
 
 typedef struct {
     bool used;
@@ -125,7 +125,7 @@ void gyre_enqueued_request_free(MPI_Request *request)
 /* For MPI_Request_free, and for an MPI_Wait that has failed. */
 static int free_request(ompi_request_t **request)
 {
-    int error = gyre_job_abandon(((enqueued_request_t *)*request)->job);
+    int error = gyre_enqueue_no_wait(((enqueued_request_t *)*request)->job);
     if (!error)
         gyre_enqueued_request_free(request);
     return error;

@@ -2,8 +2,10 @@
 #include "component/stream/host.h"
 
 #include "base/log.h"
+#include "base/stats.h"
 #include "component/coll/previous.h"
 #include "component/common/datatype.h"
+#include "component/pml/layer.h"
 #include "component/pml/message.h"
 
 #include <limits.h>
@@ -13,7 +15,7 @@ void gyre_host_abort(gyre_stream_comm_t *comm, int error)
 {
     /* MPS may hang other jobs if a process dies while its kernel runs. A waiting one looks every few milliseconds. */
     enum { KERNELS_END_US = 20000 };
-    if (comm->fuses) {
+    if (comm->fuses || comm->waits_in_kernels) {
         __atomic_store_n(&comm->mailbox->notes.give_up, 1, __ATOMIC_RELEASE);
         usleep(KERNELS_END_US);
     }
@@ -183,23 +185,63 @@ static int move(gyre_job_t *job)
     return job->chain ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
+/* The send's kernel has written the data into its receiver's slots. */
+static int send_token(gyre_job_t *job)
+{
+    ompi_communicator_t *comm = job->comm->module->mpi.comm;
+    gyre_token_t *token = &job->token;
+    token->bytes = job->call.sig.bytes;
+    token->eager = gyre_eager_neighbour(&job->comm->eager, job->peer)->id;
+    token->slot = (uint32_t)job->ticket->slot;
+    gyre_token_seal(token, gyre_endpoint_of(comm, job->peer));
+    gyre_stats.ipc += token->bytes;
+    return gyre_pml.pml_isend(token, GYRE_TOKEN_BYTES, MPI_BYTE, job->peer, job->tag, MCA_PML_BASE_SEND_STANDARD, comm,
+                              &job->requests[job->request_count++]);
+}
+
 static int start_message(gyre_job_t *job)
 {
-    bool sends = job->call.sig.collective == GYRE_SEND;
+    ompi_communicator_t *comm = job->comm->module->mpi.comm;
+    size_t bytes = job->call.sig.bytes;
     job->phase = GYRE_JOB_MOVING;
     job->status = ompi_request_empty.req_status;
+    job->token.slot = GYRE_NO_SLOT;
     if (job->peer == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    return post(job, job->comm->module->mpi.comm, sends, packed(job, sends ? GYRE_INPUT : GYRE_OUTPUT),
-                job->call.sig.bytes, job->peer, job->tag);
+    if (job->call.sig.collective == GYRE_RECV)
+        return gyre_layer_post(&(gyre_envelope_t){packed(job, GYRE_OUTPUT), bytes, MPI_BYTE, job->peer, job->tag, comm,
+                                                  .form = GYRE_ENQUEUED},
+                               &job->requests[job->request_count++]);
+    return job->direct && job->ticket->slot != GYRE_NO_SLOT
+               ? send_token(job)
+               : post(job, comm, true, packed(job, GYRE_INPUT), bytes, job->peer, job->tag);
+}
+
+/* Only a rank that receives into its GPU by enqueued calls gives slots away. */
+static void end_receive(gyre_job_t *job)
+{
+    size_t bytes = job->packing[GYRE_OUTPUT].most = job->status._ucount;
+    job->ticket->arrival =
+        gyre_eager_arrival(&job->comm->eager, job->status.MPI_SOURCE, job->token.slot, job->packing[GYRE_OUTPUT].packed,
+                           bytes, job->direct && bytes >= GYRE_EAGER_LEAST_BYTES);
+}
+
+/* The stream's last wait has cleared the ticket, but no fence keeps that store ahead of a notice. */
+static bool is_cleared(const gyre_job_t *job)
+{
+    enum { LONGEST_SECONDS = 5 };
+    for (uint64_t since = 0; *gyre_job_done(job); sched_yield())
+        if (gyre_seconds_since(since = since ? since : gyre_clock_ns()) > LONGEST_SECONDS)
+            return false;
+    return true;
 }
 
 void gyre_host_start(gyre_job_t *job)
 {
     /* A graph with a message's start, and not its wait, has been launched twice. */
-    int error = job->phase != GYRE_JOB_IDLE || *job->done ? MPI_ERR_PENDING
-                : gyre_job_is_message(job)                ? start_message(job)
-                                                          : agree(job);
+    int error = job->phase != GYRE_JOB_IDLE || !is_cleared(job) ? MPI_ERR_PENDING
+                : gyre_job_is_message(job)                      ? start_message(job)
+                                                                : agree(job);
     job->wait = (gyre_wait_t){0};
     if (error)
         fail(job, error);
@@ -213,6 +255,9 @@ static bool requests_are_complete(gyre_job_t *job)
             return false;
         atomic_thread_fence(memory_order_acquire);
         job->status = (*request)->req_status;
+        const gyre_message_t *message = gyre_message_of(*request);
+        if (message && message->left_in_slots)
+            job->token.slot = message->token.slot;
         ompi_request_free(request);
         if (job->status.MPI_ERROR)
             fail(job, job->status.MPI_ERROR);
@@ -237,7 +282,7 @@ bool gyre_host_advance(gyre_job_t *job)
     while (requests_are_complete(job) && chain_is_complete(job)) {
         if (job->phase == GYRE_JOB_MOVING) {
             if (job->call.sig.collective == GYRE_RECV)
-                job->packing[GYRE_OUTPUT].most = job->status._ucount;
+                end_receive(job);
             gyre_widening_out(&job->widening);
             gyre_widening_close(&job->widening);
             job->phase = GYRE_JOB_IDLE;

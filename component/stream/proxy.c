@@ -34,11 +34,35 @@ static sem_t bell;
 static atomic_bool started, stopping, rung;
 static atomic_int knocking;
 
+/* A kernel may be writing it. */
+static uint64_t read_note(const uint64_t *word)
+{
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+static uint64_t *next_notice(const gyre_stream_comm_t *comm)
+{
+    gyre_notices_t *notices = &comm->mailbox->notices;
+    return &notices->job[notices->taken % GYRE_NOTICES];
+}
+
+static gyre_job_t *take_job(const gyre_stream_comm_t *comm)
+{
+    gyre_mailbox_t *mailbox = comm->mailbox;
+    uint64_t *notice = next_notice(comm), job = read_note(notice);
+    if (job) {
+        __atomic_store_n(notice, 0, __ATOMIC_RELAXED);
+        __atomic_store_n(&mailbox->notices.taken, mailbox->notices.taken + 1, __ATOMIC_RELEASE);
+    } else if ((job = mailbox->bell)) {
+        mailbox->bell = 0;
+    }
+    return (gyre_job_t *)(uintptr_t)job;
+}
+
 static void run_jobs(gyre_stream_comm_t *comm, survey_t *survey)
 {
-    gyre_job_t *job = (gyre_job_t *)(uintptr_t)comm->mailbox->bell, *next = NULL;
-    if (job) {
-        comm->mailbox->bell = 0;
+    gyre_job_t *job = NULL, *next = NULL;
+    while ((job = take_job(comm))) {
         comm->jobs -= !job->replays;
         gyre_host_start(job);
         TAILQ_INSERT_TAIL(&comm->running, job, turn);
@@ -50,7 +74,7 @@ static void run_jobs(gyre_stream_comm_t *comm, survey_t *survey)
         if (gyre_host_advance(job)) {
             TAILQ_REMOVE(&comm->running, job, turn);
             job->has_run = true;
-            *job->done = 1;
+            *gyre_job_done(job) = 1;
             survey->stirred = true;
         } else {
             survey->busy = true;
@@ -73,12 +97,6 @@ static void watch_message(gyre_job_t *job)
               gyre_mpi_name(&job->comm->module->mpi), delay.seconds, peer, job->tag, delay.consequence);
     if (delay.ends_job)
         gyre_host_abort(job->comm, MPI_ERR_OTHER);
-}
-
-/* A kernel may be writing it. */
-static uint64_t read_note(const uint64_t *word)
-{
-    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
 static gyre_signature_t read_signature(const uint64_t *words)
@@ -240,7 +258,7 @@ static bool wind_up(gyre_stream_comm_t *comm)
             ompi_request_cancel(job->requests[0]);
         job->cancelled = true;
     }
-    return TAILQ_EMPTY(&comm->running) && !comm->mailbox->bell;
+    return TAILQ_EMPTY(&comm->running) && !comm->mailbox->bell && !read_note(next_notice(comm));
 }
 
 void gyre_proxy_remove(gyre_stream_comm_t *comm)

@@ -47,8 +47,8 @@ bool gyre_bench_exchange_applies(const gyre_bench_cell_t *cell)
     const gyre_bench_contender_t *contender = cell->contender;
     if (!gyre_bench_messages(cell->collective))
         return true;
-    if (contender->in_place || contender->first ||
-        (contender->form != GYRE_BENCH_BLOCKING && cell->collective != GYRE_NEIGHBOR_ALLTOALL))
+    bool has_request = contender->form == GYRE_BENCH_NONBLOCKING || contender->form == GYRE_BENCH_PERSISTENT;
+    if (contender->in_place || contender->first || (has_request && cell->collective != GYRE_NEIGHBOR_ALLTOALL))
         return gyre_bench_skip("%s has no such variant", gyre_bench_name(cell->collective));
     if (cell->collective == GYRE_PUT && (contender->fresh || contender->sets > 1))
         return gyre_bench_skip("a window keeps its buffer");
@@ -78,32 +78,33 @@ void gyre_bench_exchange_close(void)
         MPI_Win_free(&window);
 }
 
-static int exchange_faces(const gyre_bench_cell_t *cell, char *in, char *out, int count, MPI_Datatype type,
-                          MPI_Comm comm)
+static int exchange_faces(const gyre_bench_cell_t *cell, const gyre_bench_calls_t *calls, char *in, char *out,
+                          int count, MPI_Datatype type, MPI_Comm comm)
 {
     MPI_Request requests[2 * FACES];
     int error = MPI_SUCCESS, posted = 0;
     for (int face = 0, tag = 0; face < FACES && !error; face++, posted += !error) {
         int source = gyre_bench_source(cell, face, &tag);
-        error = MPI_Irecv(out + face * cell->span, count, type, source, tag, comm, &requests[posted]);
+        error = calls->irecv(out + face * cell->span, count, type, source, tag, comm, &requests[posted]);
     }
     for (int face = 0; face < FACES && !error; face++, posted += !error)
-        error = MPI_Isend(in + face * cell->span, count, type, gyre_bench_destination(cell, face), face, comm,
-                          &requests[posted]);
-    return error ? error : MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE);
+        error = calls->isend(in + face * cell->span, count, type, gyre_bench_destination(cell, face), face, comm,
+                             &requests[posted]);
+    return error ? error : calls->waitall(posted, requests, MPI_STATUSES_IGNORE);
 }
 
-int gyre_bench_exchange(const gyre_bench_cell_t *cell, char *in, char *out, int count, MPI_Datatype type, MPI_Comm comm)
+int gyre_bench_exchange(const gyre_bench_cell_t *cell, const gyre_bench_calls_t *calls, char *in, char *out, int count,
+                        MPI_Datatype type, MPI_Comm comm)
 {
     int peer = gyre_bench_destination(cell, 0), error = MPI_SUCCESS;
     if ((int)cell->collective == GYRE_BENCH_HALO)
-        return exchange_faces(cell, in, out, count, type, comm);
+        return exchange_faces(cell, calls, in, out, count, type, comm);
     if (cell->collective == GYRE_PUT) {
         error = MPI_Put(in, count, type, peer, 0, count, type, window);
         return MPI_Win_fence(0, window) || error ? MPI_ERR_OTHER : MPI_SUCCESS;
     }
     for (int turn = 0; turn < 2 && cell->input_blocks && !error; turn++)
-        error = turn == cell->group->rank ? MPI_Send(in, count, type, peer, 0, comm)
-                                          : MPI_Recv(out, count, type, peer, 0, comm, MPI_STATUS_IGNORE);
+        error = turn == cell->group->rank ? calls->send(in, count, type, peer, 0, comm)
+                                          : calls->recv(out, count, type, peer, 0, comm, MPI_STATUS_IGNORE);
     return error;
 }

@@ -24,10 +24,19 @@ int gyre_bench_source(const gyre_bench_cell_t *cell, int block, int *its_block);
 /* Says why not. */
 bool gyre_bench_exchange_applies(const gyre_bench_cell_t *cell);
 
+/* MPI's own, or their enqueued twins. */
+typedef struct {
+    __typeof__(&MPI_Irecv) irecv;
+    __typeof__(&MPI_Isend) isend;
+    __typeof__(&MPI_Waitall) waitall;
+    __typeof__(&MPI_Recv) recv;
+    __typeof__(&MPI_Send) send;
+} gyre_bench_calls_t;
+
 /* By MPI, in so many elements of a type for each block. Opening and closing are collective. */
 void gyre_bench_exchange_open(const gyre_bench_cell_t *cell);
-int gyre_bench_exchange(const gyre_bench_cell_t *cell, char *in, char *out, int count, MPI_Datatype type,
-                        MPI_Comm comm);
+int gyre_bench_exchange(const gyre_bench_cell_t *cell, const gyre_bench_calls_t *calls, char *in, char *out, int count,
+                        MPI_Datatype type, MPI_Comm comm);
 void gyre_bench_exchange_close(void);
 
 /* For neighbor_alltoall, while it is open. */

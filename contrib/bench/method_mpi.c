@@ -104,7 +104,8 @@ static int invoke(const gyre_bench_cell_t *cell, void *in, void *out, MPI_Comm c
         comm = gyre_bench_ring;
         return IN_FORM(Neighbor_alltoall, Ineighbor_alltoall, in, count, type, out, count, type);
     default:
-        return gyre_bench_exchange(cell, in, out, count, type, comm);
+        return gyre_bench_exchange(cell, &(gyre_bench_calls_t){MPI_Irecv, MPI_Isend, MPI_Waitall, MPI_Recv, MPI_Send},
+                                   in, out, count, type, comm);
     }
 }
 

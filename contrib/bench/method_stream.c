@@ -3,6 +3,7 @@
 #include "contrib/bench/method.h"
 
 #include "component/api/table.h"
+#include "contrib/bench/exchange.h"
 #include "contrib/bench/gpu.h"
 #include "gyre_config.h"
 
@@ -16,7 +17,8 @@ static bool applies(const gyre_bench_cell_t *cell)
 {
     gyre_collective_t collective = cell->collective;
     if (collective != GYRE_ALLREDUCE && collective != GYRE_REDUCE && collective != GYRE_REDUCE_SCATTER_BLOCK &&
-        collective != GYRE_BCAST && collective != GYRE_ALLGATHER && collective != GYRE_ALLTOALL)
+        collective != GYRE_BCAST && collective != GYRE_ALLGATHER && collective != GYRE_ALLTOALL &&
+        (int)collective != GYRE_BENCH_HALO && (int)collective != GYRE_BENCH_PINGPONG)
         return gyre_bench_skip("gyre-bench does not enqueue this call");
     void *library = dlopen("libgyre-" PACKAGE_VERSION ".so", RTLD_LAZY | RTLD_NOLOAD);
     if (!library || !gyre_bench_job.gyre)
@@ -62,8 +64,14 @@ static bool enqueue(const gyre_bench_cell_t *cell, const gyre_bench_buffers_t *b
         return succeeded(mpix.Bcast_enqueue(cell->input_blocks ? in : out, count, type, cell->root, comm));
     case GYRE_ALLGATHER:
         return succeeded(mpix.Allgather_enqueue(in, count, type, out, count, type, comm));
-    default:
+    case GYRE_ALLTOALL:
         return succeeded(mpix.Alltoall_enqueue(in, count, type, out, count, type, comm));
+    default:
+        return succeeded(
+            gyre_bench_exchange(cell,
+                                &(gyre_bench_calls_t){mpix.Irecv_enqueue, mpix.Isend_enqueue, mpix.Waitall_enqueue,
+                                                      mpix.Recv_enqueue, mpix.Send_enqueue},
+                                in, out, count, type, comm));
     }
 }
 

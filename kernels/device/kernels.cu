@@ -2,7 +2,7 @@
 #include "kernels/device/deep.cuh"
 #include "kernels/device/even.cuh"
 #include "kernels/device/ll128.cuh"
-#include "kernels/device/pack.cuh"
+#include "kernels/device/messages.cuh"
 #include "kernels/device/scan.cuh"
 #include "kernels/device/shifted.cuh"
 #include "kernels/device/small.cuh"
@@ -102,7 +102,7 @@ GYRE_KERNEL(gyre_scan, gyre_scan_t, GYRE_THREADS, GYRE_SCAN_RESIDENT)
 GYRE_KERNEL(gyre_pack, gyre_pack_t, GYRE_THREADS, GYRE_PACK_RESIDENT)
 {
     for (unsigned i = gyre_block_y(); i < launch.count; i += gyre_grid_y())
-        gyre::pack_piece(launch, launch.piece[i]);
+        gyre::pack_piece(launch.convertor, launch.piece[i], launch.convertor.grain);
     gyre::finish(launch.finish);
 }
 
@@ -135,6 +135,26 @@ GYRE_WAITING_KERNEL(gyre_enqueued_ll, gyre_enqueued_t, GYRE_THREADS, GYRE_RESIDE
 GYRE_WAITING_KERNEL(gyre_enqueued_small, gyre_enqueued_t, GYRE_THREADS, GYRE_RESIDENT_BLOCKS)
 {
     gyre::run_small(launch);
+}
+
+GYRE_KERNEL(gyre_post_short, gyre_short_posts_t, GYRE_THREADS, GYRE_PACK_RESIDENT)
+{
+    gyre::run_posts(launch.posts, launch.send);
+}
+
+GYRE_KERNEL(gyre_post_long, gyre_long_posts_t, GYRE_THREADS, GYRE_PACK_RESIDENT)
+{
+    gyre::run_posts(launch.posts, launch.send);
+}
+
+GYRE_WAITING_KERNEL(gyre_wait, gyre_waits_t, GYRE_THREADS, GYRE_PACK_RESIDENT)
+{
+    gyre::run_waits(launch);
+}
+
+GYRE_KERNEL(gyre_deliver, gyre_deliveries_t, GYRE_THREADS, GYRE_PACK_RESIDENT)
+{
+    gyre::run_deliveries(launch);
 }
 
 GYRE_KERNEL(gyre_trailer, gyre_finish_t, GYRE_THREADS, 1)

@@ -6,7 +6,7 @@
 namespace gyre
 {
 
-GYRE_DEVICE gyre_run_t run_at(const gyre_pack_t &pack, unsigned index)
+GYRE_DEVICE gyre_run_t run_at(const gyre_convertor_t &pack, unsigned index)
 {
     if (pack.run_count <= GYRE_PACK_RUNS)
         return pack.run[index];
@@ -27,7 +27,7 @@ GYRE_DEVICE uint64_t divide(uint64_t a, uint64_t b)
     return (a | b) >> 32 ? a / b : uint32_t(a) / uint32_t(b);
 }
 
-GYRE_DEVICE gyre_run_t search(const gyre_pack_t &pack, unsigned low, unsigned high, uint64_t position)
+GYRE_DEVICE gyre_run_t search(const gyre_convertor_t &pack, unsigned low, unsigned high, uint64_t position)
 {
     while (high - low > 1) {
         unsigned middle = (low + high) / 2;
@@ -46,7 +46,7 @@ GYRE_DEVICE uint64_t find_in_run(const gyre_run_t &run, uint64_t origin, uint64_
     return origin + run.offset + index * run.stride + (position - index * run.bytes);
 }
 
-GYRE_OUTLINED uint64_t descend(const gyre_pack_t &pack, uint64_t origin, uint64_t position)
+GYRE_OUTLINED uint64_t descend(const gyre_convertor_t &pack, uint64_t origin, uint64_t position)
 {
     for (unsigned low = 0, high = pack.nested_from;;) {
         gyre_run_t run = search(pack, low, high, position);
@@ -62,14 +62,17 @@ GYRE_OUTLINED uint64_t descend(const gyre_pack_t &pack, uint64_t origin, uint64_
 }
 
 /* The address of packed byte `position`, or 0 if it is padding. */
-GYRE_DEVICE uint64_t find(const gyre_pack_t &pack, uint64_t elements, uint64_t position)
+GYRE_DEVICE uint64_t find(const gyre_convertor_t &pack, uint64_t elements, uint64_t position)
 {
+    if (pack.run_count == 0)
+        return elements + position;
     uint64_t element = divide(position, pack.size), origin = elements + element * pack.extent;
     position -= element * pack.size;
     return pack.run_count == 1 ? find_in_run(pack.run[0], origin, position) : descend(pack, origin, position);
 }
 
-template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, const gyre_piece_t &piece, uint64_t first)
+template <typename T>
+GYRE_DEVICE void pack_grains(const gyre_convertor_t &pack, const gyre_piece_t &piece, uint64_t first)
 {
     T grains[GYRE_PACK_GRAINS] = {};
     uint64_t targets[GYRE_PACK_GRAINS] = {};
@@ -88,7 +91,7 @@ template <typename T> GYRE_DEVICE void pack_grains(const gyre_pack_t &pack, cons
             store_any(targets[i], grains[i]);
 }
 
-template <typename T> GYRE_DEVICE void pack_tiles(const gyre_pack_t &pack, const gyre_piece_t &piece)
+template <typename T> GYRE_DEVICE void pack_tiles(const gyre_convertor_t &pack, const gyre_piece_t &piece)
 {
     constexpr uint64_t TILE = sizeof(T) * GYRE_THREADS * GYRE_PACK_GRAINS;
     for (uint64_t start = part() * TILE; start < piece.bytes; start += parts() * TILE) {
@@ -98,15 +101,15 @@ template <typename T> GYRE_DEVICE void pack_tiles(const gyre_pack_t &pack, const
     }
 }
 
-GYRE_DEVICE void pack_piece(const gyre_pack_t &pack, const gyre_piece_t &piece)
+GYRE_DEVICE void pack_piece(const gyre_convertor_t &pack, const gyre_piece_t &piece, unsigned grain)
 {
-    if (pack.grain == VECTOR)
+    if (grain == VECTOR)
         pack_tiles<gyre_vector_t>(pack, piece);
-    else if (pack.grain == sizeof(uint64_t))
+    else if (grain == sizeof(uint64_t))
         pack_tiles<uint64_t>(pack, piece);
-    else if (pack.grain == sizeof(uint32_t))
+    else if (grain == sizeof(uint32_t))
         pack_tiles<uint32_t>(pack, piece);
-    else if (pack.grain == sizeof(uint16_t))
+    else if (grain == sizeof(uint16_t))
         pack_tiles<uint16_t>(pack, piece);
     else
         pack_tiles<uint8_t>(pack, piece);

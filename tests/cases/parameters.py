@@ -9,7 +9,7 @@ PARAMETERS = """priority verbose report native share_launch stream_order max_blo
 algorithm driver protocol topology_file p2p mapping_budget scratch_size host_scratch_size pinned_limit btl
 verbs_devices verbs_service_level verbs_traffic_class verbs_gid_index verbs_gpudirect_distance reproducible check
 warn_after timeout idle_release summary timeline prometheus rules network_threshold verbs_ack_timeout graphs
-map_small nonblocking_share p2p_level messages patch hooks eager_wait"""
+map_small nonblocking_share p2p_level messages patch hooks eager_wait stream_eager_size"""
 
 BAD_VALUES = {
     "algorithm": ("spiral", r"direct.*ring.*tree"),

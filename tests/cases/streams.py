@@ -1,7 +1,7 @@
 """Enqueued calls, and graphs of them."""
 
 from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, MPS, Case, Expectation, Settings
-from runner.expect import drivers, native, never, prints, ran
+from runner.expect import drivers, native, never, no_transports, prints, ran, transports
 from runner.suite import OPEN_MPI_5, REGULAR, SHARED_GPU
 
 STREAMS = "tests/mpi/streams"
@@ -11,7 +11,15 @@ LIFE = f"{FREE} replay_after_idleness with_plain_messages acknowledgement_held_b
 ORDER = f"{STREAMS} sums_in_rank_order"
 COLLECTIVES = (*REGULAR, "alltoallv")
 FUSED = [native(*COLLECTIVES), ran(collective="recv", path="staged"), drivers("enqueued")]
-PROXIED = [never(path="native"), *(ran(collective=name, path="staged") for name in COLLECTIVES)]
+PROXIED = [
+    never(collective="|".join(COLLECTIVES), path="native"),
+    *(ran(collective=name, path="staged") for name in COLLECTIVES),
+]
+EAGER = f"{STREAMS} slots_run_out slots_come_back eager_truncated free_before_the_end reset_under_messages"
+FLOOD = f"{STREAMS} slots_run_out"
+BETWEEN_GPUS = [native("send", "recv"), transports("ipc")]
+THROUGH_HOSTS = [never(path="native"), no_transports("ipc")]
+LOST = prints("has arrived in this rank's GPU, but that has been reset since", times=1)
 FEW = {"GYRE_TEST_TRIALS": 20}
 MANY = {"GYRE_TEST_TRIALS": 150, "GYRE_TEST_SEED": 2}
 LARGE = {"GYRE_TEST_TRIALS": 40, "GYRE_TEST_SEED": 3, "GYRE_TEST_FULL": 1}
@@ -115,6 +123,13 @@ CASES = [
         slow=True,
     ),
     case("life-two-nodes", LIFE, nodes=(1, 2), env=FILES, gyre=IDLE, expect=[ran(path="staged")], slow=True),
+    case("eager", EAGER, ranks=3, talks=True, expect=[*BETWEEN_GPUS, LOST], modes=EVERYWHERE),
+    case("eager-shared-gpu", EAGER, ranks=2, env=SHARED_GPU, talks=True, expect=[*BETWEEN_GPUS, LOST], slow=True),
+    case("eager-two-nodes", FLOOD, nodes=(2, 2), expect=[*BETWEEN_GPUS, ran(collective="send", path="staged")]),
+    case("eager-few-blocks", FLOOD, ranks=1, gyre={"max_blocks": 3}, expect=BETWEEN_GPUS, modes=EVERYWHERE, slow=True),
+    case("eager-off", FLOOD, ranks=2, gyre={"stream_eager_size": 0}, expect=THROUGH_HOSTS, modes=EVERYWHERE, slow=True),
+    case("eager-no-layer", FLOOD, ranks=2, gyre={"messages": 0}, expect=THROUGH_HOSTS, slow=True),
+    case("eager-broken-peers", FLOOD, ranks=2, env={"GYRE_EMULATOR_BROKEN_PEERS": "0>1"}, expect=[no_transports("ipc")]),
     case("free-without-hooks", FREE, ranks=2, gyre={"hooks": 0}, expect=[native("allreduce")], modes=EMULATOR | MPS),
     case(
         "sessions",
@@ -171,9 +186,9 @@ CASES = [
     case("stencil-emulated", f"{STENCIL}-emulated 12 5 graph", ranks=2, expect=[RIGHT, drivers("enqueued")]),
     case(
         "bench",
-        "{build}/gyre-bench -s 64,64K -n 1 -w 1 -C allreduce,alltoall -x mpi:enqueued,mpi:graph",
+        "{build}/gyre-bench -s 64,64K -n 1 -w 1 -C allreduce,alltoall,halo,pingpong -x mpi:enqueued,mpi:graph",
         ranks=2,
-        expect=[native("allreduce", "alltoall"), drivers("enqueued")],
+        expect=[native("allreduce", "alltoall", "send"), drivers("enqueued")],
         slow=True,
     ),
     case(
