@@ -275,11 +275,15 @@ static int compile(const gyre_scope_t *scope, int protocol, gyre_long_program_t 
     return compiler.possible && compiler.words <= GYRE_LONG_PROGRAM ? compiler.words : -1;
 }
 
-/* Under MPS, any rank of the node may have a waiting kernel on this GPU, for this communicator or another. */
+/* Under MPS, any rank of the node may have a waiting kernel on this GPU, for this communicator or another, unless this
+ * one has it on another GPU. */
 size_t gyre_fused_share(const gyre_scope_t *scope)
 {
     const gyre_device_t *device = scope->offer->device;
+    const gyre_topology_t *topology = scope->topology;
     size_t sharers = device->mps ? gyre_max(gyre_process.node_ranks, scope->team->local_size) : 1;
+    for (int local = 0; device->mps && local < scope->team->local_size; local++)
+        sharers -= memcmp(topology->peer[local].introduction.gpu.uuid, &device->uuid, GYRE_UUID_BYTES) != 0;
     size_t blocks = (size_t)device->fused_blocks / sharers;
     return gyre_settings.max_blocks > 0 ? gyre_min(blocks, gyre_settings.max_blocks) : blocks;
 }
