@@ -23,8 +23,8 @@
     X(OTHER_NODE, "the other rank is on another node", "") \
     X(FOR_HOST, "files, external32 and data that is packed for the host pass through host memory", "") \
     X(SERVED, "only the target can carry this one-sided call out", "see docs/windows.md") \
-    X(PROXIED, "enqueued messages, and enqueued collectives whose kernels may not wait, go through host memory", \
-      "for collectives, use up to 16 ranks of one node, each with its own GPU or with MPS") \
+    X(PROXIED, "an enqueued message outside the eager buffers, or collective whose kernels may not wait, is staged", \
+      "see the ways in docs/streams.md") \
     X(GPU_BUSY, "the kernels were not loaded yet, and loading them would have waited for the program's", \
       "make one early call while the GPU is idle") \
     X(DISABLED, "coll_gyre_native is 0", "set coll_gyre_native=1") \

@@ -25,6 +25,7 @@ MANY = {"GYRE_TEST_TRIALS": 150, "GYRE_TEST_SEED": 2}
 LARGE = {"GYRE_TEST_TRIALS": 40, "GYRE_TEST_SEED": 3, "GYRE_TEST_FULL": 1}
 FILES = {"GYRE_TEST_FILES": "{tmp}"}
 IDLE = {"idle_release": 0.1}
+FEW_BYTES = {"stream_eager_size": "2M"}
 PROXY = {"driver": "stepped"}
 IN_ORDER = {"reproducible": 1}
 RIGHT = prints("the answer is right", times=1)
@@ -130,6 +131,23 @@ CASES = [
     case("eager-off", FLOOD, ranks=2, gyre={"stream_eager_size": 0}, expect=THROUGH_HOSTS, modes=EVERYWHERE, slow=True),
     case("eager-no-layer", FLOOD, ranks=2, gyre={"messages": 0}, expect=THROUGH_HOSTS, slow=True),
     case("eager-broken-peers", FLOOD, ranks=2, env={"GYRE_EMULATOR_BROKEN_PEERS": "0>1"}, expect=[no_transports("ipc")]),
+    *(
+        case(f"eager-{name}", FLOOD, ranks=2, env={"GYRE_EMULATOR_FAIL": rule}, gyre=FEW_BYTES, expect=[way], slow=slow)
+        for name, rule, way, slow in [
+            ("unjoined", "cuGraphKernelNodeSetParams:2+", transports("ipc"), False),
+            ("unmapped", "gyre.cuIpcOpenMemHandle@1", no_transports("ipc"), True),
+            ("no-memory", "gyre.cuMemAlloc:2+@0", no_transports("ipc"), True),
+        ]
+    ),
+    case(
+        "own-gpus-under-mps",
+        f"{STREAMS} free_while_pending",
+        ranks=4,
+        env={"GYRE_EMULATOR_MPS": 1, "GYRE_EMULATOR_COUNT": 1},
+        gyre={"verbose": 2},
+        talks=True,
+        expect=[prints("enqueued collectives are kernels of up to 2 blocks"), prints("count gyre.cuLaunchKernelEx")],
+    ),
     case("free-without-hooks", FREE, ranks=2, gyre={"hooks": 0}, expect=[native("allreduce")], modes=EMULATOR | MPS),
     case(
         "sessions",
