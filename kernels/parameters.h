@@ -207,8 +207,8 @@ typedef struct {
 } gyre_fused_head_t;
 
 /* A polled program has moves only: a gyre_move_word_t, and then its addresses, with this bit where the data has flags.
- * The word's `places` are the copies after this one that run together with it, and are no longer. */
-enum { GYRE_FLAGGED_BIT = 63, GYRE_POLLED_BATCH = 8 };
+ */
+enum { GYRE_FLAGGED_BIT = 63 };
 #define GYRE_FLAGGED ((uint64_t)1 << GYRE_FLAGGED_BIT)
 
 /* Flagged scratch comes in stretches, each of which a warp fills with two stores of GYRE_WARP_BYTES in a row. */

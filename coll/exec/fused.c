@@ -33,7 +33,6 @@ typedef struct {
     gyre_long_program_t *program; /* NULL only to count the words */
     int words;
     int group, group_end; /* the words of the last group of flags */
-    int batch, batch_end; /* for LL, of the last batch of copies in this stage */
     int protocol;
     bool possible;
     uint16_t signals[GYRE_FUSED_LAUNCHERS][GYRE_MAX_COUNTERS];
@@ -122,24 +121,6 @@ static void emit_place(compiler_t *compiler, const gyre_place_t *place)
     emit(compiler, (gyre_operand_t){.is = {.address = address, .scratch = scratch, .unit = place->unit}}.word);
 }
 
-/* The copies of a stage depend on nothing in it, so a thread can have their loads in flight together. */
-static void emit_polled_word(compiler_t *compiler, gyre_move_word_t move)
-{
-    enum { COPY_WORDS = 3 };
-    if (move.is.sources == 1 && move.is.targets == 1 && compiler->program &&
-        compiler->words + COPY_WORDS <= GYRE_LONG_PROGRAM) {
-        uint64_t *word = &compiler->program->word[compiler->batch];
-        gyre_move_word_t first = {compiler->batch < compiler->batch_end ? *word : 0};
-        if (compiler->batch_end == compiler->words && move.is.bytes <= first.is.bytes &&
-            first.is.places + 1 < GYRE_POLLED_BATCH)
-            *word += (gyre_move_word_t){.is = {.places = 1}}.word;
-        else
-            compiler->batch = compiler->words;
-        compiler->batch_end = compiler->words + COPY_WORDS;
-    }
-    emit(compiler, move.word);
-}
-
 /* For LL: a move for each unit that has bytes. */
 static void emit_polled_move(compiler_t *compiler, const gyre_step_t *step, const gyre_place_t *places)
 {
@@ -148,9 +129,10 @@ static void emit_polled_move(compiler_t *compiler, const gyre_step_t *step, cons
            unit = gyre_unit_bytes(length, scope->selection->cached->schedule.units);
     for (size_t u = 0, begin; u < (size_t)step->span.units && (begin = (step->span.start.unit + u) * unit) < length;
          u++) {
-        emit_polled_word(compiler, (gyre_move_word_t){.is = {.bytes = gyre_min(unit, length - begin),
-                                                             .sources = step->sources,
-                                                             .targets = step->targets}});
+        emit(compiler,
+             (gyre_move_word_t){
+                 .is = {.bytes = gyre_min(unit, length - begin), .sources = step->sources, .targets = step->targets}}
+                 .word);
         for (const gyre_place_t *place = places; place < places + step->sources + step->targets; place++) {
             compiler->possible &= place->slot <= GYRE_SLOT_SCRATCH;
             if (!compiler->program)
@@ -239,7 +221,6 @@ static void emit_channel(compiler_t *compiler, const gyre_channel_t *channel, bo
     for (int first = 0, end = 1; first < channel->count; first = end++) {
         while (end < channel->count && !channel->steps[end].opens_stage)
             end++;
-        compiler->batch = compiler->batch_end;
         for (int waits = 0; waits < 2; waits++)
             for (int i = first; i < end; i++)
                 if ((channel->steps[i].kind == GYRE_STEP_WAIT) == waits)
