@@ -66,11 +66,16 @@ static bool held_up(const gyre_emu_stream_t *stream, uint64_t number)
     return false;
 }
 
+static bool holds_up_loading(const gyre_emu_task_t *task)
+{
+    return task->running && (task->is_kernel || task->is_wait);
+}
+
 static bool is_busy(CUcontext context, uint64_t number, bool only_kernels)
 {
     for (const gyre_emu_stream_t *stream = gyre_emu_streams; stream; stream = stream->next)
         if ((!context || stream->object.context == context) && has_task_up_to(stream, number) &&
-            (!only_kernels || (stream->tasks.first->is_kernel && stream->tasks.first->running)))
+            (!only_kernels || holds_up_loading(stream->tasks.first)))
             return true;
     return false;
 }

@@ -25,7 +25,7 @@ typedef struct CUuserObject_st {
 typedef struct gyre_emu_task {
     CUresult (*run)(struct gyre_emu_task *task); /* without the lock; may be NULL; an error sticks to the context */
     gyre_emu_mark_t after;
-    bool is_kernel, running;
+    bool is_kernel, is_wait, running;
     gyre_emu_user_object_t *holds;
     CUcontext context;
     uint64_t number;
@@ -90,7 +90,7 @@ CUresult gyre_emu_poll(gyre_emu_mark_t mark);
 /* Waits for all that was submitted so far in a context (NULL: in all). */
 void gyre_emu_drain(CUcontext context);
 
-/* The same, or only for the kernels that have started, and meanwhile no other thread can submit work. */
+/* The same, or only for the kernels and waits that have started, and meanwhile no other thread can submit work. */
 void gyre_emu_stall(CUcontext context, bool only_kernels);
 void gyre_emu_await_stalls(void);
 

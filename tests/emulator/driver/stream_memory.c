@@ -44,8 +44,12 @@ GYRE_EMU_API cuStreamBatchMemOp_v2(CUstream handle, unsigned count, CUstreamBatc
             return CUDA_ERROR_NOT_SUPPORTED;
         GYRE_EMU_REQUIRE(word_at(next->address));
     }
-    for (unsigned i = 0; i < count; i++)
-        GYRE_EMU_TRY(gyre_emu_submit(stream, gyre_emu_task_new(run, &operations[i], sizeof *operations, 0)));
+    for (unsigned i = 0; i < count; i++) {
+        gyre_emu_task_t *task = gyre_emu_task_new(run, &operations[i], sizeof *operations, 0);
+        if (task)
+            task->is_wait = operations[i].operation == CU_STREAM_MEM_OP_WAIT_VALUE_64;
+        GYRE_EMU_TRY(gyre_emu_submit(stream, task));
+    }
     return CUDA_SUCCESS;
 }
 GYRE_EMU_ALIAS(cuStreamBatchMemOp, cuStreamBatchMemOp_v2);
