@@ -61,10 +61,10 @@ typedef struct {
     gyre_convertor_t convertor;
 } gyre_packed_send_t;
 
-/* The starts of some messages. */
+/* The starts of some messages. Here and below, no wait goes on once the word of host memory at `give_up` is set. */
 typedef struct {
     gyre_finish_t finish; /* unused */
-    uint64_t head, notices;
+    uint64_t head, give_up, notices;
     uint16_t count, packs;
     uint16_t has_slots; /* any of the sends may take some */
     uint16_t publishes; /* the proxy will read what the stream has written */
@@ -81,7 +81,7 @@ typedef struct {
     gyre_packed_send_t send[GYRE_PACKS];
 } gyre_long_posts_t;
 
-/* The kernel writes `serial` to `passed` in the end, unless it is 0. It ends early if `give_up` is set. */
+/* The kernel writes `serial` to `passed` in the end, unless it is 0. */
 typedef struct {
     gyre_finish_t finish; /* unused */
     uint64_t head, give_up, passed, serial;

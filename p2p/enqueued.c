@@ -87,7 +87,8 @@ gyre_status_t gyre_enqueued_post(gyre_eager_t *eager, gyre_poster_t *poster, CUs
         if (gyre_graph_replace(eager->device, poster->captured.node, &joined))
             return GYRE_OK;
     }
-    poster->launch.posts = (gyre_posts_t){.head = eager->base, .notices = (uintptr_t)poster->notices};
+    poster->launch.posts = (gyre_posts_t){
+        .head = eager->base, .give_up = (uintptr_t)poster->give_up, .notices = (uintptr_t)poster->notices};
     gyre_status_t status = launch(eager, stream, add_post(&poster->launch, &send, publishes, job));
     poster->captured = status == GYRE_OK ? gyre_stream_last_node(stream) : (gyre_captured_t){0};
     return status;

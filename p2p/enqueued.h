@@ -12,9 +12,10 @@ typedef struct {
     uint64_t ticket;
 } gyre_enqueued_message_t;
 
-/* A communicator's last launch that has posted messages. Zeroed but for the notices, there is none. */
+/* A communicator's last launch that has posted messages. Zeroed but for the first two, there is none. */
 typedef struct {
-    const gyre_notices_t *notices; /* as kernels see them */
+    const gyre_notices_t *notices; /* host memory, as kernels see it */
+    const uint64_t *give_up;
     gyre_captured_t captured;
     gyre_long_posts_t launch;
 } gyre_poster_t;

@@ -16,6 +16,8 @@ enum {
 
 TAILQ_HEAD(message_list, gyre_message);
 
+_Thread_local bool gyre_engine_is_proxy;
+
 /* Guards `added` and `unconfirmed`. Nothing is called under it. */
 static pthread_mutex_t inbox_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct message_list added = TAILQ_HEAD_INITIALIZER(added), unconfirmed = TAILQ_HEAD_INITIALIZER(unconfirmed);

@@ -18,3 +18,6 @@ void gyre_engine_await(gyre_message_t *message, void (*arrived)(gyre_message_t *
 
 /* A thread waits for this receive among others, so launches are held back a little until it is matched. */
 void gyre_engine_hold_for(gyre_message_t *message);
+
+/* Set on the proxy's thread. It opens none of the program's own receives, whose copies a cudaFree might hold up. */
+extern _Thread_local bool gyre_engine_is_proxy;

@@ -127,9 +127,9 @@ static size_t fetch_eager(gyre_message_t *message)
                                             token->bytes, message->landing = transit->host.memory, kept);
     if (status == GYRE_OK)
         return token->bytes;
-    gyre_warn("a message that was enqueued has arrived in this rank's GPU, but %s",
-              status == GYRE_ERR_INVALID ? "that has been reset since; receive before cudaDeviceReset"
-                                         : "cannot be read from there");
+    gyre_warn("an enqueued send has gone to this rank's GPU, which %s",
+              status == GYRE_ERR_INVALID ? "has been reset: after cudaDeviceReset, receive on another communicator"
+                                         : "cannot be read");
     transit->error = MPI_ERR_OTHER;
     return 0;
 }
@@ -201,7 +201,10 @@ static bool deliver(gyre_message_t *message, gyre_copy_list_t *due)
 
 static bool advance(gyre_message_t *message, gyre_copy_list_t *due)
 {
-    if ((!message->transit || message->transit->state == GYRE_TRANSIT_IN_PML) && !open_arrival(message))
+    bool is_new = !message->transit || message->transit->state == GYRE_TRANSIT_IN_PML;
+    if (is_new && gyre_engine_is_proxy && message->envelope.form != GYRE_ENQUEUED)
+        return false;
+    if (is_new && !open_arrival(message))
         return true;
     gyre_transit_t *transit = message->transit;
     if (transit->device && !transit->ordered) {

@@ -178,7 +178,7 @@ static int attach(gyre_stream_comm_t *comm, CUcontext context)
     if (gyre_memory_pin(comm->device, comm->mailbox, bytes, &mapped) != GYRE_OK)
         return MPI_ERR_NO_MEM;
     comm->mapped = (gyre_mailbox_t *)(uintptr_t)mapped;
-    comm->poster.notices = &comm->mapped->notices;
+    comm->poster = (gyre_poster_t){.notices = &comm->mapped->notices, .give_up = &comm->mapped->notes.give_up};
     if (gyre_settings.native)
         gyre_device_arm(comm->device);
     gyre_tenant_join(comm->device);

@@ -27,7 +27,6 @@ typedef struct gyre_stream_comm {
     bool fuses;
     gyre_fused_team_t team;
     gyre_eager_t eager;
-    atomic_bool waits_in_kernels; /* for messages, at times */
 
     pthread_mutex_t lock; /* of the program's threads, for these */
     bool broken;          /* a call was enqueued only in part */

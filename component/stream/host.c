@@ -11,14 +11,20 @@
 #include <limits.h>
 #include <unistd.h>
 
+struct gyre_host_comms gyre_host_comms;
+
 void gyre_host_abort(gyre_stream_comm_t *comm, int error)
 {
     /* MPS may hang other jobs if a process dies while its kernel runs. A waiting one looks every few milliseconds. */
     enum { KERNELS_END_US = 20000 };
-    if (comm->fuses || comm->waits_in_kernels) {
-        __atomic_store_n(&comm->mailbox->notes.give_up, 1, __ATOMIC_RELEASE);
-        usleep(KERNELS_END_US);
+    gyre_stream_comm_t *each = NULL;
+    bool told = false;
+    LIST_FOREACH (each, &gyre_host_comms, link) {
+        told |= each->device->mps;
+        __atomic_store_n(&each->mailbox->notes.give_up, each->device->mps, __ATOMIC_RELEASE);
     }
+    if (told)
+        usleep(KERNELS_END_US);
     ompi_mpi_abort(comm->module->mpi.comm, error);
 }
 

@@ -10,7 +10,10 @@ bool gyre_host_advance(gyre_job_t *job);
 /* Is gyre's own layer at work on its message, as when it came from a plain send of device memory? */
 bool gyre_host_needs_layer(const gyre_job_t *job);
 
-/* Lets the communicator's kernels go, and ends the job of MPI. */
+/* Those that the proxy serves, under its lock. */
+extern LIST_HEAD(gyre_host_comms, gyre_stream_comm) gyre_host_comms;
+
+/* Under MPS, lets the kernels of all of them go, and ends the job of MPI. */
 void gyre_host_abort(gyre_stream_comm_t *comm, int error);
 
 /* Names a mismatch, and does the same. With equal signatures, it is the counts that differ. */

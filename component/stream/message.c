@@ -116,7 +116,6 @@ static gyre_status_t wait_by_kernels(gyre_stream_comm_t *comm, int count, gyre_j
         messages[i] = show_kernels(jobs[i], GYRE_OUTPUT);
         GYRE_TRY(may_wait ? GYRE_OK : gyre_stream_await(comm->stream, gyre_job_done(jobs[i]), 1));
     }
-    comm->waits_in_kernels = true;
     return gyre_enqueued_wait(&comm->eager, comm->stream, messages,
                               &(gyre_waits_t){.give_up = (uintptr_t)&comm->mapped->notes.give_up,
                                               .passed = (uintptr_t)&comm->mapped->passed,

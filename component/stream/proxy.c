@@ -4,6 +4,7 @@
 
 #include "base/lock.h"
 #include "base/log.h"
+#include "component/pml/engine.h"
 #include "component/stream/host.h"
 
 #include <semaphore.h>
@@ -28,7 +29,6 @@ typedef struct {
 } survey_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, gyre_stream_comm) comms;
 static pthread_t thread;
 static sem_t bell;
 static atomic_bool started, stopping, rung;
@@ -168,11 +168,11 @@ static survey_t run_burst(uint64_t until)
     gyre_stream_comm_t *comm = NULL;
     survey_t survey = {0};
     bool waits = false;
-    LIST_FOREACH (comm, &comms, link)
+    LIST_FOREACH (comm, &gyre_host_comms, link)
         waits |= watch(comm);
     do {
         survey = (survey_t){.stirred = survey.stirred, .expects = waits};
-        LIST_FOREACH (comm, &comms, link)
+        LIST_FOREACH (comm, &gyre_host_comms, link)
             run_jobs(comm, &survey);
         if (survey.busy || waits)
             poll_open_mpi(survey.needs_layer);
@@ -194,6 +194,7 @@ static void rest(uint64_t ns)
 
 static void *serve(void *unused)
 {
+    gyre_engine_is_proxy = true;
     prctl(PR_SET_TIMERSLACK, SHORTEST_NAP);
     uint64_t stirred_at = 0;
     for (bool eager = false; !stopping;) {
@@ -244,7 +245,7 @@ bool gyre_proxy_add(gyre_stream_comm_t *comm)
     knock();
     bool serves = started || start();
     if (serves)
-        LIST_INSERT_HEAD(&comms, comm, link);
+        LIST_INSERT_HEAD(&gyre_host_comms, comm, link);
     pthread_mutex_unlock(&lock);
     return serves;
 }
@@ -282,6 +283,6 @@ void gyre_proxy_stop(void)
     stopping = true;
     sem_post(&bell);
     pthread_join(thread, NULL);
-    LIST_INIT(&comms);
+    LIST_INIT(&gyre_host_comms);
     started = stopping = false;
 }

@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "kernels/device/fused.cuh"
 #include "kernels/device/pack.cuh"
 #include "kernels/messages.h"
 
@@ -17,6 +16,17 @@
 
 namespace gyre
 {
+
+/* False if the host, which is about to end the job, has said to give up. Each poll of its memory takes a microsecond.
+ */
+template <typename Poll> GYRE_DEVICE bool await_host(uint64_t give_up, Poll poll)
+{
+    constexpr unsigned POLLS_PER_LOOK = 64;
+    for (unsigned polls = 1; !poll(); polls++, gyre_pause())
+        if (polls % POLLS_PER_LOOK == 0 && gyre_load_flag(give_up))
+            return false;
+    return true;
+}
 
 /* A message may end within a grain. */
 GYRE_DEVICE void convert(const gyre_convertor_t &convertor, uint64_t elements, uint64_t packed, uint64_t bytes)
@@ -104,8 +114,11 @@ GYRE_DEVICE bool is_last_block(uint64_t counter, bool fences)
 GYRE_DEVICE void reserve_notices(const gyre_posts_t &posts, const ledger_t &ledger)
 {
     uint64_t posted = ledger.posted + posts.count, taken = ledger.taken;
-    for (; posted - taken > GYRE_NOTICES; gyre_pause())
-        taken = gyre_acquire_flag(posts.notices + offsetof(gyre_notices_t, taken));
+    if (posted - taken > GYRE_NOTICES)
+        await_host(posts.give_up, [&] {
+            taken = gyre_acquire_flag(posts.notices + offsetof(gyre_notices_t, taken));
+            return posted - taken <= GYRE_NOTICES;
+        });
     gyre_store(GYRE_IN_HEAD(posts, posted, 0), posted);
     gyre_store(GYRE_IN_HEAD(posts, taken, 0), taken);
     gyre_store(GYRE_IN_HEAD(posts, choice, 0), uint64_t{0});
@@ -150,14 +163,6 @@ GYRE_DEVICE void run_posts(const gyre_posts_t &posts, const gyre_packed_send_t *
         give_notices(posts, sends, ledger);
 }
 
-GYRE_DEVICE bool await_ticket(const gyre_waits_t &waits, uint64_t ticket)
-{
-    for (unsigned polls = 0; !gyre_acquire_flag(ticket + offsetof(gyre_ticket_t, done));)
-        if (gives_up(polls) && (polls = 0, gyre_load_flag(waits.give_up)))
-            return false;
-    return true;
-}
-
 GYRE_DEVICE void run_waits(const gyre_waits_t &waits)
 {
     gyre_await_predecessor();
@@ -167,7 +172,8 @@ GYRE_DEVICE void run_waits(const gyre_waits_t &waits)
         uint64_t ticket = waits.tickets[thread], from = ticket + offsetof(gyre_ticket_t, arrival);
         uint64_t to = GYRE_IN_HEAD(waits, arrivals, 0) + thread * sizeof(gyre_arrival_t);
         gyre_vector_t arrival[2] = {};
-        if (await_ticket(waits, ticket) && waits.receives >> thread & 1) {
+        if (await_host(waits.give_up, [&] { return gyre_acquire_flag(ticket + offsetof(gyre_ticket_t, done)); }) &&
+            waits.receives >> thread & 1) {
             arrival[0] = gyre_load_flags(from);
             arrival[1] = gyre_load_flags(from + VECTOR);
         }

@@ -15,11 +15,14 @@ PROXIED = [
     never(collective="|".join(COLLECTIVES), path="native"),
     *(ran(collective=name, path="staged") for name in COLLECTIVES),
 ]
-EAGER = f"{STREAMS} slots_run_out slots_come_back eager_truncated free_before_the_end reset_under_messages"
+EAGER = (
+    f"{STREAMS} slots_run_out slots_come_back eager_truncated free_before_the_end free_beside_a_plain_receive "
+    "reset_under_messages"
+)
 FLOOD = f"{STREAMS} slots_run_out"
 BETWEEN_GPUS = [native("send", "recv"), transports("ipc")]
 THROUGH_HOSTS = [never(path="native"), no_transports("ipc")]
-LOST = prints("has arrived in this rank's GPU, but that has been reset since", times=1)
+LOST = prints("has gone to this rank's GPU, which has been reset", times=1)
 FEW = {"GYRE_TEST_TRIALS": 20}
 MANY = {"GYRE_TEST_TRIALS": 150, "GYRE_TEST_SEED": 2}
 LARGE = {"GYRE_TEST_TRIALS": 40, "GYRE_TEST_SEED": 3, "GYRE_TEST_FULL": 1}

@@ -209,3 +209,28 @@ SCENARIO(reset_under_messages, NEEDS_GPU)
     CUDA(cuDevicePrimaryCtxReset(test_device));
     expect_error(MPI_ERR_OTHER, MPI_Recv(host.at, floats_in(&host), MPI_FLOAT, 0, 0, lane.comm, MPI_STATUS_IGNORE));
 }
+
+/* Rank 1's cudaFree waits for the proxy, which serves a plain send. So the proxy must leave the plain receive alone. */
+SCENARIO(free_beside_a_plain_receive, NEEDS_GPU)
+{
+    lane_t lane = open_with_slots();
+    buffer_t data = buffer_allocate(MEMORY_PLAIN, LENGTH), other = buffer_allocate(MEMORY_PLAIN, LENGTH);
+    buffer_t host = buffer_allocate(MEMORY_HOST, LENGTH);
+    floats_write(&data, test_rank + 1, 1);
+    scenario_meet();
+    if (test_rank == 0) {
+        test_sleep(200);
+        send_floats(&lane, 0);
+        MPI_Send(data.at, floats_in(&data), MPI_FLOAT, 1, 1, lane.comm);
+    } else if (test_rank == 1) {
+        MPI_Request request;
+        MPI_Irecv(host.at, floats_in(&host), MPI_FLOAT, 0, 0, lane.comm, &request);
+        MPIX_Recv_enqueue(data.at, floats_in(&data), MPI_FLOAT, 0, 1, lane.comm, MPI_STATUS_IGNORE);
+        buffer_free(&other);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CUDA(cuStreamSynchronize(lane.stream));
+        floats_expect(&host, 1, 0);
+        floats_expect(&data, 1, 1);
+    }
+    lane_close(&lane);
+}
