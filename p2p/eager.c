@@ -171,10 +171,11 @@ gyre_arrival_t gyre_eager_arrival(gyre_eager_t *eager, int rank, unsigned slot, 
     if (!neighbour)
         return arrival;
     arrival.sender = (uint64_t)(neighbour - eager->neighbours);
-    if (slot != GYRE_NO_SLOT) {
+    unsigned count = slot == GYRE_NO_SLOT ? 0 : gyre_eager_slots(eager->slot_bytes, bytes);
+    if (count) {
         arrival.source = gyre_eager_slots_at(eager->base, eager->slot_bytes, (int)arrival.sender) +
                          (uint64_t)(slot - 1) * eager->slot_bytes;
-        arrival.slots = GYRE_SLOT_BITS(slot, gyre_eager_slots(eager->slot_bytes, bytes));
+        arrival.slots = GYRE_SLOT_BITS(slot, count);
         gyre_stats.ipc += bytes;
     }
     if (grants)

@@ -265,7 +265,7 @@ size_t gyre_fused_share(const gyre_scope_t *scope)
     size_t sharers = device->mps ? gyre_max(gyre_process.node_ranks, scope->team->local_size) : 1;
     for (int local = 0; device->mps && local < scope->team->local_size; local++)
         sharers -= memcmp(topology->peer[local].introduction.gpu.uuid, &device->uuid, GYRE_UUID_BYTES) != 0;
-    size_t blocks = (size_t)device->fused_blocks / sharers;
+    size_t blocks = (size_t)device->fused_blocks / gyre_max(sharers, 1);
     return gyre_settings.max_blocks > 0 ? gyre_min(blocks, gyre_settings.max_blocks) : blocks;
 }
 

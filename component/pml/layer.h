@@ -10,8 +10,8 @@ const gyre_contact_t *gyre_layer_open(void);
 void gyre_layer_install(void);
 void gyre_layer_close(void);
 
-/* Start an enqueued receive, or a message that is part of a collective and has a tag of gyre's own, whether the layer is
- * installed or not. The collective's receives share a launch. Returns an error of Open MPI's or MPI's. */
+/* Start an enqueued receive, or a message that is part of a collective and has a tag of gyre's own, whether the layer
+ * is installed or not. The collective's receives share a launch. Returns an error of Open MPI's or MPI's. */
 int gyre_layer_post(const gyre_envelope_t *envelope, ompi_request_t **request);
 
 /* Does device memory work in point-to-point calls? */

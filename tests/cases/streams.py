@@ -29,6 +29,7 @@ LARGE = {"GYRE_TEST_TRIALS": 40, "GYRE_TEST_SEED": 3, "GYRE_TEST_FULL": 1}
 FILES = {"GYRE_TEST_FILES": "{tmp}"}
 IDLE = {"idle_release": 0.1}
 FEW_BYTES = {"stream_eager_size": "2M"}
+ONE_WAY = {"GYRE_EMULATOR_BROKEN_PEERS": "0>1"}
 PROXY = {"driver": "stepped"}
 IN_ORDER = {"reproducible": 1}
 RIGHT = prints("the answer is right", times=1)
@@ -133,7 +134,7 @@ CASES = [
     case("eager-few-blocks", FLOOD, ranks=1, gyre={"max_blocks": 3}, expect=BETWEEN_GPUS, modes=EVERYWHERE, slow=True),
     case("eager-off", FLOOD, ranks=2, gyre={"stream_eager_size": 0}, expect=THROUGH_HOSTS, modes=EVERYWHERE, slow=True),
     case("eager-no-layer", FLOOD, ranks=2, gyre={"messages": 0}, expect=THROUGH_HOSTS, slow=True),
-    case("eager-broken-peers", FLOOD, ranks=2, env={"GYRE_EMULATOR_BROKEN_PEERS": "0>1"}, expect=[no_transports("ipc")]),
+    case("eager-broken-peers", FLOOD, ranks=2, env=ONE_WAY, expect=[no_transports("ipc")]),
     *(
         case(f"eager-{name}", FLOOD, ranks=2, env={"GYRE_EMULATOR_FAIL": rule}, gyre=FEW_BYTES, expect=[way], slow=slow)
         for name, rule, way, slow in [
