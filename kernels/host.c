@@ -5,7 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+/* The C library's own record of the heap's end. Under UCX's hooks, sbrk(0) sets that end again, and so unmaps what
+ * another thread's malloc has just added. */
+extern void *__curbrk;
 
 static uint64_t heap_start = UINT64_MAX, stack_start, stack_end;
 
@@ -32,5 +35,6 @@ bool gyre_is_heap_or_stack(uint64_t address)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_ranges);
-    return (address >= stack_start && address < stack_end) || (address >= heap_start && address < (uintptr_t)sbrk(0));
+    return (address >= stack_start && address < stack_end) ||
+           (address >= heap_start && address < (uintptr_t)__atomic_load_n(&__curbrk, __ATOMIC_RELAXED));
 }
