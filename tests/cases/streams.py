@@ -30,6 +30,7 @@ FILES = {"GYRE_TEST_FILES": "{tmp}"}
 IDLE = {"idle_release": 0.1}
 FEW_BYTES = {"stream_eager_size": "2M"}
 ONE_WAY = {"GYRE_EMULATOR_BROKEN_PEERS": "0>1"}
+RESTLESS_HEAP = {"MALLOC_TOP_PAD_": 0, "MALLOC_TRIM_THRESHOLD_": 4096}  # its end moves while the proxy is at work
 PROXY = {"driver": "stepped"}
 IN_ORDER = {"reproducible": 1}
 RIGHT = prints("the answer is right", times=1)
@@ -38,6 +39,8 @@ STENCIL = "contrib/examples/stencil"
 
 
 def case(name: str, command: str, **fields: object) -> Case:
+    if command == RANDOM:  # its three communicators take most of the GPU's room for waiting blocks
+        fields["alone"] = True
     return Case(f"streams/{name}", command, quick_twin=False, **fields)  # type: ignore[arg-type]
 
 
@@ -128,7 +131,7 @@ CASES = [
         slow=True,
     ),
     case("life-two-nodes", LIFE, nodes=(1, 2), env=FILES, gyre=IDLE, expect=[ran(path="staged")], slow=True),
-    case("eager", EAGER, ranks=3, talks=True, expect=[*BETWEEN_GPUS, LOST], modes=EVERYWHERE),
+    case("eager", EAGER, ranks=3, env=RESTLESS_HEAP, talks=True, expect=[*BETWEEN_GPUS, LOST], modes=EVERYWHERE),
     case("eager-shared-gpu", EAGER, ranks=2, env=SHARED_GPU, talks=True, expect=[*BETWEEN_GPUS, LOST], slow=True),
     case("eager-two-nodes", FLOOD, nodes=(2, 2), expect=[*BETWEEN_GPUS, ran(collective="send", path="staged")]),
     case("eager-few-blocks", FLOOD, ranks=1, gyre={"max_blocks": 3}, expect=BETWEEN_GPUS, modes=EVERYWHERE, slow=True),
