@@ -51,21 +51,6 @@ typedef struct {
     void **kernelParams, **extra;
 } CUDA_KERNEL_NODE_PARAMS_v1;
 
-/* The driver's value is a union. */
-typedef struct {
-    int id;
-    char pad[4];
-    int value;
-    uint64_t unused[7];
-} CUlaunchAttribute;
-
-typedef struct {
-    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
-    CUstream hStream;
-    CUlaunchAttribute *attrs;
-    unsigned numAttrs;
-} CUlaunchConfig;
-
 typedef struct {
     int type, id;
 } CUmemLocation;
@@ -158,8 +143,6 @@ enum {
     CU_STREAM_MEM_OP_WAIT_VALUE_64 = 4,
     CU_STREAM_MEM_OP_WRITE_VALUE_64 = 5,
     CU_STREAM_WAIT_VALUE_EQ = 1,
-    CU_FUNC_ATTRIBUTE_PTX_VERSION = 5,
-    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
     CU_USER_OBJECT_NO_DESTRUCTOR_SYNC = 1,
     CU_GRAPH_USER_OBJECT_MOVE = 1,
     CU_MEM_ALLOCATION_TYPE_PINNED = 1,
@@ -281,12 +264,10 @@ enum {
     X(cuModuleLoadData, , (CUmodule *module, const void *image)) \
     X(cuModuleUnload, , (CUmodule module)) \
     X(cuModuleGetFunction, , (CUfunction *function, CUmodule module, const char *name)) \
-    X(cuFuncGetAttribute, , (int *value, int attribute, CUfunction function)) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, , \
       (int *blocks, CUfunction function, int threads, size_t shared_bytes)) \
     X(cuLaunchKernel, , \
       (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, \
        unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters, void **extra)) \
-    X(cuLaunchKernelEx, , (const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra)) \
     X(cuLaunchHostFunc, , (CUstream stream, CUhostFn function, void *argument))
 /* clang-format on */

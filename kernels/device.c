@@ -154,8 +154,6 @@ static CUresult load_kernels(gyre_device_t *device)
             fused = resident;
     }
     device->fused_blocks = fused * device->multiprocessors;
-    device->launches_early =
-        result == CUDA_SUCCESS && gyre_driver_launches_early(device->kernels[GYRE_KERNEL_ENQUEUED]);
     return result;
 }
 

@@ -13,8 +13,7 @@
 #include <sys/queue.h>
 
 /* X(NAME, symbol). A kernel with short parameters is followed by its twin with long ones. Those before the
- * trailer may have one, and those after it may wait. From ENQUEUED on, they are for the program's streams, and await
- * their predecessor themselves. */
+ * trailer may have one, and those after it may wait. From ENQUEUED on, they are for the program's streams. */
 #define GYRE_KERNEL_TWINS(X, NAME, name) X(NAME, name "_short") X(NAME##_LONG, name "_long")
 /* clang-format off */
 #define GYRE_KERNEL_LIST(X) \
@@ -101,8 +100,7 @@ typedef struct gyre_device {
     CUstream stream; /* kernels, in the order of their sequence numbers */
     CUmodule module;
     CUfunction kernels[GYRE_KERNELS];
-    int fused_blocks;    /* that can run at once on the whole GPU */
-    bool launches_early; /* before the last kernel in a stream has ended, where a kernel awaits that itself */
+    int fused_blocks; /* that can run at once on the whole GPU */
     gyre_memory_t control;
     uint64_t secret;
     atomic_uint inboxes_used;

@@ -46,19 +46,3 @@ const char *gyre_driver_error(CUresult result)
     const char *name = NULL;
     return gyre_cuda.cuGetErrorName(result, &name) == CUDA_SUCCESS && name ? name : "an unknown CUDA error";
 }
-
-bool gyre_driver_launches_early(CUfunction kernel)
-{
-    enum { FIRST_PTX = 90 };
-    int ptx = 0;
-    gyre_cuda.cuFuncGetAttribute(&ptx, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel);
-    return ptx >= FIRST_PTX;
-}
-
-CUresult gyre_driver_launch_early(CUfunction kernel, const unsigned grid[3], unsigned threads, CUstream stream,
-                                  void *parameter)
-{
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = 1};
-    CUlaunchConfig config = {grid[0], grid[1], grid[2], threads, 1, 1, 0, stream, &early, 1};
-    return gyre_cuda.cuLaunchKernelEx(&config, kernel, &parameter, NULL);
-}

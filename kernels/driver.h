@@ -21,9 +21,3 @@ bool gyre_driver_open(void);
 void *gyre_driver_symbol(const char *symbol);
 
 const char *gyre_driver_error(CUresult result);
-
-/* Programmatic dependent launch, of a kernel that waits for its predecessor itself. That takes Hopper's code: what the
- * driver compiles from older PTX lacks the wait. */
-bool gyre_driver_launches_early(CUfunction kernel);
-CUresult gyre_driver_launch_early(CUfunction kernel, const unsigned grid[3], unsigned threads, CUstream stream,
-                                  void *parameter);

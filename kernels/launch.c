@@ -42,18 +42,6 @@ static CUresult launch_in(CUstream stream, const gyre_device_t *device, const gy
                                     GYRE_THREADS, 1, 1, 0, stream, (void *[]){launch->parameter}, NULL);
 }
 
-/* An early launch saves 1 to 5 us of a call in a stream, but costs 0.2 to 1.3 us in a graph. */
-static CUresult launch_foreign(CUstream stream, const gyre_device_t *device, const gyre_launch_t *launch)
-{
-    int capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (!device->launches_early || launch->kernel < GYRE_KERNEL_ENQUEUED ||
-        gyre_cuda.cuStreamIsCapturing(stream, &capture) != CUDA_SUCCESS || capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        return launch_in(stream, device, launch);
-    gyre_grid_t grid = launch->grid;
-    return gyre_driver_launch_early(device->kernels[launch->kernel], (unsigned[]){grid.x, grid.y, grid.z}, GYRE_THREADS,
-                                    stream, launch->parameter);
-}
-
 static CUresult launch_plainly(gyre_device_t *device, const gyre_launch_t *launch, gyre_launched_t *launched)
 {
     bool trailed = arrange(device, launch, device->launched + 1, TRAILED_ALONE);
@@ -80,7 +68,7 @@ gyre_status_t gyre_launch(gyre_device_t *device, const gyre_launch_t *launch, gy
 {
     if (launched->foreign) {
         *launch->parameter = (gyre_finish_t){0};
-        return gyre_cuda_check(launch_foreign(launched->foreign, device, launch), GYRE_LOG_WARNING, "enqueuing a call");
+        return gyre_cuda_check(launch_in(launched->foreign, device, launch), GYRE_LOG_WARNING, "enqueuing a call");
     }
     gyre_visit_t visit;
     if (gyre_context_enter(device->context, &visit) != GYRE_OK)

@@ -83,7 +83,7 @@ static bool read_plain_word(const char *word, gyre_bench_contender_t *contender)
            turn_on(word, "in-place", &contender->in_place) || turn_on(word, "strided", &contender->strided) ||
            turn_on(word, "fresh", &contender->fresh) || turn_on(word, "first", &contender->first) ||
            turn_on(word, "compute", &contender->compute) || turn_on(word, "held", &contender->held) ||
-           turn_on(word, "early", &contender->early) || turn_on(word, "kernel-before", &contender->kernel_before) ||
+           turn_on(word, "kernel-before", &contender->kernel_before) ||
            turn_on(word, "kernel-after", &contender->kernel_after);
 }
 
@@ -118,8 +118,6 @@ static bool check_rounds(gyre_bench_contender_t *contender)
 
 static bool check_combination(gyre_bench_contender_t *contender)
 {
-    if (contender->early && (contender->method != &gyre_bench_floor || !gyre_bench_in_rounds(contender)))
-        return gyre_bench_fail("%s: early is for the floor, enqueued or in a graph", contender->label);
     if (gyre_bench_in_rounds(contender))
         return check_rounds(contender);
     if ((contender->overlap > 0) + contender->kernel_before + contender->kernel_after > 1)

@@ -38,7 +38,6 @@ typedef struct {
     gyre_bench_alignment_t alignment;
     int sets;                         /* pairs of buffers, used in turn */
     int overlap;                      /* host work between start and wait, as a multiple of the call's own time */
-    bool early;                       /* the floor in a stream is launched before its predecessor has ended */
     bool kernel_before, kernel_after; /* a kernel as long as the call is launched before its start, or after that */
     bool in_place, strided;
     bool fresh;   /* new buffers for each call */

@@ -91,18 +91,10 @@ static __device__ volatile gyre_bench_board_t *board_of(const gyre_bench_stream_
     return reinterpret_cast<gyre_bench_board_t *>(sum.boards[rank]);
 }
 
-static __device__ void await_predecessor()
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 /* One block, with a thread for each float. */
 extern "C" __global__ void gyre_bench_stream_small(const __grid_constant__ gyre_bench_stream_t sum)
 {
     volatile gyre_bench_board_t *own = board_of(sum, sum.rank);
-    await_predecessor();
     uint32_t round = own->rounds[0] + 1;
     uint64_t value = reinterpret_cast<const uint32_t *>(sum.job.input[sum.rank])[threadIdx.x];
     for (unsigned rank = 0; rank < sum.job.ranks; rank++)
@@ -145,7 +137,6 @@ extern "C" __global__ void __launch_bounds__(GYRE_BENCH_THREADS, 4)
     gyre_bench_stream_large(const __grid_constant__ gyre_bench_stream_t sum)
 {
     const gyre_bench_bare_t &job = sum.job;
-    await_predecessor();
     uint32_t round = board_of(sum, sum.rank)->rounds[blockIdx.x];
     meet(sum, round + 1, false);
 #pragma unroll 1

@@ -207,20 +207,12 @@ static gyre_bench_stream_t stream_sum;
 static gyre_bench_memory_t board;
 static unsigned stream_threads;
 
-static bool can_launch_early(void)
-{
-    CUfunction kernel = NULL;
-    return (GYRE_BENCH_CUDA(cuModuleGetFunction, &kernel, gyre_bench_gpu.module, "gyre_bench_stream_small") &&
-            gyre_driver_launches_early(kernel)) ||
-           gyre_bench_skip("an early launch needs kernels for Hopper or later");
-}
-
 static bool applies_in_stream(const gyre_bench_cell_t *cell)
 {
     if (cell->group->size > GYRE_BENCH_STREAM_RANKS || (cell->group->most_sharers > 1 && !gyre_bench_gpu.mps))
         return gyre_bench_skip("this floor is for up to %d ranks, with MPS if they share a GPU",
                                GYRE_BENCH_STREAM_RANKS);
-    return applies(cell) && (!cell->contender->early || can_launch_early());
+    return applies(cell);
 }
 
 static void open_in_stream(gyre_bench_cell_t *cell)
@@ -249,11 +241,8 @@ static void open_in_stream(gyre_bench_cell_t *cell)
 
 static bool enqueue(const gyre_bench_cell_t *cell, const gyre_bench_buffers_t *buffers)
 {
+    (void)cell;
     (void)buffers;
-    if (cell->contender->early)
-        return gyre_bench_cuda_ok(gyre_driver_launch_early(bare.kernel, (unsigned[]){(unsigned)bare.blocks, 1, 1},
-                                                           stream_threads, gyre_bench_gpu.stream, &stream_sum),
-                                  "cuLaunchKernelEx");
     return gyre_bench_gpu_launch(bare.kernel, bare.blocks, stream_threads, gyre_bench_gpu.stream,
                                  (void *[]){&stream_sum});
 }

@@ -416,7 +416,6 @@ template <bool LL> GYRE_DEVICE void run_enqueued(const gyre_enqueued_t &call)
 {
     uint64_t counter = call.area + offsetof(gyre_area_head_t, steps) + gyre_block_x() * LINE;
     uint64_t stride = uint64_t{gyre_grid_x()} * call.piece;
-    gyre_await_predecessor();
     step_t step = {call, gyre_load<uint32_t>(counter), uint64_t{gyre_block_x()} * call.piece};
     bool spreads = false; /* the step is the second of its round */
     GYRE_NO_UNROLL

@@ -150,7 +150,6 @@ GYRE_DEVICE void give_notices(const gyre_posts_t &posts, const gyre_packed_send_
 GYRE_DEVICE void run_posts(const gyre_posts_t &posts, const gyre_packed_send_t *sends)
 {
     GYRE_SHARED ledger_t ledger;
-    gyre_await_predecessor();
     choose_slots(posts, sends, ledger);
     if (posts.packs) {
         const gyre_packed_send_t &send = sends[gyre_block_y()];
@@ -165,7 +164,6 @@ GYRE_DEVICE void run_posts(const gyre_posts_t &posts, const gyre_packed_send_t *
 
 GYRE_DEVICE void run_waits(const gyre_waits_t &waits)
 {
-    gyre_await_predecessor();
     GYRE_EACH_THREAD (thread) {
         if (thread >= waits.count)
             continue;
@@ -208,7 +206,6 @@ GYRE_DEVICE void grant(const gyre_deliveries_t &deliveries, unsigned sender)
 GYRE_DEVICE void run_deliveries(const gyre_deliveries_t &deliveries)
 {
     const gyre_delivery_t &delivery = deliveries.delivery[gyre_block_y()];
-    gyre_await_predecessor();
     auto source = gyre_load<uint64_t>(delivery.arrival + offsetof(gyre_arrival_t, source));
     auto bytes = gyre_load<uint64_t>(delivery.arrival + offsetof(gyre_arrival_t, bytes));
     convert(delivery.convertor, delivery.elements, source, source == delivery.elements ? 0 : bytes);

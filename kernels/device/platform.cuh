@@ -84,15 +84,6 @@ GYRE_DEVICE bool gyre_block_any(bool condition)
     return __syncthreads_or(condition);
 }
 
-/* Before a kernel that may have been launched early touches memory: waits until the one before it in the stream has
- * ended. */
-GYRE_DEVICE void gyre_await_predecessor()
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 /* What each thread keeps from one GYRE_EACH_THREAD to the next. */
 template <typename T> struct gyre_per_thread_t {
     T own;

@@ -2,7 +2,7 @@
  * peers may run the general kernel.
  *
  * What such a call costs is the instructions from one access to the next. So a thread has one rank, for which it works
- * out all addresses while the kernel before is still ending, and it polls that rank's header together with its data.
+ * out all addresses beforehand, and it polls that rank's header together with its data.
  */
 #pragma once
 
@@ -96,7 +96,6 @@ GYRE_DEVICE void run_small(const gyre_enqueued_t &call)
     }
     uint64_t counter = call.area + offsetof(gyre_area_head_t, steps), result = call.partner[call.self].output;
     bool copies = call.mode == GYRE_ENQUEUED_COPY;
-    gyre_await_predecessor();
 
     step_t step = {call, gyre_load<uint32_t>(counter), 0};
     unsigned slots = step.number % 2 * call.ranks * GYRE_ENQUEUED_LL_SLOT;

@@ -150,10 +150,10 @@ CASES = [
         "own-gpus-under-mps",
         f"{STREAMS} free_while_pending",
         ranks=4,
-        env={"GYRE_EMULATOR_MPS": 1, "GYRE_EMULATOR_COUNT": 1},
+        env={"GYRE_EMULATOR_MPS": 1},
         gyre={"verbose": 2},
         talks=True,
-        expect=[prints("enqueued collectives are kernels of up to 2 blocks"), prints("count gyre.cuLaunchKernelEx")],
+        expect=[prints("enqueued collectives are kernels of up to 2 blocks")],
     ),
     case("free-without-hooks", FREE, ranks=2, gyre={"hooks": 0}, expect=[native("allreduce")], modes=EMULATOR | MPS),
     case(

@@ -46,9 +46,6 @@ void *gyre_emulator_target(uint64_t address, size_t bytes);
 enum { GYRE_EMULATOR_MOST_COPIES = 128 };
 unsigned gyre_emulator_copies(uint64_t address, size_t bytes, bool reads, void **copies);
 
-/* A kernel that was launched early may reach no memory before this. */
-void gyre_emulator_await_predecessor(void);
-
 /* Gives the core away. Ends the kernel if its context has failed. */
 void gyre_emulator_pause(void);
 

@@ -24,7 +24,6 @@ enum {
 typedef struct {
     const gyre_emulator_kernel_t *kernel;
     gyre_emulator_block_t shape;
-    bool early;
     alignas(max_align_t) char parameter[];
 } launch_t;
 
@@ -45,7 +44,6 @@ typedef struct {
     gyre_emulator_block_t block;
     range_t ranges[REMEMBERED_RANGES];
     unsigned range_count, last_range, pauses;
-    bool has_awaited; /* its predecessor */
     jmp_buf escape;
     alignas(max_align_t) char nowhere[WIDEST_ACCESS]; /* where accesses to a broken peer end up */
 } runner_t;
@@ -68,8 +66,6 @@ static bool covers(const range_t *range, uint64_t address, size_t bytes)
 
 __attribute__((noinline)) static const range_t *find_new_range(runner_t *runner, uint64_t address, size_t bytes)
 {
-    if (runner->launch->early && !runner->has_awaited)
-        fault(runner, CUDA_ERROR_ILLEGAL_ADDRESS, address, bytes, "comes before the wait for the last kernel");
     pthread_mutex_lock(&gyre_emu_lock);
     const gyre_emu_region_t *region = gyre_emu_region_at(address);
     range_t range = {0};
@@ -150,11 +146,6 @@ const gyre_emulator_block_t *gyre_emulator_block(void)
     return &running->block;
 }
 
-void gyre_emulator_await_predecessor(void)
-{
-    running->has_awaited = true;
-}
-
 void gyre_emulator_pause(void)
 {
     if (running->context->fault)
@@ -231,17 +222,12 @@ CUresult gyre_emu_grid_task(const gyre_emulator_kernel_t *kernel, const gyre_emu
 {
     GYRE_EMU_REQUIRE(parameter);
     GYRE_EMU_TRY(check_shape(kernel, shape));
-    launch_t launch = {kernel, *shape, false};
+    launch_t launch = {kernel, *shape};
     if (!(*task = gyre_emu_task_new(run_grid, &launch, sizeof launch, kernel->parameter_bytes)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     (*task)->is_kernel = true;
     memcpy(((launch_t *)(*task)->payload)->parameter, parameter, kernel->parameter_bytes);
     return CUDA_SUCCESS;
-}
-
-void gyre_emu_grid_start_early(gyre_emu_task_t *task)
-{
-    ((launch_t *)task->payload)->early = true;
 }
 
 CUresult gyre_emu_grid_submit(gyre_emu_task_t *task, CUstream handle)

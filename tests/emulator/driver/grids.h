@@ -9,8 +9,5 @@ CUresult gyre_emu_grid_task(const gyre_emulator_kernel_t *kernel, const gyre_emu
                             const void *parameter, gyre_emu_task_t **task);
 CUresult gyre_emu_launch_task(const CUDA_KERNEL_NODE_PARAMS_v1 *launch, gyre_emu_task_t **task);
 
-/* It still runs in its turn, but must act as if it might not. */
-void gyre_emu_grid_start_early(gyre_emu_task_t *task);
-
 /* Takes the task over, for a stream of the current context. */
 CUresult gyre_emu_grid_submit(gyre_emu_task_t *task, CUstream stream);

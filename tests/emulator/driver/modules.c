@@ -110,17 +110,6 @@ static CUresult find_kernel(CUfunction handle, const gyre_emulator_kernel_t **ke
     return CUDA_SUCCESS;
 }
 
-GYRE_EMU_API cuFuncGetAttribute(int *value, int attribute, CUfunction function)
-{
-    enum { HOPPER = 90 };
-    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    GYRE_EMU_REQUIRE(value);
-    const gyre_emulator_kernel_t *kernel;
-    GYRE_EMU_TRY(find_kernel(function, &kernel));
-    *value = HOPPER;
-    return attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
-}
-
 GYRE_EMU_API cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
                                                          size_t shared_bytes)
 {
@@ -169,20 +158,4 @@ GYRE_EMU_API cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_
     gyre_emu_task_t *task;
     GYRE_EMU_TRY(gyre_emu_launch_task(&launch, &task));
     return gyre_emu_grid_submit(task, stream);
-}
-
-GYRE_EMU_API cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra)
-{
-    GYRE_EMU_ENTER(GYRE_EMU_CONTEXT);
-    GYRE_EMU_REQUIRE(config);
-    if (config->numAttrs != 1 || config->attrs->id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    CUDA_KERNEL_NODE_PARAMS_v1 launch = {
-        function,          config->gridDimX,  config->gridDimY,       config->gridDimZ, config->blockDimX,
-        config->blockDimY, config->blockDimZ, config->sharedMemBytes, parameters,       extra};
-    gyre_emu_task_t *task;
-    GYRE_EMU_TRY(gyre_emu_launch_task(&launch, &task));
-    if (config->attrs->value)
-        gyre_emu_grid_start_early(task);
-    return gyre_emu_grid_submit(task, config->hStream);
 }

@@ -63,19 +63,6 @@ static void bad_accesses_stick(void)
     expect_fault((uintptr_t)&pageable, CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
-static void an_early_kernel_must_wait(void)
-{
-    CUmodule module;
-    CUfunction function;
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = 1};
-    start(0);
-    OK(cuModuleLoadData(&module, ""));
-    OK(cuModuleGetFunction(&function, module, "test_copy"));
-    OK(cuLaunchKernelEx(&(CUlaunchConfig){1, 1, 1, TEST_THREADS, 1, 1, 0, NULL, &early, 1}, function,
-                        (void *[]){&(test_launch_t){allocate(4), allocate(4), 1}}, NULL));
-    FAILS(cuStreamSynchronize(NULL), ILLEGAL_ADDRESS);
-}
-
 static void another_gpu_needs_peer_access(void)
 {
     CUcontext other = start(1);
@@ -144,7 +131,6 @@ int run_kernel_tests(void)
         ISOLATED(every_thread_of_every_block_runs),
         ISOLATED(launches_are_checked),
         ISOLATED(bad_accesses_stick),
-        ISOLATED(an_early_kernel_must_wait),
         ISOLATED(another_gpu_needs_peer_access),
         ISOLATED(the_blocks_of_a_waiting_kernel_meet),
         ISOLATED(a_fault_ends_the_blocks_that_wait),

@@ -85,11 +85,6 @@ GYRE_DEVICE bool gyre_block_any(bool condition)
     return condition;
 }
 
-GYRE_DEVICE void gyre_await_predecessor()
-{
-    gyre_emulator_await_predecessor();
-}
-
 template <typename T> using gyre_per_thread_t = T[1024];
 
 template <typename T> GYRE_DEVICE const T *gyre_load_from(uint64_t address)
