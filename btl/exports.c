@@ -84,7 +84,9 @@ static void withdraw(entry_t *entry)
 
 static void check(entry_t *entry)
 {
-    if (entry->serial && !entry->users && !gyre_pointer_is_live(entry->base, entry->id_at_base))
+    bool live = false;
+    if (entry->serial && !entry->users &&
+        gyre_pointer_query_live(entry->base, entry->id_at_base, &live) == CUDA_SUCCESS && !live)
         withdraw(entry);
 }
 

@@ -35,7 +35,8 @@ int gyre_device_attribute(const gyre_device_t *device, int attribute)
 bool gyre_device_is_alive(gyre_device_t *device)
 {
     /* A primary context keeps its handle over a reset, but not its allocations. */
-    if (!device->dead && !gyre_pointer_is_live((uintptr_t)device->flags, device->flags_id)) {
+    bool live = false;
+    if (!device->dead && (gyre_pointer_query_live((uintptr_t)device->flags, device->flags_id, &live) || !live)) {
         gyre_log(GYRE_LOG_SETUP, "the context on GPU %s is gone", device->bus_id);
         device->dead = true;
     }

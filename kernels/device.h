@@ -123,7 +123,7 @@ gyre_device_t *gyre_device_find(CUcontext context, const gyre_memory_t *memory);
 /* The others follow by `next`. */
 gyre_device_t *gyre_device_newest(void);
 
-/* Asks the driver. */
+/* Asks the driver. False too if it will not say, since the context's handles may then be stale. */
 bool gyre_device_is_alive(gyre_device_t *device);
 
 /* Load the kernels, allocate the control area and make the graphs, once. It may wait for the context's kernels. */

@@ -35,7 +35,7 @@ void gyre_memcpy_note(bool per_thread)
     device->copying |= 1U << index;
 }
 
-/* An error ends the wait for every message but fails only one, so it must be the context's and not just this call's. */
+/* An error fails a message, so it must be the context's and not just this call's. */
 static CUresult query(const gyre_device_t *device, int index)
 {
     CUresult result = CUDA_ERROR_UNKNOWN;
@@ -44,27 +44,40 @@ static CUresult query(const gyre_device_t *device, int index)
     return result;
 }
 
-static gyre_status_t poll_device(gyre_device_t *device, unsigned also)
+static gyre_status_t check(CUresult result)
 {
-    gyre_visit_t visit;
-    if (!(device->copying | also) || !gyre_device_is_alive(device))
-        return GYRE_OK;
-    if (gyre_context_enter(device->context, &visit) != GYRE_OK)
-        return GYRE_ERR_CUDA;
-    pthread_mutex_lock(&device->memcpy_lock);
-    CUresult result = CUDA_SUCCESS;
-    for (unsigned left = device->copying | also; left && result == CUDA_SUCCESS; left &= left - 1) {
-        int index = __builtin_ctz(left);
-        result = query(device, index);
-        if (result != CUDA_ERROR_NOT_READY)
-            device->copying &= ~(1U << index);
-    }
-    pthread_mutex_unlock(&device->memcpy_lock);
-    gyre_context_leave(&visit);
     return result == CUDA_ERROR_NOT_READY
                ? GYRE_PENDING
                : gyre_cuda_check(result, GYRE_LOG_WARNING,
                                  "waiting for the program's earlier work on the default stream");
+}
+
+/* A reset ends a context's copies. After a fault they stay incomplete, for every message that waits. */
+static gyre_status_t poll_device(gyre_device_t *device, unsigned also)
+{
+    gyre_visit_t visit;
+    bool live = false;
+    if (!(device->copying | also))
+        return GYRE_OK;
+    CUresult result = gyre_pointer_query_live((uintptr_t)device->flags, device->flags_id, &live);
+    if (result != CUDA_SUCCESS)
+        return check(result);
+    if (!live) {
+        device->copying = 0;
+        return GYRE_OK;
+    }
+    if (gyre_context_enter(device->context, &visit) != GYRE_OK)
+        return GYRE_ERR_CUDA;
+    pthread_mutex_lock(&device->memcpy_lock);
+    for (unsigned left = device->copying | also; left && result == CUDA_SUCCESS; left &= left - 1) {
+        int index = __builtin_ctz(left);
+        result = query(device, index);
+        if (result == CUDA_SUCCESS)
+            device->copying &= ~(1U << index);
+    }
+    pthread_mutex_unlock(&device->memcpy_lock);
+    gyre_context_leave(&visit);
+    return check(result);
 }
 
 /* A copy in one context may write another's memory. */

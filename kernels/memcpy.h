@@ -8,5 +8,5 @@
 void gyre_memcpy_note(bool per_thread);
 
 /* GYRE_PENDING until all that have returned are complete. Without the hooks, that is until the device's legacy default
- * stream is idle. */
+ * stream is idle. An error for as long as the driver cannot tell. */
 gyre_status_t gyre_memcpy_poll(gyre_device_t *device);

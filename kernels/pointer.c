@@ -67,13 +67,14 @@ bool gyre_pointer_host_can_read(uint64_t address)
     return readable;
 }
 
-bool gyre_pointer_is_live(uint64_t address, uint64_t id)
+CUresult gyre_pointer_query_live(uint64_t address, uint64_t id, bool *live)
 {
     int attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
     uint64_t now = 0;
     void *value = &now;
-    query(1, &attribute, &value, address);
-    return now == id;
+    CUresult result = query(1, &attribute, &value, address);
+    *live = now == id;
+    return result;
 }
 
 /* The driver gives a VMM address the range of its whole reservation, mapped or not, so the end is looked at too. */

@@ -31,8 +31,8 @@ CUresult gyre_pointer_classify(uint64_t address, gyre_memory_t *memory);
 /* Asks the system instead. It is slow, and for when the driver would not say. */
 bool gyre_pointer_host_can_read(uint64_t address);
 
-/* Is the allocation that once had this id still there? */
-bool gyre_pointer_is_live(uint64_t address, uint64_t id);
+/* Is the allocation that once had this id still there? After an error it is neither live nor known to be gone. */
+CUresult gyre_pointer_query_live(uint64_t address, uint64_t id, bool *live);
 
 /* How many of `bytes` bytes from `address` on lie in `memory`, or in VMM mappings that continue it. */
 size_t gyre_pointer_room(const gyre_memory_t *memory, uint64_t address, size_t bytes);

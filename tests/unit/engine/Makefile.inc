@@ -1,5 +1,5 @@
 if HAVE_CMOCKA
-ENGINE_TESTS = tests/unit/engine/exports tests/unit/engine/imports tests/unit/engine/scratch \
+ENGINE_TESTS = tests/unit/engine/exports tests/unit/engine/imports tests/unit/engine/memcpy tests/unit/engine/scratch \
     tests/unit/engine/policy tests/unit/engine/roster tests/unit/engine/search tests/unit/engine/vote
 check_PROGRAMS += $(ENGINE_TESTS)
 TESTS += $(ENGINE_TESTS)
@@ -18,6 +18,11 @@ tests_unit_engine_imports_SOURCES = tests/unit/engine/imports.c tests/unit/engin
 tests_unit_engine_imports_CPPFLAGS = $(ENGINE_TEST_CPPFLAGS)
 tests_unit_engine_imports_LDADD = $(CORE_TEST_LIBS)
 tests_unit_engine_imports_LDFLAGS = $(tests_unit_emulator_driver_LDFLAGS)
+
+tests_unit_engine_memcpy_SOURCES = tests/unit/engine/memcpy.c tests/unit/engine/gpu.c tests/unit/engine/gpu.h
+tests_unit_engine_memcpy_CPPFLAGS = $(ENGINE_TEST_CPPFLAGS)
+tests_unit_engine_memcpy_LDADD = $(CORE_TEST_LIBS)
+tests_unit_engine_memcpy_LDFLAGS = $(tests_unit_emulator_driver_LDFLAGS)
 
 tests_unit_engine_scratch_SOURCES = tests/unit/engine/scratch.c tests/unit/engine/gpu.c tests/unit/engine/gpu.h
 tests_unit_engine_scratch_CPPFLAGS = $(ENGINE_TEST_CPPFLAGS)

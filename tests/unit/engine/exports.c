@@ -118,6 +118,17 @@ static void an_unannounced_free_is_found_and_peers_are_told(void **state)
     assert_true(is_on_offer(last));
 }
 
+/* Peers would close their mappings of a control area that the call in hand still uses. */
+static void a_failed_query_is_no_free(void **state)
+{
+    (void)state;
+    gyre_memory_t memory = gpu_allocate(BYTES);
+    gyre_export_t own = gyre_export_own(device, &memory);
+    gyre_cuda.cuPointerGetAttributes = gpu_will_not_say;
+    gyre_exports_check_all();
+    assert_true(is_on_offer(own));
+}
+
 static void a_full_budget_evicts_only_what_is_stale(void **state)
 {
     (void)state;
@@ -160,6 +171,7 @@ int main(void)
         GPU_TEST(a_peers_failure_lengthens_the_pause),
         GPU_TEST(nothing_in_use_is_withdrawn),
         GPU_TEST(an_unannounced_free_is_found_and_peers_are_told),
+        GPU_TEST(a_failed_query_is_no_free),
         GPU_TEST(a_full_budget_evicts_only_what_is_stale),
         GPU_TEST(a_full_table_leaves_room_for_gyres_own),
     };

@@ -45,3 +45,10 @@ gyre_memory_t gpu_allocate(size_t bytes)
     assert_int_equal(gyre_memory_allocate(device, bytes, &memory), GYRE_OK);
     return memory;
 }
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the driver's prototype
+CUresult gpu_will_not_say(unsigned count, int *attributes, void **values, CUdeviceptr address)
+{
+    (void)count, (void)attributes, (void)values, (void)address;
+    return CUDA_ERROR_LAUNCH_FAILED;
+}

@@ -22,6 +22,9 @@ int gpu_reset_core(void **state);
 /* Lasts as long as the process, unless the test frees it. */
 gyre_memory_t gpu_allocate(size_t bytes);
 
+/* In place of cuPointerGetAttributes, as after a fault. */
+CUresult gpu_will_not_say(unsigned count, int *attributes, void **values, CUdeviceptr address);
+
 static inline gyre_export_entry_t *entry_at(const gyre_peer_t *owner, gyre_export_t export)
 {
     return &owner->head->exports[export.index];

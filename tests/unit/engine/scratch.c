@@ -21,6 +21,13 @@ static gyre_scratch_status_t answer(gyre_device_t *where, size_t bytes)
     return status;
 }
 
+static bool is_live(const gyre_region_t *region)
+{
+    bool live = false;
+    assert_int_equal(gyre_pointer_query_live((uintptr_t)region->base, region->id, &live), CUDA_SUCCESS);
+    return live;
+}
+
 static void reservations_never_overlap(void **state)
 {
     (void)state;
@@ -83,9 +90,9 @@ static void trimming_frees_and_withdraws_an_idle_pool(void **state)
     assert_int_not_equal(entry_at(gyre_peer_self(), export)->serial, 0);
     assert_false(gyre_scratch_trim());
     gyre_scratch_release(&scratch);
-    assert_true(gyre_pointer_is_live((uintptr_t)region.base, region.id));
+    assert_true(is_live(&region));
     assert_true(gyre_scratch_trim());
-    assert_false(gyre_pointer_is_live((uintptr_t)region.base, region.id));
+    assert_false(is_live(&region));
     assert_int_equal(entry_at(gyre_peer_self(), export)->serial, 0);
     reserve(&scratch, device, 1, 0);
     assert_true(gyre_scratch_export(&scratch).serial > export.serial);
