@@ -223,24 +223,26 @@ static void use_and_drop(MPI_Comm comm, const buffer_t *from, const buffer_t *to
     MPI_Type_free(&type);
 }
 
+/* Now and then the heap takes one step of 70 KB, at any time. A leak grows in each of the periods. */
 SCENARIO(messages_leak_nothing, NEEDS_GPU)
 {
-    enum { WARM_UP = 100, SLACK_BYTES = 64 << 10 };
+    enum { WARM_UP = 100, PERIODS = 2, SLACK_BYTES = 64 << 10 };
     buffer_t from = buffer_allocate(MEMORY_PLAIN, 4096);
     buffer_t targets[] = {buffer_allocate(MEMORY_PLAIN, 4096), buffer_allocate(MEMORY_HOST, 4096)};
     MPI_Comm comm;
-    levels_t before = {0};
+    levels_t levels[1 + PERIODS];
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    for (int round = 0; round < WARM_UP + (int)scenario_size(1000, 100000); round++) {
-        if (round == WARM_UP)
-            before = levels_read();
-        use_and_drop(comm, &from, &targets[round % 3 == 0], round);
+    for (int period = 0; period <= PERIODS; period++) {
+        for (int round = 0; round < (period ? (int)scenario_size(1000, 100000) : WARM_UP); round++)
+            use_and_drop(comm, &from, &targets[round % 3 == 0], round);
+        levels[period] = levels_read();
     }
-    levels_t after = levels_read();
-    CHECK(after.heap - before.heap < SLACK_BYTES && after.descriptors <= before.descriptors &&
+    levels_t before = levels[0], after = levels[PERIODS];
+    long first = levels[1].heap - before.heap, second = after.heap - levels[1].heap;
+    CHECK((first < SLACK_BYTES || second < SLACK_BYTES) && after.descriptors <= before.descriptors &&
               after.mappings <= before.mappings,
-          "it grew by %ld bytes, %ld descriptors and %ld mappings", after.heap - before.heap,
+          "it grew by %ld and then %ld bytes, %ld descriptors and %ld mappings", first, second,
           after.descriptors - before.descriptors, after.mappings - before.mappings);
     MPI_Comm_free(&comm);
     buffer_free(&from);
