@@ -11,7 +11,6 @@
 #define COPY_ENGINE_BYTES (16 * GYRE_MIB)
 
 enum {
-    VECTOR_BYTES = 16,
     SECTOR_BYTES = 32,
     SHORT_MOVE_BYTES = 1 << 16, /* below this, stores that start within a sector cost less than shifting them */
     MOST_RESIDENT_BLOCKS = 8,
@@ -115,7 +114,7 @@ static void copy(gyre_batch_t *batch, uint64_t to, uint64_t from, size_t bytes)
 /* The widest access that suits every address and length; 0 if none that the tiny kernel has holds an element. */
 static unsigned find_grain(const gyre_batch_t *batch)
 {
-    uint64_t bits = batch->address_bits | batch->length_bits | VECTOR_BYTES, grain = bits & -bits;
+    uint64_t grain = gyre_grain_of(batch->address_bits | batch->length_bits);
     grain = grain < sizeof(uint32_t) ? 1 : grain;
     return grain >= batch->reduction.element ? (unsigned)grain : 0;
 }
@@ -129,7 +128,7 @@ static int choose_alike_kernel(const gyre_batch_t *batch, gyre_moves_head_t *hea
         return GYRE_KERNEL_TINY;
     bool few = head->sources <= GYRE_FEW_SOURCES;
     if (batch->length_bits % sizeof(uint32_t) == 0 &&
-        batch->address_bits % (batch->longest < SHORT_MOVE_BYTES ? VECTOR_BYTES : SECTOR_BYTES) == 0)
+        batch->address_bits % (batch->longest < SHORT_MOVE_BYTES ? GYRE_VECTOR_BYTES : SECTOR_BYTES) == 0)
         return few ? GYRE_KERNEL_EVEN_FEW : GYRE_KERNEL_EVEN_MANY;
     return few ? GYRE_KERNEL_SHIFTED_FEW : GYRE_KERNEL_SHIFTED_MANY;
 }
@@ -144,7 +143,7 @@ static gyre_grid_t size_alike_grid(const gyre_batch_t *batch, int kernel)
         size_t bytes = move[0];
         if (kernel >= GYRE_KERNEL_SHIFTED_FEW)
             bytes += move[1] % GYRE_LINE_BYTES; /* its first tile starts where its first source's line does */
-        else if (bytes % VECTOR_BYTES && bytes > GYRE_ALIKE_TILE_BYTES)
+        else if (bytes % GYRE_VECTOR_BYTES && bytes > GYRE_ALIKE_TILE_BYTES)
             bytes += GYRE_WARP_BYTES; /* for the words after its last vector */
         add_job(&work, bytes, GYRE_ALIKE_TILE_BYTES);
     }
@@ -222,7 +221,7 @@ void gyre_batch_scan(gyre_batch_t *batch, gyre_scan_t *scan)
     for (unsigned i = 0; i < scan->count; i++)
         bits |= scan->step[i].source | scan->step[i].target;
     scan->reduction = batch->reduction;
-    scan->aligned = bits % VECTOR_BYTES == 0;
+    scan->aligned = bits % GYRE_VECTOR_BYTES == 0;
     work_t work = {0};
     add_job(&work, scan->bytes, GYRE_ALIKE_TILE_BYTES);
     launch(batch, GYRE_KERNEL_SCAN, size_grid(batch, work, GYRE_SCAN_RESIDENT), &scan->finish,
@@ -232,13 +231,13 @@ void gyre_batch_scan(gyre_batch_t *batch, gyre_scan_t *scan)
 static void launch_pack(gyre_batch_t *batch)
 {
     gyre_pack_t *pack = &batch->pack;
-    uint64_t bits = batch->layout_bits | VECTOR_BYTES;
+    uint64_t bits = batch->layout_bits;
     for (unsigned i = 0; i < pack->count; i++)
         bits |= pack->piece[i].elements | pack->piece[i].packed | pack->piece[i].first | pack->piece[i].bytes;
-    pack->convertor.grain = (uint32_t)(bits & -bits);
+    pack->convertor.grain = gyre_grain_of(bits);
     work_t work = {0};
     for (unsigned i = 0; i < pack->count; i++)
-        add_job(&work, pack->piece[i].bytes, (size_t)pack->convertor.grain * GYRE_THREADS * GYRE_PACK_GRAINS);
+        add_job(&work, pack->piece[i].bytes, gyre_grain_tile(pack->convertor.grain));
     launch(batch, GYRE_KERNEL_PACK, size_grid(batch, work, GYRE_PACK_RESIDENT), &pack->finish,
            pack->piece + pack->count);
     pack->count = 0;
@@ -279,9 +278,9 @@ void gyre_batch_strided(gyre_batch_t *batch, gyre_long_strided_t *copies)
     work_t work = {0};
     gyre_strided_copy_t *end = copies->copy + copies->count;
     for (gyre_strided_copy_t *next = copies->copy; next < end; next++) {
-        uint64_t bits = bits_of(&next->from) | bits_of(&next->to) | next->bytes | VECTOR_BYTES;
-        next->grain = bits % sizeof(uint32_t) ? 1 : bits & -bits;
-        add_job(&work, next->bytes, next->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
+        uint64_t bits = bits_of(&next->from) | bits_of(&next->to) | next->bytes;
+        next->grain = bits % sizeof(uint32_t) ? 1 : gyre_grain_of(bits);
+        add_job(&work, next->bytes, gyre_grain_tile(next->grain));
     }
     launch(batch, GYRE_KERNEL_STRIDED + (copies->count > GYRE_SHORT_STRIDED),
            size_grid(batch, work, GYRE_PACK_RESIDENT), &copies->finish, end);

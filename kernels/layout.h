@@ -51,6 +51,19 @@ static inline size_t gyre_layout_table_bytes(const gyre_layout_t *layout)
     return layout && gyre_layout_runs(layout) > GYRE_PACK_RUNS ? gyre_layout_runs(layout) * sizeof(gyre_run_t) : 0;
 }
 
+/* The widest access, up to a vector, that divides every address and length whose bits are among these. */
+static inline uint32_t gyre_grain_of(uint64_t bits)
+{
+    bits |= GYRE_VECTOR_BYTES;
+    return (uint32_t)(bits & -bits);
+}
+
+/* The bytes that a block packs at a time. */
+static inline size_t gyre_grain_tile(size_t grain)
+{
+    return grain * GYRE_THREADS * GYRE_PACK_GRAINS;
+}
+
 /* Of a listed layout, or NULL for contiguous memory. The grain is left to the caller. */
 gyre_convertor_t gyre_layout_convertor(const gyre_layout_t *layout, uint64_t table, bool unpack);
 

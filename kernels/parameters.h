@@ -15,6 +15,7 @@ enum {
     GYRE_PARAMETER_BYTES = 4096,
     GYRE_ALIKE_SOURCES = 8, /* for the tiny, even and shifted kernels */
     GYRE_ALIKE_TILE_BYTES = GYRE_THREADS * 16,
+    GYRE_VECTOR_BYTES = 16,
     GYRE_LINE_BYTES = 128,
     GYRE_WARP_BYTES = 32 * 16,
     GYRE_PACK_GRAINS = 4,   /* that a thread has in flight */

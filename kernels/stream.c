@@ -2,6 +2,7 @@
 #include "kernels/stream.h"
 
 #include "base/log.h"
+#include "base/settings.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -9,6 +10,12 @@
 static gyre_status_t check(CUresult result)
 {
     return gyre_cuda_check(result, GYRE_LOG_WARNING, "enqueuing a call");
+}
+
+bool gyre_stream_may_launch(gyre_device_t *device)
+{
+    return device && gyre_settings.native && gyre_settings.driver != GYRE_DRIVER_STEPPED &&
+           gyre_device_arm(device) == GYRE_OK;
 }
 
 gyre_status_t gyre_stream_exchange(CUstream stream, const _Atomic uint64_t *word, uint64_t awaited, uint64_t written)

@@ -1,9 +1,12 @@
 /* Work for one of the program's own streams, which may be captured into a graph. Its context is current. */
 #pragma once
 
-#include "kernels/context.h"
+#include "kernels/device.h"
 
 #include <stdint.h>
+
+/* May kernels of gyre's carry calls out in this device's streams? Arms it, which may wait. NULL has none. */
+bool gyre_stream_may_launch(gyre_device_t *device);
 
 /* The stream waits until a word of pinned memory is `awaited`, and then writes it. No SM is taken meanwhile. */
 gyre_status_t gyre_stream_exchange(CUstream stream, const _Atomic uint64_t *word, uint64_t awaited, uint64_t written);

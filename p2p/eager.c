@@ -13,6 +13,7 @@
 #include "kernels/batch.h"
 #include "kernels/copy.h"
 #include "kernels/memory.h"
+#include "kernels/stream.h"
 
 #include <stdlib.h>
 
@@ -38,8 +39,7 @@ static card_t allocate(gyre_eager_t *eager, bool tokens)
     size_t bytes = gyre_round_up(shares ? gyre_settings.eager_size : HEAD_BYTES, 2 * GYRE_MIB);
     card_t card = {.node = gyre_process.node, .job = gyre_process.job, .id = eager->id = ++made};
     gyre_memory_t memory;
-    if (!eager->device || !gyre_settings.native || gyre_settings.driver == GYRE_DRIVER_STEPPED ||
-        gyre_device_arm(eager->device) != GYRE_OK || gyre_memory_allocate(eager->device, bytes, &memory) != GYRE_OK)
+    if (!gyre_stream_may_launch(eager->device) || gyre_memory_allocate(eager->device, bytes, &memory) != GYRE_OK)
         return card;
     if (gyre_memory_copy(eager->device, memory.base, 0, HEAD_BYTES) != GYRE_OK) {
         gyre_memory_free(eager->device, memory.base);

@@ -13,8 +13,7 @@ static gyre_convertor_t convertor_of(const gyre_enqueued_message_t *message, boo
 {
     const gyre_layout_t *layout = message->block.layout;
     gyre_convertor_t convertor = gyre_layout_convertor(layout, message->table, unpack);
-    uint64_t bits = message->block.address | (layout ? layout->bits : 0) | GYRE_ENQUEUED_VECTOR;
-    convertor.grain = (uint32_t)(bits & -bits);
+    convertor.grain = gyre_grain_of(message->block.address | (layout ? layout->bits : 0));
     return convertor;
 }
 
@@ -26,7 +25,7 @@ static size_t allowed_blocks(void)
 /* Makes a grid wide enough for the message in one of its rows. */
 static void widen(gyre_grid_t *grid, size_t bytes, const gyre_convertor_t *convertor)
 {
-    size_t tiles = gyre_divide_up(bytes, (size_t)convertor->grain * GYRE_THREADS * GYRE_PACK_GRAINS);
+    size_t tiles = gyre_divide_up(bytes, gyre_grain_tile(convertor->grain));
     grid->x = (unsigned)gyre_max(grid->x, gyre_min(gyre_min(tiles, MOST_BLOCKS), allowed_blocks() / grid->y));
 }
 

@@ -57,7 +57,7 @@ static bool is_small(const gyre_enqueued_t *call)
     uint64_t bits = 0;
     for (const gyre_partner_t *partner = call->partner; partner < call->partner + call->ranks; partner++)
         bits |= partner->input | partner->input_bytes | partner->output | partner->output_bytes;
-    return bits % sizeof(uint32_t) == 0 && call->longest <= (size_t)GYRE_ENQUEUED_VECTOR << call->thread_bits;
+    return bits % sizeof(uint32_t) == 0 && call->longest <= (size_t)GYRE_VECTOR_BYTES << call->thread_bits;
 }
 
 gyre_status_t gyre_fused_enqueue(const gyre_fused_team_t *team, CUstream stream, const gyre_signature_t *sig,

@@ -7,6 +7,7 @@
 #include "btl/progress_thread.h"
 #include "kernels/batch.h"
 #include "kernels/memory.h"
+#include "kernels/stream.h"
 #include "kernels/tenants.h"
 
 #include <string.h>
@@ -57,8 +58,7 @@ static bool all_are_able(meeting_t *meeting, bool able)
 static bool introduce(meeting_t *meeting)
 {
     gyre_device_t *device = meeting->team->device;
-    if (!device || !gyre_settings.native || gyre_settings.driver == GYRE_DRIVER_STEPPED ||
-        (!gyre_settings.p2p && meeting->team->ranks > 1) || gyre_device_arm(device) != GYRE_OK)
+    if ((!gyre_settings.p2p && meeting->team->ranks > 1) || !gyre_stream_may_launch(device))
         return false;
     meeting->own = (card_t){.mps = device->mps,
                             .resident = device->fused_blocks,

@@ -7,16 +7,11 @@
 
 enum { LENGTH = 20000, FILLER = 0xa5 };
 
-static int next_rank(const lane_t *lane)
-{
-    return (lane->rank + 1) % lane->size;
-}
-
 static void shift(const lane_t *lane, const buffer_t *from, const buffer_t *to)
 {
     MPI_Request requests[2];
     MPIX_Irecv_enqueue(to->at, (int)to->bytes, MPI_BYTE, lane_previous(lane), 0, lane->comm, &requests[0]);
-    MPIX_Isend_enqueue(from->at, (int)from->bytes, MPI_BYTE, next_rank(lane), 0, lane->comm, &requests[1]);
+    MPIX_Isend_enqueue(from->at, (int)from->bytes, MPI_BYTE, lane_next(lane), 0, lane->comm, &requests[1]);
     MPIX_Waitall_enqueue(2, requests, MPI_STATUSES_IGNORE);
     CUDA(cuStreamSynchronize(lane->stream));
 }
@@ -49,7 +44,7 @@ static void enqueue_flood(const lane_t *lane, int count, const buffer_t *from, c
 {
     MPI_Request *requests = test_allocate(2 * (size_t)count * sizeof(MPI_Request));
     for (int i = 0; i < count; i++)
-        MPIX_Isend_enqueue(from->at + (size_t)i * LENGTH + i % 3, (int)length_of(i), MPI_BYTE, next_rank(lane), i % 2,
+        MPIX_Isend_enqueue(from->at + (size_t)i * LENGTH + i % 3, (int)length_of(i), MPI_BYTE, lane_next(lane), i % 2,
                            lane->comm, &requests[count + i]);
     for (int i = 0; i < count; i++)
         MPIX_Irecv_enqueue(to->at + (size_t)i * LENGTH + i % 2, LENGTH - 1, MPI_BYTE,
@@ -106,7 +101,7 @@ SCENARIO(slots_come_back, NEEDS_GPU)
         MPI_Status status;
         int count = 0;
         floats_write(&from, lane.rank + 1, (size_t)round);
-        MPIX_Send_enqueue(from.at, floats, MPI_FLOAT, next_rank(&lane), round, lane.comm);
+        MPIX_Send_enqueue(from.at, floats, MPI_FLOAT, lane_next(&lane), round, lane.comm);
         CUDA(cuStreamSynchronize(lane.stream));
         scenario_meet();
         if (round % 3 == 0) {
@@ -132,7 +127,7 @@ static void send_floats(const lane_t *lane, size_t salt)
 {
     buffer_t from = buffer_allocate(MEMORY_PLAIN, LENGTH);
     floats_write(&from, lane->rank + 1, salt);
-    MPIX_Send_enqueue(from.at, floats_in(&from), MPI_FLOAT, next_rank(lane), 0, lane->comm);
+    MPIX_Send_enqueue(from.at, floats_in(&from), MPI_FLOAT, lane_next(lane), 0, lane->comm);
     CUDA(cuStreamSynchronize(lane->stream));
     buffer_free(&from);
 }

@@ -7,7 +7,7 @@
 static void pass_on(const lane_t *lane, const buffer_t *from, const buffer_t *to)
 {
     MPI_Request request;
-    MPIX_Isend_enqueue(from->at, floats_in(from), MPI_FLOAT, (lane->rank + 1) % lane->size, 0, lane->comm, &request);
+    MPIX_Isend_enqueue(from->at, floats_in(from), MPI_FLOAT, lane_next(lane), 0, lane->comm, &request);
     MPIX_Recv_enqueue(to->at, floats_in(to), MPI_FLOAT, MPI_ANY_SOURCE, 0, lane->comm, MPI_STATUS_IGNORE);
     MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
 }

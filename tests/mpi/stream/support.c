@@ -56,6 +56,6 @@ void sum_enqueue(const sum_t *sum)
 void send_and_forget(const lane_t *lane, const buffer_t *from)
 {
     MPI_Request request;
-    MPIX_Isend_enqueue(from->at, floats_in(from), MPI_FLOAT, (lane->rank + 1) % lane->size, 0, lane->comm, &request);
+    MPIX_Isend_enqueue(from->at, floats_in(from), MPI_FLOAT, lane_next(lane), 0, lane->comm, &request);
     MPI_Request_free(&request);
 }

@@ -15,6 +15,11 @@ MPIX_Stream stream_handle(CUstream stream);
 lane_t lane_open(MPI_Comm parent);
 void lane_close(lane_t *lane);
 
+static inline int lane_next(const lane_t *lane)
+{
+    return (lane->rank + 1) % lane->size;
+}
+
 static inline int lane_previous(const lane_t *lane)
 {
     return (lane->rank + lane->size - 1) % lane->size;
