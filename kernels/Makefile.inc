@@ -5,7 +5,7 @@ libdriver_la_LIBADD = -ldl
 libkernels_la_SOURCES = \
     %D%/activity.c %D%/batch.c %D%/context.c %D%/copy.c %D%/device.c %D%/graphs.c %D%/hooks.c %D%/host.c \
     %D%/image.c %D%/launch.c %D%/layout.c %D%/memcpy.c %D%/memory.c %D%/multicast.c %D%/pinned.c %D%/pointer.c \
-    %D%/stream.c %D%/tenants.c %D%/virtual.c
+    %D%/room.c %D%/stream.c %D%/tenants.c %D%/virtual.c
 
 device_sources = $(wildcard $(srcdir)/kernels/device/*.cu $(srcdir)/kernels/device/*.cuh)
 EXTRA_DIST += $(device_sources)

@@ -8,6 +8,7 @@
 #include "btl/imports.h"
 #include "coll/desc/call.h"
 #include "kernels/enqueued.h"
+#include "kernels/room.h"
 #include "topo/machine.h"
 
 /* Collective: gathers `bytes` from each rank. */
@@ -18,7 +19,6 @@ typedef struct {
     gyre_device_t *device;
     int ranks, self;
     int blocks;         /* the most that a call has */
-    int taken;          /* of the GPU's room for waiting blocks */
     size_t slot_bytes;  /* of the simple protocol */
     gyre_memory_t area; /* this rank's */
     gyre_export_t export;
@@ -27,9 +27,10 @@ typedef struct {
 } gyre_fused_team_t;
 
 /* Collective. All ranks get the same answer, and must close the team whatever it is. `device` and `notes` are NULL on
- * a rank without a CUDA stream. The notes are zeroed, and the device has joined its GPU's tenants. */
-bool gyre_fused_team_open(gyre_fused_team_t *team, gyre_device_t *device, gyre_notes_t *notes, int rank, int ranks,
-                          gyre_gather_t *gather, void *context);
+ * a rank without a CUDA stream. The notes are zeroed, and the device has joined its GPU's tenants. `room` has at most
+ * one block, and grows by what the team needs. */
+bool gyre_fused_team_open(gyre_fused_team_t *team, gyre_device_t *device, gyre_room_t *room, gyre_notes_t *notes,
+                          int rank, int ranks, gyre_gather_t *gather, void *context);
 
 /* When none of its kernels is left. Waits for the context's others. */
 void gyre_fused_team_close(gyre_fused_team_t *team);

@@ -17,8 +17,8 @@
 
 typedef struct {
     bool able, mps;
-    int resident, taken, most; /* blocks: that its GPU holds, that its other teams have, and that it allows */
-    int node_ranks;
+    int left;   /* of its GPU's room for waiting blocks */
+    int blocks; /* that it allows */
     uint64_t node;
     gyre_gpu_id_t gpu;
     gyre_peer_address_t address;
@@ -27,24 +27,11 @@ typedef struct {
 
 typedef struct {
     gyre_fused_team_t *team;
+    gyre_room_t *room;
     gyre_gather_t *gather;
     void *context;
     card_t own, cards[GYRE_ENQUEUED_RANKS];
 } meeting_t;
-
-static atomic_int blocks_taken;
-
-/* Blocks that wait must never keep out those that they wait for, however many communicators are at work. So each takes
- * half of the room that is left. Under MPS, every rank of the node may be on a GPU, unless the team has it on another.
- */
-static int share_of_blocks(const meeting_t *meeting, const card_t *card)
-{
-    int sharers = card->node_ranks;
-    for (const card_t *other = meeting->cards; other < meeting->cards + meeting->team->ranks; other++)
-        sharers -= memcmp(other->gpu.uuid, card->gpu.uuid, GYRE_UUID_BYTES) != 0;
-    int room = card->resident / (card->mps && sharers > 1 ? sharers : 1) - card->taken;
-    return (int)gyre_min(room > 2 ? (size_t)room / 2 : 1, (size_t)card->most);
-}
 
 static bool all_are_able(meeting_t *meeting, bool able)
 {
@@ -58,36 +45,79 @@ static bool all_are_able(meeting_t *meeting, bool able)
 static bool introduce(meeting_t *meeting)
 {
     gyre_device_t *device = meeting->team->device;
-    if ((!gyre_settings.p2p && meeting->team->ranks > 1) || !gyre_stream_may_launch(device))
+    if ((!gyre_settings.p2p && meeting->team->ranks > 1) || !gyre_stream_may_launch(device) || !meeting->room->blocks)
         return false;
     meeting->own = (card_t){.mps = device->mps,
-                            .resident = device->fused_blocks,
-                            .taken = blocks_taken,
-                            .most = gyre_settings.max_blocks ? gyre_settings.max_blocks : GYRE_ENQUEUED_BLOCKS,
-                            .node_ranks = gyre_process.node_ranks,
+                            .left = gyre_room_left(meeting->room),
+                            .blocks = gyre_settings.max_blocks ? gyre_settings.max_blocks : GYRE_ENQUEUED_BLOCKS,
                             .node = gyre_process.node,
                             .gpu = gyre_core_gpu_id(device)};
     return true;
 }
 
-static bool may_wait(meeting_t *meeting)
+static bool share_a_gpu(const card_t *one, const card_t *other)
 {
-    gyre_fused_team_t *team = meeting->team;
-    team->blocks = GYRE_ENQUEUED_BLOCKS;
-    for (const card_t *card = meeting->cards; card < meeting->cards + team->ranks; card++) {
-        team->blocks = (int)gyre_min((size_t)team->blocks, (size_t)share_of_blocks(meeting, card));
-        if (card == meeting->cards + team->self)
-            continue;
-        if (card->node != meeting->own.node || !gyre_core_may_map(&meeting->own.gpu, &card->gpu) ||
-            (!card->mps && !memcmp(card->gpu.uuid, meeting->own.gpu.uuid, GYRE_UUID_BYTES)))
+    return !memcmp(one->gpu.uuid, other->gpu.uuid, GYRE_UUID_BYTES);
+}
+
+static bool may_wait(const meeting_t *meeting)
+{
+    const gyre_fused_team_t *team = meeting->team;
+    for (const card_t *card = meeting->cards; card < meeting->cards + team->ranks; card++)
+        if (card != meeting->cards + team->self &&
+            (card->node != meeting->own.node || !gyre_core_may_map(&meeting->own.gpu, &card->gpu) ||
+             (!card->mps && share_a_gpu(card, &meeting->own))))
             return false;
-    }
     return team->ranks == 1 || !gyre_tenant_takes_turns(team->device);
+}
+
+/* The ranks whose blocks can all be waiting on this one's GPU. A block waits only while some rank's has not started. */
+static int count_waiters(const meeting_t *meeting, const card_t *card)
+{
+    int sharers = 0;
+    for (int rank = 0; rank < meeting->team->ranks; rank++)
+        sharers += share_a_gpu(&meeting->cards[rank], card);
+    return sharers - (sharers == meeting->team->ranks);
+}
+
+static int blocks_allowed(const meeting_t *meeting)
+{
+    size_t blocks = GYRE_ENQUEUED_BLOCKS;
+    for (int rank = 0; rank < meeting->team->ranks; rank++)
+        blocks = gyre_min(blocks, (size_t)meeting->cards[rank].blocks);
+    return (int)blocks;
+}
+
+/* A single waiter leaves a third of the room to later communicators. */
+static int blocks_that_fit(const meeting_t *meeting)
+{
+    size_t blocks = (size_t)blocks_allowed(meeting);
+    for (const card_t *card = meeting->cards; card < meeting->cards + meeting->team->ranks; card++) {
+        int waiters = count_waiters(meeting, card);
+        if (waiters)
+            blocks = gyre_min(blocks, 1 + (size_t)(waiters == 1 ? card->left * 2 / 3 : card->left / waiters));
+    }
+    return (int)blocks;
+}
+
+/* Each rank has room for its first block. The first on each GPU claims the others for all of them. */
+static bool claim_room(meeting_t *meeting)
+{
+    if (!may_wait(meeting))
+        return false;
+    int blocks = blocks_that_fit(meeting), waiters = count_waiters(meeting, &meeting->own), first = 0;
+    while (!share_a_gpu(&meeting->cards[first], &meeting->own))
+        first++;
+    if (first == meeting->team->self && waiters)
+        blocks = 1 + gyre_room_grow(meeting->room, (blocks - 1) * waiters) / waiters;
+    meeting->own.blocks = blocks;
+    return true;
 }
 
 static bool make_area(meeting_t *meeting)
 {
     gyre_fused_team_t *team = meeting->team;
+    team->blocks = blocks_allowed(meeting);
     size_t slots = (size_t)team->blocks * 2 * (size_t)team->ranks, cleared = gyre_fused_simple_slots(team);
     team->slot_bytes = gyre_min(SIMPLE_BYTES / slots / GYRE_ENQUEUED_ROW * GYRE_ENQUEUED_ROW, LONGEST_SLOT);
     /* A smaller allocation would share its pages, and their mapping, with the program's. */
@@ -138,16 +168,15 @@ static bool proofs_have_arrived(const gyre_fused_team_t *team)
     return arrived;
 }
 
-bool gyre_fused_team_open(gyre_fused_team_t *team, gyre_device_t *device, gyre_notes_t *notes, int rank, int ranks,
-                          gyre_gather_t *gather, void *context)
+bool gyre_fused_team_open(gyre_fused_team_t *team, gyre_device_t *device, gyre_room_t *room, gyre_notes_t *notes,
+                          int rank, int ranks, gyre_gather_t *gather, void *context)
 {
     *team = (gyre_fused_team_t){.device = device, .ranks = ranks, .self = rank, .notes = notes};
-    meeting_t meeting = {.team = team, .gather = gather, .context = context};
+    meeting_t meeting = {.team = team, .room = room, .gather = gather, .context = context};
     if (ranks > GYRE_ENQUEUED_RANKS || !all_are_able(&meeting, introduce(&meeting)) ||
-        !all_are_able(&meeting, may_wait(&meeting)) || !all_are_able(&meeting, make_area(&meeting)) ||
+        !all_are_able(&meeting, claim_room(&meeting)) || !all_are_able(&meeting, make_area(&meeting)) ||
         !all_are_able(&meeting, map_areas(&meeting)) || !all_are_able(&meeting, proofs_have_arrived(team)))
         return false;
-    blocks_taken += team->taken = team->blocks;
     gyre_log(GYRE_LOG_SETUP, "enqueued collectives are kernels of up to %d blocks, with %zu MiB of device memory",
              team->blocks, team->area.bytes / GYRE_MIB);
     return true;
@@ -155,7 +184,6 @@ bool gyre_fused_team_open(gyre_fused_team_t *team, gyre_device_t *device, gyre_n
 
 void gyre_fused_team_close(gyre_fused_team_t *team)
 {
-    blocks_taken -= team->taken;
     if (team->export.serial)
         gyre_export_withdraw(team->export);
     if (team->area.base)

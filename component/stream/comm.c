@@ -58,6 +58,7 @@ static void release(entry_t *entry)
         gyre_proxy_remove(comm);
         gyre_jobs_close(comm);
         gyre_fused_team_close(&comm->team);
+        gyre_room_release(&comm->room);
         gyre_pool_close(&comm->pool);
         gyre_memory_unpin(comm->mailbox);
         free(comm->mailbox);
@@ -100,6 +101,8 @@ static void release_due(occasion_t occasion, MPI_Comm being_freed)
             entry->next = due;
             due = entry;
         } else {
+            if (occasion == IN_CREATE && entry->comm.device && !gyre_device_is_alive(entry->comm.device))
+                gyre_room_release(&entry->comm.room);
             link = &entry->next;
         }
     }
@@ -182,6 +185,7 @@ static int attach(gyre_stream_comm_t *comm, CUcontext context)
     if (gyre_settings.native)
         gyre_device_arm(comm->device);
     gyre_tenant_join(comm->device);
+    gyre_room_claim(&comm->room, comm->device);
     return gyre_proxy_add(comm) ? MPI_SUCCESS : MPI_ERR_OTHER;
 }
 
@@ -230,13 +234,18 @@ int gyre_stream_comm_create(ompi_communicator_t *parent, int handle, CUcontext c
         release(entry);
         return error;
     }
-    comm->fuses = gyre_fused_team_open(&comm->team, comm->device, comm->mapped ? &comm->mapped->notes : NULL,
-                                       ompi_comm_rank(own), ompi_comm_size(own), gather, comm->hidden);
-    if (!comm->fuses)
+    comm->fuses =
+        gyre_fused_team_open(&comm->team, comm->device, &comm->room, comm->mapped ? &comm->mapped->notes : NULL,
+                             ompi_comm_rank(own), ompi_comm_size(own), gather, comm->hidden);
+    if (!comm->fuses) {
         gyre_fused_team_close(&comm->team);
+        gyre_room_shrink(&comm->room);
+    }
     if (gyre_eager_open(&comm->eager, comm->device, gyre_layer_is_installed(), ompi_comm_rank(own), ompi_comm_size(own),
                         gather, comm->hidden) != GYRE_OK)
         ompi_mpi_abort(own, MPI_ERR_NO_MEM);
+    if (!comm->fuses && !comm->eager.base)
+        gyre_room_release(&comm->room);
     GYRE_LOCK(&lock);
     entry->next = entries;
     entries = entry;

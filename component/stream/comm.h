@@ -24,6 +24,7 @@ typedef struct gyre_stream_comm {
     CUstream stream;
     gyre_mailbox_t *mailbox;
     gyre_mailbox_t *mapped; /* the same, as the device sees it */
+    gyre_room_t room;       /* if it is empty, no kernel may wait */
     bool fuses;
     gyre_fused_team_t team;
     gyre_eager_t eager;

@@ -111,7 +111,7 @@ static bool outlasts_wait(const gyre_job_t *job)
 static gyre_status_t wait_by_kernels(gyre_stream_comm_t *comm, int count, gyre_job_t *const *jobs, uint64_t serial)
 {
     gyre_enqueued_message_t messages[GYRE_WAITS];
-    bool may_wait = !gyre_tenant_takes_turns(comm->device);
+    bool may_wait = comm->room.blocks && !gyre_tenant_takes_turns(comm->device);
     for (int i = 0; i < count; i++) {
         messages[i] = show_kernels(jobs[i], GYRE_OUTPUT);
         GYRE_TRY(may_wait ? GYRE_OK : gyre_stream_await(comm->stream, gyre_job_done(jobs[i]), 1));

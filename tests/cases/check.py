@@ -91,7 +91,7 @@ CASES = [
         QUICK,
         nodes=(1, 1, 2, 2),
         slow=True,
-        expect=[*PASSES, prints("^ok +halving +right with stepped$"), writes("^  ranks 0 and 3: .* pml")],
+        expect=[*PASSES, prints("^ok +halving +right with stepped, simple$"), writes("^  ranks 0 and 3: .* pml")],
     ),
     Case("check/alone", QUICK, ranks=0, slow=True, expect=[*PASSES, prints("^n/a +pairs"), prints("^n/a +GPUs +7 ")]),
     spoilt(

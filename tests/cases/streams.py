@@ -1,5 +1,7 @@
 """Enqueued calls, and graphs of them."""
 
+from dataclasses import replace
+
 from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, MPS, Case, Expectation, Settings
 from runner.expect import drivers, native, never, no_transports, prints, ran, transports
 from runner.suite import OPEN_MPI_5, REGULAR, SHARED_GPU
@@ -23,6 +25,11 @@ FLOOD = f"{STREAMS} slots_run_out"
 BETWEEN_GPUS = [native("send", "recv"), transports("ipc")]
 THROUGH_HOSTS = [never(path="native"), no_transports("ipc")]
 LOST = prints("has gone to this rank's GPU, which has been reset", times=1)
+ROOM_FOR_FIVE = {"GYRE_EMULATOR_SMS": 6}  # waiting blocks
+SMALL_MPS = {"GYRE_EMULATOR_MPS": 1, "GYRE_EMULATOR_SMS": 16}
+BOTH_WAYS = [ran(collective="allreduce", path=path) for path in ("native", "staged")]
+IN_TURN = f"{STREAMS} one_communicator_after_another"
+CROWD = f"{STREAMS} late_rank_needs_an_sm"
 FEW = {"GYRE_TEST_TRIALS": 20}
 MANY = {"GYRE_TEST_TRIALS": 150, "GYRE_TEST_SEED": 2}
 LARGE = {"GYRE_TEST_TRIALS": 40, "GYRE_TEST_SEED": 3, "GYRE_TEST_FULL": 1}
@@ -39,9 +46,10 @@ STENCIL = "contrib/examples/stencil"
 
 
 def case(name: str, command: str, **fields: object) -> Case:
-    if command == RANDOM:  # its three communicators take most of the GPU's room for waiting blocks
+    if command == RANDOM:  # its three communicators need much of the GPU's room for waiting blocks
         fields["alone"] = True
-    return Case(f"streams/{name}", command, quick_twin=False, **fields)  # type: ignore[arg-type]
+    made = Case(f"streams/{name}", command, quick_twin=False, **fields)  # type: ignore[arg-type]
+    return replace(made, env={**ROOM_FOR_FIVE, **made.env})
 
 
 def fault(name: str, says: str, gyre: Settings, quick: bool = False) -> Case:
@@ -146,15 +154,22 @@ CASES = [
             ("no-memory", "gyre.cuMemAlloc:2+@0", no_transports("ipc"), True),
         ]
     ),
-    case(
-        "own-gpus-under-mps",
-        f"{STREAMS} free_while_pending",
-        ranks=4,
-        env={"GYRE_EMULATOR_MPS": 1},
-        gyre={"verbose": 2},
-        talks=True,
-        expect=[prints("enqueued collectives are kernels of up to 2 blocks")],
+    # Under MPS a node's jobs share a GPU's room, so each of these has a node of its own.
+    *(
+        case(
+            f"room-{name}",
+            IN_TURN,
+            nodes=(1,) * len(gpus.split(",")),
+            env={**SMALL_MPS, "GYRE_TEST_GPUS": gpus},
+            gyre={"verbose": 2},
+            talks=True,
+            expect=[prints(f"rank 0 .* collectives are kernels of up to {blocks} blocks", times=9)],
+        )
+        for name, gpus, blocks in [("own-gpus", "0,1", 9), ("one-gpu", "0,0,0", 7), ("mixed", "0,1,1,1", 5)]
     ),
+    case("room-comes-back", IN_TURN, expect=[native("allreduce")], modes=MPS, alone=True),
+    case("room-runs-out-emulated", CROWD, nodes=(1, 1, 1, 1), env={**SMALL_MPS, **SHARED_GPU}, expect=BOTH_WAYS),
+    case("room-runs-out", CROWD, expect=BOTH_WAYS, modes=MPS, alone=True),
     case("free-without-hooks", FREE, ranks=2, gyre={"hooks": 0}, expect=[native("allreduce")], modes=EMULATOR | MPS),
     case(
         "sessions",

@@ -15,7 +15,7 @@
 #define MOST_MEMORY (1024 * GYRE_GIB)
 #define UUID_PREFIX "GPU-"
 
-enum { DEFAULT_GPUS = 8, MOST_DELAY_US = 1000000, NO_GPU = -1 };
+enum { DEFAULT_GPUS = 8, DEFAULT_SMS = 2, MOST_SMS = 256, MOST_DELAY_US = 1000000, NO_GPU = -1 };
 
 _Static_assert((int)GYRE_MACHINE_GPUS <= (int)GYRE_EMU_MOST_GPUS, "every machine of the model must fit");
 
@@ -196,10 +196,16 @@ CUresult gyre_emu_machine_read(void)
     gethostname(host, sizeof host - 1);
     machine->host = gyre_hash(GYRE_HASH_SEED, host, strlen(host));
     machine->memory = DEFAULT_MEMORY;
+    machine->multiprocessors = DEFAULT_SMS;
     machine->crowded_below = 2 * GYRE_MIB;
 
     size_t mps = 0, peermem = 0;
     GYRE_EMU_TRY(read_setting("GYRE_EMULATOR_MEMORY", MOST_MEMORY, &machine->memory));
+    GYRE_EMU_TRY(read_setting("GYRE_EMULATOR_SMS", MOST_SMS, &machine->multiprocessors));
+    if (!machine->multiprocessors) {
+        gyre_emu_say("GYRE_EMULATOR_SMS=0: a GPU needs at least one");
+        return CUDA_ERROR_INVALID_VALUE;
+    }
     GYRE_EMU_TRY(read_setting("GYRE_EMULATOR_COLLIDES", MOST_MEMORY, &machine->crowded_below));
     GYRE_EMU_TRY(read_setting("GYRE_EMULATOR_DELAY", MOST_DELAY_US, &machine->delay_us));
     GYRE_EMU_TRY(read_setting("GYRE_EMULATOR_MPS", 1, &mps));

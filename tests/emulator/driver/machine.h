@@ -9,7 +9,6 @@
 enum {
     GYRE_EMU_MOST_GPUS = 128,
     GYRE_EMU_MOST_PEERS = 8,
-    GYRE_EMU_MULTIPROCESSORS = 2,
     GYRE_EMU_RESIDENT_BLOCKS = 2,
     GYRE_EMU_MOST_THREADS = 1024,
     GYRE_EMU_MOST_THREADS_Z = 64,
@@ -36,6 +35,7 @@ typedef struct {
     int gpu_of[GYRE_EMU_MOST_GPUS]; /* by device */
     uint64_t host;                  /* a hash of the host's name */
     size_t memory;                  /* of each GPU */
+    size_t multiprocessors;
     size_t delay_us;
     bool mps, peermem;
     size_t crowded_below; /* an allocation of this size or more opens whatever else is open */

@@ -4,20 +4,6 @@
 
 #include <malloc.h>
 
-static void pass_on(const lane_t *lane, const buffer_t *from, const buffer_t *to)
-{
-    MPI_Request request;
-    MPIX_Isend_enqueue(from->at, floats_in(from), MPI_FLOAT, lane_next(lane), 0, lane->comm, &request);
-    MPIX_Recv_enqueue(to->at, floats_in(to), MPI_FLOAT, MPI_ANY_SOURCE, 0, lane->comm, MPI_STATUS_IGNORE);
-    MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
-}
-
-static void expect_passed(const lane_t *lane, const sum_t *sum, const buffer_t *passed)
-{
-    sum_verify(sum);
-    floats_expect(passed, lane_previous(lane) + 1, sum->salt);
-}
-
 /* Run with a short coll_gyre_idle_release. */
 SCENARIO(replay_after_idleness, NEEDS_GPU)
 {

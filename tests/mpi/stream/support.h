@@ -32,3 +32,9 @@ void sum_enqueue(const sum_t *sum);
 
 /* Enqueues a send of its floats to the next rank, with tag 0, and frees the request. */
 void send_and_forget(const lane_t *lane, const buffer_t *from);
+
+/* Enqueues a send to the next rank, and the receive from the previous one. */
+void pass_on(const lane_t *lane, const buffer_t *from, const buffer_t *to);
+
+/* The sum is right, and its input has been passed on. */
+void expect_passed(const lane_t *lane, const sum_t *sum, const buffer_t *passed);

@@ -47,6 +47,12 @@ static void refuses_a_bad_number(void)
     FAILS(cuInit(0), INVALID_VALUE);
 }
 
+static void refuses_a_gpu_without_sms(void)
+{
+    setenv("GYRE_EMULATOR_SMS", "0", 1);
+    FAILS(cuInit(0), INVALID_VALUE);
+}
+
 static void refuses_a_broken_peer_that_is_not_there(void)
 {
     setenv("GYRE_EMULATOR_BROKEN_PEERS", "0>1,0>8", 1);
@@ -161,6 +167,7 @@ int run_setting_tests(void)
         ISOLATED(has_eight_distinct_gpus),
         ISOLATED(may_have_no_gpu),
         ISOLATED(refuses_a_bad_number),
+        ISOLATED(refuses_a_gpu_without_sms),
         ISOLATED(refuses_a_broken_peer_that_is_not_there),
         ISOLATED(shows_the_visible_devices),
         ISOLATED(reports_mps),

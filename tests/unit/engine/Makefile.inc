@@ -1,6 +1,6 @@
 if HAVE_CMOCKA
 ENGINE_TESTS = tests/unit/engine/exports tests/unit/engine/imports tests/unit/engine/memcpy tests/unit/engine/scratch \
-    tests/unit/engine/policy tests/unit/engine/roster tests/unit/engine/search tests/unit/engine/vote
+    tests/unit/engine/policy tests/unit/engine/room tests/unit/engine/roster tests/unit/engine/search tests/unit/engine/vote
 check_PROGRAMS += $(ENGINE_TESTS)
 TESTS += $(ENGINE_TESTS)
 
@@ -33,6 +33,11 @@ tests_unit_engine_policy_SOURCES = tests/unit/engine/policy.c
 tests_unit_engine_policy_CPPFLAGS = $(ENGINE_TEST_CPPFLAGS)
 tests_unit_engine_policy_LDADD = $(COLL_TEST_LIBS)
 tests_unit_engine_policy_LDFLAGS = -no-install
+
+tests_unit_engine_room_SOURCES = tests/unit/engine/room.c
+tests_unit_engine_room_CPPFLAGS = $(ENGINE_TEST_CPPFLAGS)
+tests_unit_engine_room_LDADD = $(CORE_TEST_LIBS)
+tests_unit_engine_room_LDFLAGS = $(tests_unit_emulator_driver_LDFLAGS)
 
 tests_unit_engine_roster_SOURCES = tests/unit/engine/roster.c
 tests_unit_engine_roster_CPPFLAGS = $(ENGINE_TEST_CPPFLAGS)
