@@ -82,7 +82,7 @@ tests_mpi_streams_CPPFLAGS = $(MPI_TEST_CPPFLAGS)
 tests_mpi_streams_LDFLAGS = -no-install
 tests_mpi_streams_LDADD = $(MPI_TEST_LIBS) libgyre.la -lm
 tests_mpi_streams_SOURCES = tests/mpi/scenarios.c tests/mpi/scenario/scenario.c \
-    tests/mpi/stream/eager.c tests/mpi/stream/room.c \
+    tests/mpi/stream/eager.c tests/mpi/stream/room.c tests/mpi/stream/tour.c \
     tests/mpi/stream/errors.c tests/mpi/stream/life.c tests/mpi/stream/support.c tests/mpi/stream/support.h \
     tests/mpi/stream/float16.c tests/mpi/scenario/float16.c tests/mpi/stream/order.c tests/mpi/stream/trials.c
 

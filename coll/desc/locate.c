@@ -248,10 +248,12 @@ void gyre_call_locate(gyre_call_t *call)
         buffer->scattered = buffer->mixed = false;
         if (buffer->bytes && cuda)
             locate(call, buffer);
-        if (buffer->bytes && !gyre_buffer_on_device(buffer))
+        if (buffer->bytes && !gyre_buffer_on_device(buffer)) {
             gyre_call_obstruct(call, GYRE_REASON_HOST_MEMORY);
-        else if (buffer->bytes && !buffer->context)
+        } else if (buffer->bytes && !buffer->context) {
+            gyre_warn("CUDA failed to name a context that can use a buffer");
             gyre_call_obstruct(call, GYRE_REASON_CUDA_ERROR);
+        }
     }
     if (cuda && gyre_settings.stream_order && !call->opens && call->sig.form != GYRE_ENQUEUED &&
         call->sig.collective < GYRE_COLLECTIVES)

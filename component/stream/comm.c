@@ -163,6 +163,25 @@ static int worst_of(gyre_module_t *module, int error)
     return error;
 }
 
+static gyre_status_t bind_stream(gyre_stream_comm_t *comm, CUcontext context)
+{
+    size_t bytes = gyre_round_up(sizeof *comm->mailbox, (size_t)getpagesize());
+    uint64_t mapped = 0;
+    if (!(comm->pool.device = comm->device = gyre_device_find(context, NULL)))
+        return GYRE_ERR_CUDA;
+    if (!(comm->mailbox = aligned_alloc((size_t)getpagesize(), bytes)))
+        return GYRE_ERR_MEMORY;
+    memset(comm->mailbox, 0, bytes);
+    GYRE_TRY(gyre_memory_pin(comm->device, comm->mailbox, bytes, &mapped));
+    comm->mapped = (gyre_mailbox_t *)(uintptr_t)mapped;
+    comm->poster = (gyre_poster_t){.notices = &comm->mapped->notices, .give_up = &comm->mapped->notes.give_up};
+    if (gyre_settings.native)
+        gyre_device_arm(comm->device);
+    gyre_tenant_join(comm->device);
+    gyre_room_claim(&comm->room, comm->device);
+    return gyre_proxy_add(comm) ? GYRE_OK : GYRE_ERR_SYSTEM;
+}
+
 static int attach(gyre_stream_comm_t *comm, CUcontext context)
 {
     if (!has_threads) {
@@ -170,23 +189,11 @@ static int attach(gyre_stream_comm_t *comm, CUcontext context)
                   "it on: load it before MPI_Init, or ask for MPI_THREAD_MULTIPLE");
         return MPI_ERR_UNSUPPORTED_OPERATION;
     }
-    if (!comm->stream)
+    gyre_status_t status = comm->stream ? bind_stream(comm, context) : GYRE_OK;
+    if (status == GYRE_OK)
         return MPI_SUCCESS;
-    size_t bytes = gyre_round_up(sizeof *comm->mailbox, (size_t)getpagesize());
-    uint64_t mapped = 0;
-    if (!(comm->pool.device = comm->device = gyre_device_find(context, NULL)) ||
-        !(comm->mailbox = aligned_alloc((size_t)getpagesize(), bytes)))
-        return MPI_ERR_NO_MEM;
-    memset(comm->mailbox, 0, bytes);
-    if (gyre_memory_pin(comm->device, comm->mailbox, bytes, &mapped) != GYRE_OK)
-        return MPI_ERR_NO_MEM;
-    comm->mapped = (gyre_mailbox_t *)(uintptr_t)mapped;
-    comm->poster = (gyre_poster_t){.notices = &comm->mapped->notices, .give_up = &comm->mapped->notes.give_up};
-    if (gyre_settings.native)
-        gyre_device_arm(comm->device);
-    gyre_tenant_join(comm->device);
-    gyre_room_claim(&comm->room, comm->device);
-    return gyre_proxy_add(comm) ? MPI_SUCCESS : MPI_ERR_OTHER;
+    gyre_warn("MPIX_Stream_comm_create cannot use this rank's stream: %s", gyre_status_text(status));
+    return status == GYRE_ERR_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
 }
 
 static int duplicate(ompi_communicator_t *parent, gyre_stream_comm_t *comm)

@@ -172,7 +172,7 @@ int gyre_enqueue_error(const gyre_stream_comm_t *comm, const gyre_call_t *call, 
         return MPI_SUCCESS;
     if (status != GYRE_ERR_RANGE)
         gyre_call_complain(call, gyre_mpi_name(&comm->module->mpi),
-                           comm->device->dead            ? "the stream's device has been reset"
+                           comm->device->dead            ? "the stream's device has been reset, or CUDA failed on it"
                            : status == GYRE_ERR_INVALID  ? "an earlier call was enqueued only in part"
                            : status == GYRE_ERR_MISMATCH ? gyre_reason_causes[GYRE_REASON_UNEVEN]
                                                          : gyre_status_text(status));

@@ -70,6 +70,15 @@ def fault(name: str, says: str, gyre: Settings, quick: bool = False) -> Case:
     )
 
 
+TOUR = case("tour", f"{STREAMS} enqueued_tour", ranks=2, expect=[*BOTH_WAYS, transports("ipc")], modes=EMULATOR | MPS)
+
+
+def sweep(name: str, options: str, gyre: Settings, slow: bool = True) -> Case:
+    wrapper = f"{{source}}/tests/faults/sweep {options}"
+    swept = replace(TOUR, name=f"sweep/{name}", wrapper=wrapper, gyre=gyre, expect=[prints(r"^swept \d+ of")])
+    return replace(swept, talks=True, modes=EMULATOR, slow=slow, timeout=3600)
+
+
 DIFFERENT = (
     r"ranks of lane have enqueued different calls.*MPIX_Allreduce_enqueue of .* here, and MPIX_Allreduce_enqueue"
 )
@@ -206,6 +215,11 @@ CASES = [
         talks=True,
         expect=[prints("gyre is not loaded, and MPIX_Stream_create needs it")],
     ),
+    TOUR,
+    sweep("enqueued-slice", "--every 89", {}, slow=False),
+    sweep("all-enqueued", "", {}),
+    sweep("all-enqueued-lasting", "--lasting", {}),
+    sweep("all-enqueued-proxied", "", PROXY),
     fault("size", DIFFERENT, {}, quick=True),
     fault("size", DIFFERENT, PROXY),
     fault("operation", DIFFERENT, {}),

@@ -50,7 +50,9 @@ static bool read_number(const char **text, char marker, long *number)
 static bool is_exported(const char *function)
 {
     void *address;
-    return gyre_emu_find_symbol(function, &address);
+    char second[2 * NAME_BYTES];
+    snprintf(second, sizeof second, "%s_v2", function);
+    return gyre_emu_find_symbol(function, &address) || gyre_emu_find_symbol(second, &address);
 }
 
 static bool read_rule(const char **text, rule_t *rule)
