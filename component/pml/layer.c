@@ -100,10 +100,11 @@ static int isend(SEND_PARAMETERS, ompi_request_t **request)
                : make_request(SEND(GYRE_NONBLOCKING, seen), NULL, request);
 }
 
+/* At its second start, ob1 sends wrong bytes for a long buffered send, and cm for any. Each of gyre's is a new send. */
 static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 {
     gyre_memory_t seen;
-    return is_plain_send(buffer, count, type, tag, mode, &seen)
+    return mode != MCA_PML_BASE_SEND_BUFFERED && is_plain_send(buffer, count, type, tag, mode, &seen)
                ? gyre_pml.pml_isend_init(buffer, count, type, peer, tag, mode, comm, request)
                : make_request(SEND(GYRE_PERSISTENT, {0}), NULL, request);
 }

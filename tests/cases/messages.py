@@ -97,6 +97,7 @@ THREADS = replace(scenario("threads", "messages_and_probes_on_threads", *BOTH), 
 PLAIN_PEERS = {2: {"GYRE_EMULATOR_GPUS": 0}, 3: {"OMPI_MCA_coll": "^gyre"}, 4: {"LD_LIBRARY_PATH": ""}}
 WAITED = r"^gyre \[rank {} .*MPI_{} with tag 0 on MPI_COMM_WORLD has waited \d+ s: {} rank {} on \S+"
 SCENES = [
+    scenario("buffered-restart", "buffered_sends_restart", ran(collective="send", path="staged")),
     scenario("scenarios", " ".join(PATHS)),
     replace(
         scenario("truncated-by-tcp", "long_messages_are_truncated", ran(collective="recv", path="staged")),

@@ -71,7 +71,7 @@ PYTHON = "python3 {source}/tests/mpi/from_python.py"
 
 CASES = [
     Case("kernels/moves", "tests/mpi/moves", ranks=1, modes=EVERYWHERE),
-    Case("kernels/many-moves", "tests/mpi/moves", ranks=1, env=FULL, modes=EVERYWHERE, slow=True),
+    Case("kernels/many-moves", "tests/mpi/moves", ranks=1, env=FULL, modes=EVERYWHERE, slow=True, timeout=1800),
     Case(
         "scenario/arguments",
         f"{SCENARIOS} {ARGUMENTS}",
@@ -145,7 +145,7 @@ CASES = [
     Case(
         "scenario/full-sizes",
         f"{SCENARIOS} {LEVELS} other_kinds_of_device_memory another_thread_frees_memory",
-        env=FULL,
+        env={**FULL, "GYRE_TEST_PATIENCE": 1500},  # the emulator takes minutes for some
         expect=[native("allreduce", "bcast")],
         modes=EVERYWHERE,
         alone=True,

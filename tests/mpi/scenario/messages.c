@@ -277,3 +277,29 @@ SCENARIO(partitioned_messages, NEEDS_GPU)
     }
 }
 #endif
+
+/* Longer than an eager fragment. */
+SCENARIO(buffered_sends_restart, NEEDS_GPU)
+{
+    enum { BYTES = 80000, ATTACHED = 8 * BYTES };
+    void *attached = test_allocate(ATTACHED);
+    MPI_Buffer_attach(attached, ATTACHED);
+    for (memory_t kind = MEMORY_HOST; kind <= MEMORY_PLAIN; kind++) {
+        buffer_t from = buffer_allocate(kind, BYTES), to = buffer_allocate(kind, BYTES);
+        MPI_Request request;
+        MPI_Bsend_init(from.at, floats_in(&from), MPI_FLOAT, NEXT, 0, MPI_COMM_WORLD, &request);
+        for (size_t salt = 0; salt < 3; salt++) {
+            floats_write(&from, 1 + test_rank, salt);
+            MPI_Start(&request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+            MPI_Recv(to.at, floats_in(&to), MPI_FLOAT, LAST, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            floats_expect(&to, 1 + LAST, salt);
+            scenario_meet();
+        }
+        MPI_Request_free(&request);
+        buffer_free(&from);
+        buffer_free(&to);
+    }
+    MPI_Buffer_detach((void *)&attached, &(int){0});
+    free(attached);
+}

@@ -1,7 +1,7 @@
 /* Draw the messages of a round, and then the order and the form of their calls. */
 #include "tests/mpi/traffic/plan.h"
 
-enum { TAGS = 3, TOKEN_BYTES = 61, CHUNK_BYTES = 512 << 10, ROUND_BYTES = 3 << 20 };
+enum { TAGS = 3, TOKEN_BYTES = 61, SELF_EAGER_BYTES = 900, CHUNK_BYTES = 512 << 10, ROUND_BYTES = 3 << 20 };
 
 static int draw_length(random_t *random)
 {
@@ -15,6 +15,13 @@ static int draw_length(random_t *random)
     if (dice < 98)
         return (1 + random_below(random, dice < 92 ? 300 : 6000)) << random_below(random, 5);
     return CHUNK_BYTES * (1 + random_below(random, 5)) + (random_below(random, 3) - 1) * 64;
+}
+
+/* If it is truncated: btl/self copies a long message whole. */
+static bool overruns_in_open_mpi(const message_t *message)
+{
+    return message->ranks[SEND] == message->ranks[RECEIVE] && message->bytes > SELF_EAGER_BYTES &&
+           message->ends[RECEIVE].kind < MEMORY_PLAIN;
 }
 
 static void draw_message(random_t *random, const plan_t *plan, message_t *message, int most, limits_t limits)
@@ -41,7 +48,7 @@ static void draw_message(random_t *random, const plan_t *plan, message_t *messag
         int below = message->bytes > TOKEN_BYTES && random_one_in(random, 2) ? TOKEN_BYTES : message->bytes;
         message->ends[RECEIVE] =
             end_draw(random, truncates ? random_below(random, below) : message->bytes + spare, false, limits.native);
-    } while (!truncates && message_is_truncated(message));
+    } while (truncates ? overruns_in_open_mpi(message) : message_is_truncated(message));
 }
 
 /* Would a receive with these wildcards match this message and no other? */
@@ -88,9 +95,6 @@ static void draw_send(random_t *random, plan_t *plan, message_t *message, limits
     bool is_free = is_posted || message->mode == MODE_BUFFERED, is_standard = message->mode == MODE_STANDARD;
     bool may_block = is_free || (is_next(plan, message, false, false) && (!to_self || is_standard));
     message->forms[SEND] = (call_form_t)random_below(random, may_block ? CALLS : CALL_BLOCKING);
-    if (limits.ofi && message->mode == MODE_BUFFERED && message->forms[SEND] == CALL_PERSISTENT &&
-        message->ends[SEND].kind < MEMORY_PLAIN)
-        message->forms[SEND] = CALL_NONBLOCKING;
     plan->steps[plan->step_count++].messages[SEND] = message;
     if (message->forms[SEND] != CALL_BLOCKING)
         return;
