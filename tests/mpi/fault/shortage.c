@@ -41,10 +41,11 @@ SCENARIO(fill_the_gpu, NEEDS_GPU)
     sum_destroy(&sum);
 }
 
+#define KEPT (26 * (long)TEST_MIB) /* by each rank, besides scratch: see coll_gyre_scratch_size */
+
 /* With a short coll_gyre_idle_release, and all ranks on one GPU. No MPI call is made while the memory comes back. */
 SCENARIO(idle, NEEDS_GPU)
 {
-    const size_t kept = 20 * TEST_MIB; /* by each rank: the control area and the kernels */
     sum_t mapped = sum_create(MPI_COMM_WORLD, MEMORY_PLAIN, LARGE),
           unmappable = sum_create(MPI_COMM_WORLD, MEMORY_POOL, LARGE);
     scenario_meet();
@@ -56,7 +57,7 @@ SCENARIO(idle, NEEDS_GPU)
             sum_run(&unmappable, form);
         }
         test_doing("waiting for device memory to come back");
-        while (levels_read().device - before > (long)kept * test_size)
+        while (levels_read().device - before > KEPT * test_size)
             test_sleep(20);
     }
     sum_destroy(&mapped);
@@ -66,7 +67,6 @@ SCENARIO(idle, NEEDS_GPU)
 /* The same after a call that waited long enough to listen for probes, which takes another MPI call to undo. */
 SCENARIO(idle_after_a_long_wait, NEEDS_GPU)
 {
-    const long kept = 20 * TEST_MIB;
     sum_t sum = sum_create(MPI_COMM_WORLD, MEMORY_POOL, LARGE);
     scenario_meet();
     long before = levels_read().device;
@@ -76,7 +76,7 @@ SCENARIO(idle_after_a_long_wait, NEEDS_GPU)
         sum_run(&sum, BLOCKING);
     }
     test_doing("waiting for device memory to come back");
-    while (levels_read().device - before > kept * test_size)
+    while (levels_read().device - before > KEPT * test_size)
         test_sleep(20);
     sum_destroy(&sum);
 }

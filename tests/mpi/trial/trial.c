@@ -97,6 +97,16 @@ static void forgive(const trial_t *trial, side_t *side, const char *actual)
     }
 }
 
+/* Some of Open MPI 5's algorithms make derived types of their own, and the reference then lacks the padding. */
+static void forgive_padding(side_t *side, const char *actual)
+{
+    for (int block = 0; block < side->contents.blocks; block++)
+        for (int i = 0; i < side->contents.lengths[block]; i++) {
+            size_t at = side_locate(side, block, i);
+            element_copy_padding(side->contents.element, side->image + at, actual + at);
+        }
+}
+
 static void verify(trial_t *trial, side_t *side, int number)
 {
     bool receives = side == &trial->tested.receive;
@@ -105,6 +115,8 @@ static void verify(trial_t *trial, side_t *side, int number)
     buffer_read(&side->buffer, actual);
     if (receives && trial->draw.reduction.operation)
         forgive(trial, side, actual);
+    else if (receives && OMPI_MAJOR_VERSION >= 5 && element_has_long_double(trial->draw.reduction.element))
+        forgive_padding(side, actual);
     side_compare(side, actual, name);
     free(actual);
 }
