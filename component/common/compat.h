@@ -113,11 +113,14 @@ static inline int gyre_ompi_publish(const mca_base_component_t *key, void *data,
     return result;
 }
 
+typedef enum { GYRE_FETCH_AT_ONCE, GYRE_FETCH_SOON, GYRE_FETCH_WHENEVER } gyre_fetch_t;
+
 /* Open MPI's own macros call every failure "not found". Here OPAL_ERR_NOT_FOUND and OPAL_ERR_TIMEOUT mean that the key
- * is missing or the process's data has not arrived. `at_once` asks only for what has. The caller frees *data. */
-static inline int gyre_ompi_fetch(const mca_base_component_t *key, opal_process_name_t name, bool at_once, void **data,
-                                  size_t *bytes)
+ * is missing or the process's data has not arrived. The caller frees *data. */
+static inline int gyre_ompi_fetch(const mca_base_component_t *key, opal_process_name_t name, gyre_fetch_t how,
+                                  void **data, size_t *bytes)
 {
+    bool at_once = how == GYRE_FETCH_AT_ONCE;
     char *text = mca_base_component_to_string(key);
     if (!text)
         return OPAL_ERR_OUT_OF_RESOURCE;
@@ -126,9 +129,15 @@ static inline int gyre_ompi_fetch(const mca_base_component_t *key, opal_process_
     pmix_info_t option;
     pmix_value_t *value = NULL;
     OPAL_PMIX_CONVERT_NAME(&process, &name);
-    PMIX_INFO_LOAD(&option, PMIX_IMMEDIATE, &at_once, PMIX_BOOL);
-    pmix_status_t status = PMIx_Get(&process, text, at_once ? &option : NULL, at_once, &value);
-    int result = opal_pmix_convert_status(status);
+    int seconds = 2; /* as Open MPI 4's server waits by itself */
+    if (at_once)
+        PMIX_INFO_LOAD(&option, PMIX_IMMEDIATE, &at_once, PMIX_BOOL);
+    else
+        PMIX_INFO_LOAD(&option, PMIX_TIMEOUT, &seconds, PMIX_INT);
+    bool has_option = how != GYRE_FETCH_WHENEVER;
+    pmix_status_t status = PMIx_Get(&process, text, has_option ? &option : NULL, has_option, &value);
+    /* PRRTE reports some of its time-outs as plain errors. */
+    int result = how == GYRE_FETCH_SOON && status == PMIX_ERROR ? OPAL_ERR_TIMEOUT : opal_pmix_convert_status(status);
 #else
     opal_list_t *options = OBJ_NEW(opal_list_t);
     opal_value_t *option = OBJ_NEW(opal_value_t), *value = NULL;

@@ -45,7 +45,7 @@ void gyre_modex_publish(const mca_base_component_t *component, const gyre_finger
 }
 
 /* OPAL_SUCCESS once PMIx has the process's data, which travels in one piece. */
-static int await_data(opal_process_name_t name)
+static int await_data(const mca_base_component_t *wanted, opal_process_name_t name)
 {
     /* If the launcher fetches data on demand, every process publishes the name of its PML. Waiting for the record
      * itself would then never end if there is none. */
@@ -53,10 +53,21 @@ static int await_data(opal_process_name_t name)
         .mca_type_name = "pml", .mca_component_name = "base", .mca_component_major_version = 2};
     void *data = NULL;
     size_t bytes = 0;
-    int result = gyre_ompi_fetch(opal_pmix_collect_all_data ? &key : &pml, name, false, &data, &bytes);
+    int result = opal_pmix_collect_all_data ? gyre_ompi_fetch(wanted, name, GYRE_FETCH_SOON, &data, &bytes)
+                                            : gyre_ompi_fetch(&pml, name, GYRE_FETCH_WHENEVER, &data, &bytes);
     free(data);
     bool is_missing = result == OPAL_ERR_NOT_FOUND || result == OPAL_ERR_TIMEOUT;
     return opal_pmix_collect_all_data && is_missing ? OPAL_SUCCESS : result;
+}
+
+int gyre_modex_fetch(const mca_base_component_t *wanted, opal_process_name_t name, void **data, size_t *bytes)
+{
+    *data = NULL;
+    int result = await_data(wanted, name);
+    if (result != OPAL_SUCCESS)
+        return result;
+    result = gyre_ompi_fetch(wanted, name, GYRE_FETCH_AT_ONCE, data, bytes);
+    return result == OPAL_ERR_NOT_FOUND ? OPAL_SUCCESS : result;
 }
 
 /* NULL only if the process certainly has none. The other ranks may read the record that this one cannot, so no
@@ -67,10 +78,7 @@ static record_t *read_record(ompi_communicator_t *comm, int rank, size_t *bytes)
     int result = OPAL_SUCCESS;
     for (int tries = 0; tries < TRIES; usleep(PAUSE_MICROSECONDS << tries++)) {
         void *record = NULL;
-        if ((result = await_data(name)) != OPAL_SUCCESS)
-            continue;
-        result = gyre_ompi_fetch(&key, name, true, &record, bytes);
-        if (result == OPAL_SUCCESS || result == OPAL_ERR_NOT_FOUND)
+        if ((result = gyre_modex_fetch(&key, name, &record, bytes)) == OPAL_SUCCESS)
             return record;
     }
     gyre_warn("cannot read the card of rank %d (process %u) through PMIx: %s, so the job cannot go on. Try --mca "

@@ -29,3 +29,7 @@ bool gyre_modex_matches(gyre_mpi_comm_t *mpi);
 
 /* Will they match? All ranks get the same answer, and nothing is said. */
 bool gyre_modex_will_match(ompi_communicator_t *comm);
+
+/* What a process has published under a key, or NULL if it has not. Unlike Open MPI's own look-up, it does not then
+ * wait for ever. The caller frees *data. */
+int gyre_modex_fetch(const mca_base_component_t *wanted, opal_process_name_t name, void **data, size_t *bytes);

@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "component/common/modex.h"
 
 #include "ompi/mca/hook/base/base.h"
 
@@ -34,8 +35,8 @@ static bool takes_part(int rank)
     void *theirs = NULL;
     size_t bytes = 0;
     opal_process_name_t name = ompi_group_get_proc_name(MPI_COMM_WORLD->c_local_group, rank);
-    bool alike = gyre_ompi_fetch(&key, name, false, &theirs, &bytes) == OPAL_SUCCESS && theirs &&
-                 bytes == sizeof layout && memcmp(theirs, layout, bytes) == 0;
+    bool alike = gyre_modex_fetch(&key, name, &theirs, &bytes) == OPAL_SUCCESS && theirs && bytes == sizeof layout &&
+                 memcmp(theirs, layout, bytes) == 0;
     free(theirs);
     return alike;
 }

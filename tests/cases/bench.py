@@ -162,7 +162,11 @@ CASES = [
         "python3 {source}/tests/unit/performance.py",
         ranks=0,
         mca=NO_GYRE,
-        env={"PYTHONPATH": "{source}/contrib/bench", "CUDA_VISIBLE_DEVICES": ""},
+        env={
+            "PYTHONPATH": "{source}/contrib/bench",
+            "CUDA_VISIBLE_DEVICES": "",
+            "PMIX_MCA_mca_base_component_path": "{tmp}/report",  # as the modulefile does, for Open MPI 5's mpirun
+        },
         needs="ls {source}/contrib/bench/performance",
         driver=False,
     ),

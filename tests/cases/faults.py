@@ -264,7 +264,7 @@ SWEEPS = [
 
 
 def killed(microseconds: int, gyre: Settings, slow: bool = False) -> Case:
-    gone = [prints(r"left in /dev/shm: \[\]"), prints("rank 1 .* signal 9")]
+    gone = [prints(r"left in /dev/shm: \[\]"), prints(r"rank 1 .*\ssignal 9")]
     case = fatal(f"killed-{microseconds}", "killed", *gone, env={"GYRE_TEST_LIFE": microseconds})
     own_shm = f"{HELPERS}/own-shm"
     return replace(case, gyre=gyre, wrapper=f"{own_shm} {QUICK_END}", needs=f"{own_shm} true", slow=slow)

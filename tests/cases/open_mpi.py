@@ -139,6 +139,16 @@ PMIX = [
         expect=[native("allreduce")],
     ),
     Case(
+        "pmix/summary-on-demand",
+        "tests/mpi/insight/program host",
+        nodes=(1, 2, 2),
+        mca=ON_DEMAND,
+        gyre={"summary": 1},
+        rank_env={1: {"OMPI_MCA_coll_gyre_summary": 0}},
+        talks=True,
+        expect=[prints("summary of 2 of 3 ranks", times=1)],
+    ),
+    Case(
         "pmix/stranger-on-demand",
         "tests/mpi/faults with_a_stranger",
         nodes=(1, 1, 2),

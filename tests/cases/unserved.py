@@ -45,7 +45,7 @@ CASES = [
             talks=False,
         )
         for name, scenario, report in [
-            ("own-fault", "program_touches_device_memory", "Signal: Segmentation fault"),
+            ("own-fault", "program_touches_device_memory", r"(Signal: |signal 11 \()Segmentation fault"),
             ("driver-fault", "fault_in_the_driver", "(Signal: |signal 11 .)Segmentation fault"),
         ]
     ),

@@ -19,7 +19,8 @@ int PMIx_Get(const void *process, const char *key, const void *options, size_t o
 {
     static int failures;
     int initialized = 0;
-    if (key && option_count == 0 && (strstr(key, "coll.gyre") || strstr(key, "pml.base")))
+    int fetches = option_count == 0 || strcmp(options, "pmix.immediate") != 0; /* an option starts with its name */
+    if (key && fetches && (strstr(key, "coll.gyre") || strstr(key, "pml.base")))
         MPI_Initialized(&initialized);
     if (initialized && failures++ < number_in("GYRE_TEST_PMIX_FAILURES"))
         return number_in("GYRE_TEST_PMIX_STATUS");
