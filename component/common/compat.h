@@ -113,6 +113,12 @@ static inline int gyre_ompi_publish(const mca_base_component_t *key, void *data,
     return result;
 }
 
+/* As ompi_request_wait, whose entry in Open MPI's table another thread may be replacing. */
+static inline int gyre_ompi_wait(ompi_request_t **request, ompi_status_public_t *status)
+{
+    return __atomic_load_n(&ompi_request_functions.req_wait, __ATOMIC_RELAXED)(request, status);
+}
+
 typedef enum { GYRE_FETCH_AT_ONCE, GYRE_FETCH_SOON, GYRE_FETCH_WHENEVER } gyre_fetch_t;
 
 /* Open MPI's own macros call every failure "not found". Here OPAL_ERR_NOT_FOUND and OPAL_ERR_TIMEOUT mean that the key

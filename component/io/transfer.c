@@ -158,7 +158,7 @@ static int poll_transfers(void)
     if (watched.transfer)
         watch(watched.transfer);
     for (gyre_file_transfer_t *transfer; followed_count && (transfer = claim_complete()); ended++) {
-        int error = ompi_request_wait(&transfer->inner, &transfer->super.req_status);
+        int error = gyre_ompi_wait(&transfer->inner, &transfer->super.req_status);
         if (transfer->inner != MPI_REQUEST_NULL)
             ompi_request_free(&transfer->inner);
         transfer->super.req_status.MPI_ERROR = conclude(transfer, error);

@@ -57,7 +57,7 @@ static int free_window(ompi_win_t *win)
     for (gyre_wait_t wait = {0}; !STAILQ_EMPTY(&window->replies); gyre_server_advance(window))
         gyre_progress_wait(&wait);
     ompi_request_cancel(window->receive);
-    ompi_request_wait(&window->receive, MPI_STATUS_IGNORE);
+    gyre_ompi_wait(&window->receive, MPI_STATUS_IGNORE);
     gyre_target_withdraw(&window->ranks[window->rank].target);
     ompi_comm_free(&window->comm);
     free(window->access.ranks);

@@ -127,7 +127,7 @@ static int stage_and_forward(wrapper_t *wrapper, ompi_win_t *win, gyre_access_t 
     staged_t *any = copies[RESULT_COPY] ? copies[RESULT_COPY] : copies[ORIGIN_COPY];
     bool waits = !error && access.request && any;
     if (waits) {
-        error = ompi_request_wait(access.request, MPI_STATUS_IGNORE);
+        error = gyre_ompi_wait(access.request, MPI_STATUS_IGNORE);
         *access.request = &ompi_request_empty;
     }
     if (!error && any) {

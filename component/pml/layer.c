@@ -45,7 +45,7 @@ static int make_request(const gyre_envelope_t *envelope, ompi_message_t **handle
 /* Open MPI's wait leaves a request that has failed to its caller. */
 static int finish(ompi_request_t *request, ompi_status_public_t *status)
 {
-    int error = ompi_request_wait(&request, status);
+    int error = gyre_ompi_wait(&request, status);
     if (error)
         ompi_request_free(&request);
     return error;
@@ -249,6 +249,7 @@ void gyre_layer_install(void)
     gyre_pml = mca_pml;
 #define TAKE(entry, function) mca_pml.pml_##entry = function;
     ENTRIES(TAKE)
+    gyre_wait_open();
     gyre_messages_open();
     gyre_landings_open();
     gyre_engine_start();

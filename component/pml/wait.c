@@ -75,11 +75,15 @@ static int wait_for_all(size_t count, ompi_request_t **requests, ompi_status_pub
     return previous.req_wait_all(count, requests, statuses);
 }
 
+void gyre_wait_open(void)
+{
+    previous = ompi_request_functions;
+}
+
 void gyre_wait_take_over(void)
 {
     if (atomic_load_explicit(&taken, memory_order_relaxed) || atomic_exchange(&taken, true))
         return;
-    previous = ompi_request_functions;
     __atomic_store_n(&ompi_request_functions.req_wait, wait_for_one, __ATOMIC_RELEASE);
     __atomic_store_n(&ompi_request_functions.req_wait_all, wait_for_all, __ATOMIC_RELEASE);
 }
