@@ -44,28 +44,30 @@ void gyre_modex_publish(const mca_base_component_t *component, const gyre_finger
         gyre_warn("cannot publish this process's card through PMIx");
 }
 
-/* OPAL_SUCCESS once PMIx has the process's data, which travels in one piece. */
-static int await_data(const mca_base_component_t *wanted, opal_process_name_t name)
+/* If the launcher fetches data on demand, every process publishes the name of its PML, and its data travels in one
+ * piece. Waiting for the wanted key itself would then never end if there is none. */
+static int await_data(opal_process_name_t name)
 {
-    /* If the launcher fetches data on demand, every process publishes the name of its PML. Waiting for the record
-     * itself would then never end if there is none. */
     static const mca_base_component_t pml = {
         .mca_type_name = "pml", .mca_component_name = "base", .mca_component_major_version = 2};
     void *data = NULL;
     size_t bytes = 0;
-    int result = opal_pmix_collect_all_data ? gyre_ompi_fetch(wanted, name, GYRE_FETCH_SOON, &data, &bytes)
-                                            : gyre_ompi_fetch(&pml, name, GYRE_FETCH_WHENEVER, &data, &bytes);
+    int result = gyre_ompi_fetch(&pml, name, GYRE_FETCH_WHENEVER, &data, &bytes);
     free(data);
-    bool is_missing = result == OPAL_ERR_NOT_FOUND || result == OPAL_ERR_TIMEOUT;
-    return opal_pmix_collect_all_data && is_missing ? OPAL_SUCCESS : result;
+    return result;
 }
 
 int gyre_modex_fetch(const mca_base_component_t *wanted, opal_process_name_t name, void **data, size_t *bytes)
 {
     *data = NULL;
-    int result = await_data(wanted, name);
-    if (result != OPAL_SUCCESS)
+    int result = OPAL_SUCCESS;
+    if (opal_pmix_collect_all_data) {
+        result = gyre_ompi_fetch(wanted, name, GYRE_FETCH_SOON, data, bytes);
+        if (result != OPAL_ERR_NOT_FOUND && result != OPAL_ERR_TIMEOUT)
+            return result;
+    } else if ((result = await_data(name)) != OPAL_SUCCESS) {
         return result;
+    }
     result = gyre_ompi_fetch(wanted, name, GYRE_FETCH_AT_ONCE, data, bytes);
     return result == OPAL_ERR_NOT_FOUND ? OPAL_SUCCESS : result;
 }
