@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from runner.case import EMULATOR, EVERYWHERE, GPU, MPS, Case, Expectation, Settings
 from runner.expect import drivers, native, never, no_drivers, no_transports, prints, ran, transports
-from runner.suite import OWN_LAUNCH, PROPERTY, SHARED_GPU
+from runner.suite import OWN_LAUNCH, PROPERTY, SHARED_GPU, sweep
 
 HELPERS = "{source}/tests/faults"
 TWO_NODES = (1, 1, 2)
@@ -243,20 +243,16 @@ ERRORS = [
 ]
 
 
-def sweep(name: str, options: str, gyre: Settings, slow: bool) -> Case:
-    case = fault(name, "tour_with_errors", prints(r"^swept \d+ of"))
-    return replace(case, name=f"sweep/{name}", wrapper=f"{HELPERS}/sweep {options}", gyre=gyre, slow=slow, timeout=3600)
-
-
+SWEPT = replace(fault("swept", "tour_with_errors"), gyre=TOUR)
 SWEEPS = [
     replace(fault("tour", "tour", ran(path="staged"), drivers("stepped", "fused"), messages(0)), gyre=TOUR),
-    sweep("slice", "--every 89", TOUR, slow=False),
-    sweep("slice-lasting", "--every 149 --first 30 --lasting", TOUR, slow=False),
-    sweep("all", "", TOUR, slow=True),
-    sweep("all-lasting", "--lasting", TOUR, slow=True),
-    replace(sweep("all-shared-gpu", "--rank 0", TOUR, slow=True), env=SHARED_GPU),
-    sweep("all-pml", "", {"btl": "pml"}, slow=True),
-    sweep("all-shm", "", NO_P2P, slow=True),
+    sweep(SWEPT, "slice", "--every 89", slow=False),
+    sweep(SWEPT, "slice-lasting", "--every 149 --first 30 --lasting", slow=False),
+    sweep(SWEPT, "all"),
+    sweep(SWEPT, "all-lasting", "--lasting"),
+    sweep(replace(SWEPT, env=SHARED_GPU), "all-shared-gpu", "--rank 0"),
+    sweep(replace(SWEPT, gyre={"btl": "pml"}), "all-pml"),
+    sweep(replace(SWEPT, gyre=NO_P2P), "all-shm"),
 ]
 
 

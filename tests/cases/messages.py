@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from runner.case import EMULATOR, EVERYWHERE, GPU, Case, Expectation, Outcome, Settings
 from runner.expect import count_calls, native, never, prints, ran, require
-from runner.suite import OPEN_MPI_5, SCENARIOS, SHARED_GPU
+from runner.suite import OPEN_MPI_5, SCENARIOS, SHARED_GPU, sweep
 
 HAS_UCX = "ompi_info | grep -q 'MCA pml: ucx ' || ! echo this Open MPI lacks pml/ucx"
 HAS_OFI = "ompi_info | grep -q 'MCA mtl: ofi ' || ! echo this Open MPI lacks mtl/ofi"
@@ -170,20 +170,12 @@ SCENES = [
 TOUR = Case("messages/tour", "tests/mpi/faults message_tour", ranks=2, expect=[*BOTH, prints("got an error", times=0)])
 
 
-def sweep(name: str, options: str, gyre: Settings, slow: bool = True) -> Case:
-    wrapper = f"{{source}}/tests/faults/sweep {options}"
-    swept = [prints(r"^swept \d+ of")]
-    return replace(
-        TOUR, name=f"sweep/{name}", wrapper=wrapper, gyre=gyre, expect=swept, talks=True, slow=slow, timeout=3600
-    )
-
-
 SWEEPS = [
     TOUR,
-    sweep("messages-slice", "--every 149", {}, slow=False),
-    sweep("all-messages", "", {}),
-    sweep("all-messages-lasting", "--lasting", {}),
-    sweep("all-messages-pml", "", {"btl": "pml"}),
+    sweep(TOUR, "messages-slice", "--every 149", slow=False),
+    sweep(TOUR, "all-messages"),
+    sweep(TOUR, "all-messages-lasting", "--lasting"),
+    sweep(replace(TOUR, gyre={"btl": "pml"}), "all-messages-pml"),
 ]
 
 CASES = [*TRAFFIC, *SCENES, *SWEEPS]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from runner.case import ANY_GPU, EMULATOR, EVERYWHERE, GPU, MPS, Case, Expectation, Settings
 from runner.expect import drivers, native, never, no_transports, prints, ran, transports
-from runner.suite import OPEN_MPI_5, REGULAR, SHARED_GPU
+from runner.suite import OPEN_MPI_5, REGULAR, SHARED_GPU, sweep
 
 STREAMS = "tests/mpi/streams"
 RANDOM = f"{STREAMS} random_calls"
@@ -70,13 +70,8 @@ def fault(name: str, says: str, gyre: Settings, quick: bool = False) -> Case:
     )
 
 
+CAUSES = '''--cause "CUDA (call )?failed|out of memory|cannot find the stream's context"'''
 TOUR = case("tour", f"{STREAMS} enqueued_tour", ranks=2, expect=[*BOTH_WAYS, transports("ipc")], modes=EMULATOR | MPS)
-
-
-def sweep(name: str, options: str, gyre: Settings, slow: bool = True) -> Case:
-    wrapper = f"{{source}}/tests/faults/sweep {options}"
-    swept = replace(TOUR, name=f"sweep/{name}", wrapper=wrapper, gyre=gyre, expect=[prints(r"^swept \d+ of")])
-    return replace(swept, talks=True, modes=EMULATOR, slow=slow, timeout=3600)
 
 
 DIFFERENT = (
@@ -216,10 +211,10 @@ CASES = [
         expect=[prints("gyre is not loaded, and MPIX_Stream_create needs it")],
     ),
     TOUR,
-    sweep("enqueued-slice", "--every 89", {}, slow=False),
-    sweep("all-enqueued", "", {}),
-    sweep("all-enqueued-lasting", "--lasting", {}),
-    sweep("all-enqueued-proxied", "", PROXY),
+    sweep(TOUR, "enqueued-slice", f"{CAUSES} --every 89", slow=False),
+    sweep(TOUR, "all-enqueued", CAUSES),
+    sweep(TOUR, "all-enqueued-lasting", f"{CAUSES} --lasting"),
+    sweep(replace(TOUR, gyre=PROXY), "all-enqueued-proxied", CAUSES),
     fault("size", DIFFERENT, {}, quick=True),
     fault("size", DIFFERENT, PROXY),
     fault("operation", DIFFERENT, {}),

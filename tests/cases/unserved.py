@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from runner.case import EMULATOR, EVERYWHERE, Case, Settings
 from runner.expect import prints
-from runner.suite import SHARED_GPU
+from runner.suite import SHARED_GPU, sweep
 
 FAULTS = "tests/mpi/faults"
 QUICK_END = "env OMPI_MCA_odls_base_sigkill_timeout=0"
@@ -24,11 +24,6 @@ def diagnosed(name: str, scenario: str, ranks: int, text: str) -> Case:
 
 
 TOUR = Case("unserved/tour", f"{FAULTS} single_tour", ranks=2, env=FILES, expect=[prints("got an error", times=0)])
-
-
-def sweep(name: str, options: str, env: Settings, slow: bool = True) -> Case:
-    case = replace(TOUR, name=f"sweep/{name}", wrapper=f"{{source}}/tests/faults/sweep {options}", env=FILES | env)
-    return replace(case, expect=[prints(r"^swept \d+ of")], talks=True, slow=slow, timeout=3600)
 
 
 PACK = refused("pack", "MPI_Pack", {"patch": 0}, "coll_gyre_patch is 0")
@@ -52,8 +47,8 @@ CASES = [
     diagnosed("held-copy", "pack_behind_a_held_copy", 1, r"has waited \d+ s for an earlier cudaMemcpy"),
     diagnosed("late-for-a-file", "late_for_a_file", 2, r"rank 0 .*MPI_File_write of \S+/late has waited \d+ s"),
     TOUR,
-    sweep("singles-slice", "--every 149", {}, slow=False),
-    sweep("all-singles", "", {}),
-    sweep("all-singles-lasting", "--lasting", {}),
-    sweep("all-singles-launcher", "--rank 0", SHARED_GPU),
+    sweep(TOUR, "singles-slice", "--every 149", slow=False),
+    sweep(TOUR, "all-singles"),
+    sweep(TOUR, "all-singles-lasting", "--lasting"),
+    sweep(replace(TOUR, env=FILES | SHARED_GPU), "all-singles-launcher", "--rank 0"),
 ]
